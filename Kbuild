@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0
+
+fragbuf-root := $(abspath $(dir $(lastword $(MAKEFILE_LIST))))
+include $(fragbuf-root)/src/compat/compat.mk
+include $(fragbuf-root)/src/objects.mk
+
+export FRAGBUF_TREE := $(fragbuf-root)
+fragbuf-version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' $(fragbuf-root)/dkms.conf)
+
+obj-m := fragbuf.o
+fragbuf-y := src/module.o $(fragbuf-library)
+
+subdir-ccflags-y += -DFRAGBUF_VERSION='"$(fragbuf-version)"'
+CFLAGS_src/module.o := -DFRAGBUF_RDMA_STACK='"$(fragbuf-stack)"'
+CFLAGS_src/trace.o := -I$(fragbuf-root)/src
+GCOV_PROFILE := $(FRAGBUF_COVERAGE)
+
+fragbuf-tests := $(if $(filter n,$(FRAGBUF_TESTS)),,selftests/module)
+fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)),selftests/bench)
+fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p)
+obj-m += $(addsuffix /,$(fragbuf-tests) $(fragbuf-samples))
+
+$(eval $(call fragbuf-probes,fragbuf-probes.h,$(fragbuf-root)/src/compat/probes, \
+	$(fragbuf-y) $(fragbuf-tests) $(fragbuf-samples) selftests-probes.h))
+$(eval $(call fragbuf-probes,selftests-probes.h,$(fragbuf-root)/src/compat/probes/selftests, \
+	$(fragbuf-tests)))
+
+# Says which RDMA stack was chosen, and records it for client.mk.
+$(obj)/rdma-stack.mk: FORCE
+	@echo "fragbuf: building against $(if $(fragbuf-stack-sum),the vendor RDMA stack in \
+		$(fragbuf-stack),the RDMA stack of kernel $(KERNELRELEASE))" | tr -s ' \t'
+	@printf 'fragbuf-built-%s := %s\n' release '$(KERNELRELEASE)' \
+		stack '$(fragbuf-stack)' sum '$(fragbuf-stack-sum)' >$@
+$(obj)/fragbuf-probes.h: $(obj)/rdma-stack.mk
+clean-files += rdma-stack.mk

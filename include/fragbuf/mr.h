@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _FRAGBUF_MR_H
+#define _FRAGBUF_MR_H
+
+#include <linux/types.h>
+#include <rdma/ib_verbs.h>
+
+struct fragbuf;
+struct fragbuf_mr;
+
+/**
+ * fragbuf_register() - make a fast registration of a window of the capacity
+ * @buf: the buffer, which may have other registrations
+ * @offset: where the window starts
+ * @len: its length, at least 1
+ * @access: any of %IB_ACCESS_LOCAL_WRITE, %IB_ACCESS_REMOTE_READ,
+ *	%IB_ACCESS_REMOTE_WRITE, %IB_ACCESS_REMOTE_ATOMIC and
+ *	%IB_ACCESS_RELAXED_ORDERING. Remote writes bring local ones with them.
+ * @gfp: must allow blocking; also binds the driver's allocations
+ *
+ * The key works once the request from fragbuf_mr_prep_reg() has run. With remote
+ * access, whatever the holder has not written to the window is now zero.
+ *
+ * Context: May sleep.
+ * Return: The registration; -EINVAL for a bad window or @gfp, or an access that
+ * the direction forbids; -EMSGSIZE if @len exceeds fragbuf_reg_max_len();
+ * -EOPNOTSUPP if the device has no fast registration; -EBUSY if the window
+ * needs clearing while the device owns the buffer; -EIO if the driver mapped
+ * less than the window; -ENOMEM; or the driver's error.
+ */
+struct fragbuf_mr *fragbuf_register(struct fragbuf *buf, size_t offset, size_t len, int access,
+				    gfp_t gfp);
+
+/**
+ * fragbuf_deregister() - destroy a registration, in any state
+ * @mr: the registration, %NULL or an error pointer. If it is from a pool, the
+ *	pool replaces it.
+ *
+ * Should the driver refuse, the peer may still reach the memory. It is then
+ * never freed, and the kernel log says so.
+ *
+ * Context: May sleep.
+ */
+void fragbuf_deregister(struct fragbuf_mr *mr);
+
+/**
+ * fragbuf_reg_max_len() - the longest window that registers
+ * @buf: the buffer
+ * @offset: where the window starts
+ *
+ * It ends with the capacity, at the device's page limit, or at the first gap
+ * between fragments that the device cannot bridge.
+ *
+ * Context: Any context.
+ * Return: Bytes; 0 past the end, or if the device has no fast registration.
+ */
+size_t fragbuf_reg_max_len(const struct fragbuf *buf, size_t offset);
+
+/**
+ * fragbuf_mr_rkey() - the key that a peer uses
+ * @mr: the registration
+ *
+ * Context: Any context.
+ * Return: The key, which is known before anything is posted.
+ */
+u32 fragbuf_mr_rkey(const struct fragbuf_mr *mr);
+
+/**
+ * fragbuf_mr_lkey() - the key that this side's own SGEs use
+ * @mr: the registration
+ *
+ * Context: Any context.
+ * Return: The key.
+ */
+u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr);
+
+/**
+ * fragbuf_mr_iova() - the address of the window's first byte
+ * @mr: the registration
+ *
+ * Context: Any context.
+ * Return: The address, which is known before anything is posted.
+ */
+u64 fragbuf_mr_iova(const struct fragbuf_mr *mr);
+
+/**
+ * fragbuf_mr_iova_of() - the address of a slice or slot within a window
+ * @mr: the registration
+ * @part: its buffer, or a slice or slot that comes from it
+ * @iova: receives the address of @part's first byte
+ *
+ * Context: Any context.
+ * Return: 0, or -EINVAL unless all of @part lies in the window.
+ */
+int fragbuf_mr_iova_of(const struct fragbuf_mr *mr, const struct fragbuf *part, u64 *iova);
+
+/**
+ * fragbuf_mr_prep_reg() - fill in the %IB_WR_REG_MR that makes the key valid
+ * @mr: the registration, whose key must not be valid when the request runs
+ * @wr: the work request; next, wr_cqe and send_flags are left alone
+ *
+ * Ignores who owns the buffer, changes no state, and may be repeated.
+ *
+ * Context: Any context.
+ * Return: 0.
+ */
+int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr);
+
+/**
+ * fragbuf_mr_prep_inv() - fill in the %IB_WR_LOCAL_INV that ends the key
+ * @mr: the registration
+ * @wr: as for fragbuf_mr_prep_reg(). Behind an RDMA READ into the window it
+ *	needs %IB_SEND_FENCE.
+ *
+ * Context: Any context.
+ * Return: 0.
+ */
+int fragbuf_mr_prep_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr);
+
+/**
+ * fragbuf_mr_invalidated_by() - check for the peer's send-with-invalidate
+ * @mr: the registration
+ * @wc: the completion of a RECV
+ *
+ * Context: Any context.
+ * Return: True if that message ended the key of @mr.
+ */
+static inline bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *wc)
+{
+	return wc->status == IB_WC_SUCCESS && (wc->wc_flags & IB_WC_WITH_INVALIDATE) &&
+	       wc->ex.invalidate_rkey == fragbuf_mr_rkey(mr);
+}
+
+/**
+ * fragbuf_mr_rearm() - choose a new key for the same window
+ * @mr: a registration whose old key has been invalidated
+ *
+ * Follow it with fragbuf_mr_prep_reg(). Keys repeat after 256 times.
+ *
+ * Context: Any context.
+ */
+void fragbuf_mr_rearm(struct fragbuf_mr *mr);
+
+/**
+ * fragbuf_mr_prep_send() - like fragbuf_prep_send(), as one SGE
+ * @mr: a registration that covers its buffer's message
+ * @wr: the work request, to be posted behind the %IB_WR_REG_MR
+ *
+ * Context: Any context.
+ * Return: 0; -EMSGSIZE if the window misses part of the message; or a prep's
+ * error.
+ */
+int fragbuf_mr_prep_send(struct fragbuf_mr *mr, struct ib_send_wr *wr);
+
+/**
+ * fragbuf_mr_prep_recv() - like fragbuf_prep_recv(), as one SGE
+ * @mr: a registration with write access, from the start of its buffer
+ * @wr: the work request, which takes as much as the window holds. The
+ *	%IB_WR_REG_MR must have run before a message can arrive.
+ *
+ * Context: Any context.
+ * Return: 0; -EINVAL for another kind of registration; or a prep's error.
+ */
+int fragbuf_mr_prep_recv(struct fragbuf_mr *mr, struct ib_recv_wr *wr);
+
+/**
+ * fragbuf_mr_prep_read() - like fragbuf_prep_read(), as one SGE
+ * @mr: a registration from the start of its buffer, with the access from
+ *	fragbuf_read_access()
+ * @len: the length of the READ, at least 1
+ * @wr: the work request, to be posted behind the %IB_WR_REG_MR
+ *
+ * Context: Any context.
+ * Return: 0; -EMSGSIZE if the window is shorter; -EINVAL for another kind of
+ * registration; or a prep's error.
+ */
+int fragbuf_mr_prep_read(struct fragbuf_mr *mr, size_t len, struct ib_rdma_wr *wr);
+
+/**
+ * fragbuf_mr_prep_remote() - like fragbuf_prep_remote(), for one window
+ * @mr: the only registration that the peer will use
+ *
+ * Nothing past the window is cleared, unless fragbuf_received() claims it.
+ *
+ * Context: Any context.
+ * Return: 0; -EINVAL without remote access; or -EBUSY.
+ */
+int fragbuf_mr_prep_remote(struct fragbuf_mr *mr);
+
+#endif /* _FRAGBUF_MR_H */

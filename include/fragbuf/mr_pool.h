@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _FRAGBUF_MR_POOL_H
+#define _FRAGBUF_MR_POOL_H
+
+#include <fragbuf/mr.h>
+
+struct fragbuf_mr_pool;
+
+/**
+ * enum fragbuf_mr_pool_flags - options of &struct fragbuf_mr_pool_attr
+ * @FRAGBUF_MR_POOL_GAPS: use %IB_MR_TYPE_SG_GAPS if the device offers it
+ */
+enum fragbuf_mr_pool_flags {
+	FRAGBUF_MR_POOL_GAPS	= BIT(0),
+};
+
+/**
+ * struct fragbuf_mr_pool_attr - a pool of MRs; zero means the default
+ * @name: for statistics and messages; copied, up to 31 characters; may repeat
+ * @count: how many MRs, at least 1
+ * @max_len: the longest window, at least 1. An MR has room for it at any
+ *	alignment, as far as the device's page limit allows.
+ * @flags: &enum fragbuf_mr_pool_flags
+ */
+struct fragbuf_mr_pool_attr {
+	const char *name;
+	u32 count;
+	size_t max_len;
+	u32 flags;
+};
+
+/**
+ * fragbuf_mr_pool_create() - make MRs in advance, for a registration on every I/O
+ * @pd: their protection domain
+ * @attr: the pool
+ *
+ * Context: May sleep.
+ * Return: The pool; -EINVAL; -EMSGSIZE if no MR of the device holds max_len;
+ * -EOPNOTSUPP if it has no fast registration; -ENODEV if it is being removed;
+ * -ENOMEM; or the driver's error.
+ */
+struct fragbuf_mr_pool *fragbuf_mr_pool_create(struct ib_pd *pd,
+					       const struct fragbuf_mr_pool_attr *attr);
+
+/**
+ * fragbuf_mr_pool_get() - like fragbuf_register(), without allocating
+ * @pool: the pool
+ * @buf: a buffer of the pool's PD
+ * @offset: where the window starts
+ * @len: its length
+ * @access: as for fragbuf_register()
+ * @gfp: says only whether to wait for an MR
+ *
+ * Context: Any context that @gfp allows.
+ * Return: A registration with a new key; -EAGAIN if all are out and @gfp forbids
+ * waiting; -EINTR on a fatal signal; -ENODEV once the device is being removed;
+ * or an error of fragbuf_register().
+ */
+struct fragbuf_mr *fragbuf_mr_pool_get(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
+				       size_t offset, size_t len, int access, gfp_t gfp);
+
+/**
+ * fragbuf_mr_pool_prep_send() - fragbuf_prep_send(), through an MR if it must be
+ * @pool: the pool to take one from, or %NULL
+ * @buf: the buffer
+ * @wr: the work request
+ * @gfp: as for fragbuf_mr_pool_get()
+ *
+ * Context: Any context that @gfp allows.
+ * Return: %NULL if an SGE list has done. Otherwise a registration, whose
+ * %IB_WR_REG_MR has to go before @wr; or an error of either call.
+ */
+struct fragbuf_mr *fragbuf_mr_pool_prep_send(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
+					     struct ib_send_wr *wr, gfp_t gfp);
+
+/**
+ * fragbuf_mr_pool_prep_recv() - fragbuf_prep_recv(), through an MR if it must be
+ * @pool: the pool to take one from, or %NULL
+ * @buf: the buffer
+ * @wr: the work request
+ * @gfp: as for fragbuf_mr_pool_get()
+ *
+ * Context: Any context that @gfp allows.
+ * Return: As fragbuf_mr_pool_prep_send(); the %IB_WR_REG_MR has to run before a
+ * message can arrive.
+ */
+struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
+					     struct ib_recv_wr *wr, gfp_t gfp);
+
+/**
+ * fragbuf_mr_put() - return an MR whose key is known not to be valid
+ * @mr: from fragbuf_mr_pool_get(), %NULL or an error pointer
+ *
+ * That is known if it was never posted, if its %IB_WR_LOCAL_INV completed
+ * successfully, or if fragbuf_mr_invalidated_by() says so.
+ *
+ * Context: As for fragbuf_free() of its buffer.
+ */
+void fragbuf_mr_put(struct fragbuf_mr *mr);
+
+/**
+ * fragbuf_mr_discard() - return an MR in any other state, as after a flush
+ * @mr: from fragbuf_mr_pool_get(), %NULL or an error pointer
+ *
+ * It is destroyed and replaced in the background, and holds its buffer until
+ * then. Where the key must be dead on return, use fragbuf_deregister().
+ *
+ * Context: Any context.
+ */
+void fragbuf_mr_discard(struct fragbuf_mr *mr);
+
+/**
+ * fragbuf_mr_pool_destroy() - give up a pool, before its PD
+ * @pool: the pool, %NULL or an error pointer
+ *
+ * Every MR that was returned is gone when this returns. Those still out are
+ * reported in the kernel log; fragbuf_deregister() them before freeing the PD.
+ *
+ * Context: May sleep.
+ */
+void fragbuf_mr_pool_destroy(struct fragbuf_mr_pool *pool);
+
+#endif /* _FRAGBUF_MR_POOL_H */

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _FRAGBUF_VIEW_H
+#define _FRAGBUF_VIEW_H
+
+#include <linux/uio.h>
+#include <fragbuf/pool.h>
+
+/* From this length on, wrapping user memory costs less than copying it. */
+#define FRAGBUF_WRAP_THRESHOLD	SZ_16K
+
+/**
+ * fragbuf_wrap() - make a buffer of the caller's memory, without a copy
+ * @pd: the protection domain
+ * @iter: the memory; advanced on success, untouched otherwise
+ * @max_len: the most to take
+ * @gfp: must allow blocking if @iter is user memory
+ *
+ * A source gives a %DMA_TO_DEVICE buffer whose message is those bytes, and a
+ * destination an empty %DMA_FROM_DEVICE one. User pages are pinned, for one I/O
+ * and not for the long term, and a destination's are dirtied. Kernel memory is
+ * the caller's to keep alive. Write neither until the last free or deregister
+ * has returned.
+ *
+ * Context: Any context that @gfp allows.
+ * Return: The buffer; -EINVAL for no bytes, for memory that cannot be mapped (the
+ * stack, a kernel image, high or peer-to-peer memory, a pipe), or for a
+ * destination that is not cache-aligned on a non-coherent device; -EFAULT;
+ * -E2BIG; -ENOMEM.
+ */
+struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max_len, gfp_t gfp);
+
+/**
+ * fragbuf_copy_or_wrap() - make a message to send, whichever way is cheaper
+ * @pool: gives the buffer for a copy, and the threshold
+ * @pd: the protection domain
+ * @from: a source; advanced on success, where it was otherwise
+ * @max_len: the most to take
+ * @gfp: as for fragbuf_pool_get()
+ *
+ * Wraps what reaches the threshold or does not fit the pool's buffers. Copies
+ * the rest, and also what cannot be wrapped, or would fit but take more SGEs as
+ * a wrap than the pool or the device allows. A copy takes what fits, so see
+ * fragbuf_len(). Treat the memory as wrapped in either case.
+ *
+ * Context: Any context that @gfp and @from allow.
+ * Return: The buffer, or an error of fragbuf_pool_get() or fragbuf_fill().
+ */
+struct fragbuf *fragbuf_copy_or_wrap(struct fragbuf_pool *pool, struct ib_pd *pd,
+				     struct iov_iter *from, size_t max_len, gfp_t gfp);
+
+/**
+ * fragbuf_slice() - make a buffer of part of another
+ * @buf: the parent, of any kind
+ * @offset: where in its capacity the slice starts
+ * @len: the slice's capacity, at least 1
+ * @gfp: for the bookkeeping
+ *
+ * A slice has its own message and owner, and starts with the part of the
+ * parent's message that it covers. While it lives the parent can be read,
+ * registered, sliced and freed, but not written or handed over. Slices that
+ * anyone writes must not overlap.
+ *
+ * Context: Any context that @gfp allows.
+ * Return: The slice; -EBUSY if the device owns @buf; -EINVAL for a bad range, or
+ * one that a non-coherent device may write and that is not cache-aligned at
+ * both ends; -ENOMEM.
+ */
+struct fragbuf *fragbuf_slice(struct fragbuf *buf, size_t offset, size_t len, gfp_t gfp);
+
+#endif /* _FRAGBUF_VIEW_H */

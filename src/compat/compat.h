@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Makes every supported kernel look like the newest. HAVE_* come from probes/. */
+#ifndef FRAGBUF_COMPAT_COMPAT_H
+#define FRAGBUF_COMPAT_COMPAT_H
+
+#include <linux/dma-map-ops.h>
+#include <linux/export.h>
+#include <linux/stringify.h>
+#include <linux/uio.h>
+#include <rdma/ib_verbs.h>
+
+#include "fragbuf-probes.h"
+
+/* A copy inside a client exports nothing, and goes by a name of its own. */
+#ifdef FRAGBUF_VENDORED
+#undef EXPORT_SYMBOL_GPL
+#define EXPORT_SYMBOL_GPL(symbol)
+#else
+#define FRAGBUF_INSTANCE fragbuf
+#endif
+#define FRAGBUF_NAME __stringify(FRAGBUF_INSTANCE)
+
+#ifndef HAVE_USER_BACKED_ITER
+#define user_backed_iter(iter) iter_is_iovec(iter)
+#endif
+
+#ifndef HAVE_ITER_PIPE
+#define iov_iter_is_pipe(iter) ((void)(iter), false)
+#endif
+
+#ifndef HAVE_ITER_XARRAY
+#define iov_iter_is_xarray(iter) ((void)(iter), false)
+#endif
+
+#ifndef HAVE_ITER_FOLIOQ
+#define iov_iter_is_folioq(iter) ((void)(iter), false)
+#endif
+
+#ifndef HAVE_IBDEV_TO_NODE
+static inline int ibdev_to_node(struct ib_device *dev)
+{
+	return dev->dev.parent ? dev_to_node(dev->dev.parent) : NUMA_NO_NODE;
+}
+#endif
+
+static inline bool fragbuf_has_sg_gaps(const struct ib_device *dev)
+{
+#ifdef HAVE_KERNEL_CAP_FLAGS
+	return dev->attrs.kernel_cap_flags & IBK_SG_GAPS_REG;
+#else
+	return dev->attrs.device_cap_flags & IB_DEVICE_SG_GAPS_REG;
+#endif
+}
+
+#endif /* FRAGBUF_COMPAT_COMPAT_H */

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Ownership, and SGE lists under the PD's local_dma_lkey. */
+#include <fragbuf/handover.h>
+
+#include "handover.h"
+
+static __always_inline u32 count_sges(const struct fragbuf *buf, u32 len)
+{
+	if (len == buf->size)
+		return buf->nr_frags;
+	return len ? fragbuf_locate(buf, len - 1) + 1 : 0;
+}
+
+/* Completes the first @count SGEs, which hold @len bytes. */
+static __always_inline void finish_sges(struct fragbuf *buf, u32 count, u32 len)
+{
+	u32 lkey = buf->pd->local_dma_lkey;
+	u32 i;
+
+	for (i = 0; i < count; i++) {
+		u32 part = min(len, buf->frag[i].len);
+
+		buf->sge[i].length = part;
+		buf->sge[i].lkey = lkey;
+		len -= part;
+	}
+}
+
+static __always_inline int prep(struct fragbuf *buf, enum dma_data_direction forbidden, u32 len,
+				u32 dev_sge, struct ib_sge **sg_list, int *num_sge)
+{
+	int err = fragbuf_may_hand_over(buf, forbidden);
+	u32 count;
+
+	if (err)
+		return err;
+	count = count_sges(buf, len);
+	if (unlikely(count > min(buf->max_sge, dev_sge)))
+		return -EMSGSIZE;
+
+	finish_sges(buf, count, len);
+	*sg_list = buf->sge;
+	*num_sge = count;
+	fragbuf_hand_over(buf, len);
+	return 0;
+}
+
+int fragbuf_prep_send(struct fragbuf *buf, struct ib_send_wr *wr)
+{
+	return prep(buf, DMA_FROM_DEVICE, buf->len, buf->dev->attrs.max_send_sge,
+		    &wr->sg_list, &wr->num_sge);
+}
+EXPORT_SYMBOL_GPL(fragbuf_prep_send);
+
+int fragbuf_prep_recv(struct fragbuf *buf, struct ib_recv_wr *wr)
+{
+	return prep(buf, DMA_TO_DEVICE, buf->size, buf->dev->attrs.max_recv_sge,
+		    &wr->sg_list, &wr->num_sge);
+}
+EXPORT_SYMBOL_GPL(fragbuf_prep_recv);
+
+int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *sge,
+		       u32 max_sge, struct ib_send_wr *wr)
+{
+	u32 total = 0, i, j;
+
+	if (!nr_bufs)
+		return -EINVAL;
+
+	max_sge = min_t(u32, max_sge, bufs[0]->dev->attrs.max_send_sge);
+	for (i = 0; i < nr_bufs; i++) {
+		int err = fragbuf_may_hand_over(bufs[i], DMA_FROM_DEVICE);
+		u32 count = count_sges(bufs[i], bufs[i]->len);
+
+		if (err)
+			return err;
+		if (bufs[i]->pd != bufs[0]->pd)
+			return -EINVAL;
+		for (j = 0; j < i; j++)
+			if (bufs[j] == bufs[i])
+				return -EBUSY;
+		total += count;
+		if (count > bufs[i]->max_sge || total > max_sge)
+			return -EMSGSIZE;
+	}
+
+	wr->sg_list = sge;
+	wr->num_sge = total;
+	for (i = 0; i < nr_bufs; i++) {
+		u32 count = count_sges(bufs[i], bufs[i]->len);
+
+		finish_sges(bufs[i], count, bufs[i]->len);
+		for (j = 0; j < count; j++)
+			*sge++ = bufs[i]->sge[j];
+		fragbuf_hand_over(bufs[i], bufs[i]->len);
+	}
+	return 0;
+}
+EXPORT_SYMBOL_GPL(fragbuf_prep_sendv);
+
+/* A READ is posted to the send queue, so both limits bind it. */
+static u32 read_sge(const struct ib_device *dev)
+{
+	return min(dev->attrs.max_sge_rd, dev->attrs.max_send_sge);
+}
+
+int fragbuf_read_access(const struct fragbuf *buf, size_t len)
+{
+	/* On iWARP the response is a tagged write by the peer. */
+	if (fragbuf_is_iwarp(buf->dev))
+		return IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
+	if (count_sges(buf, min_t(size_t, len, buf->size)) > min(buf->max_sge, read_sge(buf->dev)))
+		return IB_ACCESS_LOCAL_WRITE;
+	return 0;
+}
+EXPORT_SYMBOL_GPL(fragbuf_read_access);
+
+int fragbuf_prep_read(struct fragbuf *buf, size_t len, struct ib_rdma_wr *wr)
+{
+	if (!len || len > buf->size)
+		return -EINVAL;
+	if (fragbuf_is_iwarp(buf->dev))
+		return -EOPNOTSUPP;
+	return prep(buf, DMA_TO_DEVICE, len, read_sge(buf->dev), &wr->wr.sg_list, &wr->wr.num_sge);
+}
+EXPORT_SYMBOL_GPL(fragbuf_prep_read);
+
+int fragbuf_prep_remote(struct fragbuf *buf)
+{
+	int err = fragbuf_may_hand_over(buf, DMA_NONE);
+
+	if (err)
+		return err;
+
+	/* The peer may claim to have written any of it. */
+	if (buf->shape.dir != DMA_TO_DEVICE)
+		fragbuf_clear(buf, buf->size, false);
+	fragbuf_hand_over(buf, buf->size);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(fragbuf_prep_remote);
+
+void fragbuf_sent(struct fragbuf *buf)
+{
+	if (!buf->device_owns)
+		return;
+	buf->device_owns = false;
+	trace_fragbuf_to_cpu(buf, 0);
+}
+EXPORT_SYMBOL_GPL(fragbuf_sent);
+
+int fragbuf_received(struct fragbuf *buf, size_t len)
+{
+	u32 written;
+
+	if (unlikely(!buf->device_owns || buf->shape.dir == DMA_TO_DEVICE))
+		return -EINVAL;
+	if (unlikely(len > buf->size)) {
+		buf->len = 0;
+		fragbuf_sent(buf);
+		return -EINVAL;
+	}
+
+	/* Whatever a peer claims, it can only have written what it could reach. */
+	written = min_t(u32, len, max(buf->granted, buf->clean));
+	if ((buf->flags & FRAGBUF_F_SYNC) && written) {
+		fragbuf_sync_for_cpu(buf, 0, written);
+		/* Some CPUs drop the lines that are about to be read only at the next hand-over. */
+		if (buf->flags & FRAGBUF_F_NONCOHERENT)
+			fragbuf_mark_dirty(buf, 0, written);
+	}
+	buf->clean = max(buf->clean, written);
+	fragbuf_clear(buf, len, false);
+
+	buf->len = len;
+	buf->device_owns = false;
+	trace_fragbuf_to_cpu(buf, len);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(fragbuf_received);
+
+void fragbuf_set_max_sge(struct fragbuf *buf, u32 max_sge)
+{
+	buf->max_sge = min_not_zero(max_sge, buf->shape.max_sge);
+}
+EXPORT_SYMBOL_GPL(fragbuf_set_max_sge);

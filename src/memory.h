@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Allocation for fragbuf's own bookkeeping, under the caller's gfp. */
+#ifndef FRAGBUF_MEMORY_H
+#define FRAGBUF_MEMORY_H
+
+#include <linux/gfp.h>
+#include <linux/sched/mm.h>
+
+/*
+ * Drops what kmalloc would warn about. The DMA API reaches any zone, and every
+ * failure here is reported to the caller.
+ */
+static inline gfp_t fragbuf_gfp(gfp_t gfp)
+{
+	return (gfp & ~(GFP_ZONEMASK | __GFP_NOFAIL)) | __GFP_NOWARN;
+}
+
+/* For an attempt that has a smaller size to fall back on. */
+static inline gfp_t fragbuf_gfp_cheap(gfp_t gfp)
+{
+	return (gfp & ~(__GFP_RECLAIM | __GFP_RETRY_MAYFAIL | __GFP_HIGH)) | __GFP_NOMEMALLOC;
+}
+
+/* Binds callees that take no gfp, such as drivers and vmalloc, to the caller's. */
+static inline unsigned int fragbuf_scope_enter(gfp_t gfp)
+{
+	if (!(gfp & __GFP_IO))
+		return memalloc_noio_save();
+	return gfp & __GFP_FS ? 0 : memalloc_nofs_save();
+}
+
+static inline void fragbuf_scope_exit(gfp_t gfp, unsigned int scope)
+{
+	if (!(gfp & __GFP_IO))
+		memalloc_noio_restore(scope);
+	else if (!(gfp & __GFP_FS))
+		memalloc_nofs_restore(scope);
+}
+
+void *fragbuf_kvmalloc(size_t size, gfp_t gfp);
+
+#endif /* FRAGBUF_MEMORY_H */
