@@ -1,0 +1,76 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Statistics and tracepoints.
+# shellcheck source=selftests/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+STATS=$DEBUGFS/fragbuf/stats
+POOLS=$DEBUGFS/fragbuf/pools
+TRACE=/sys/kernel/tracing/instances/fragbuf-test
+
+readable_under_lockdown()
+{
+	same "$(stat -c %a $STATS $POOLS | tr '\n' ' ')" "444 444 "
+}
+
+# The case makes two pools of one name and an MR pool, and waits for the shrinker.
+pools_are_shown()
+{
+	size=$((2 * $(sed -n 's/^KernelPageSize: *\([0-9]*\) kB/\1/p' /proc/self/smaps | head -n 1) * 1024))
+	hits=$(field $STATS hits) failed=$(field $STATS failures) mrs=$(field $STATS mrs)
+	echo 1 >$TRACE/events/fragbuf/enable
+
+	run_case "driven.on_show $1" &
+	eventually grep -q name=ready $POOLS
+	cat $POOLS >"$TMP/pools"
+	cat $STATS >"$TMP/stats"
+	until grep -q 'name=on_show .* buffers=2' $POOLS || ! grep -q name=ready $POOLS; do
+		echo 2 >/proc/sys/vm/drop_caches
+	done
+	wait $!
+
+	same "$(grep -c "^name=on_show device=$1 " "$TMP/pools")" 2
+	contains "$(cat "$TMP/pools")" "size=$size min=2 max=4 buffers=4 idle=4 temporary=0 \
+bytes=$((4 * size)) mappings=4 frag_sizes=$size:4 hits=2 misses=3 waits=0 failures=1"
+	contains "$(cat "$TMP/pools")" "name=test_MRs device=$1 kind=mrs max_len=100 count=3 mrs=3 \
+idle=3 replaced=0 hits=1 misses=0"
+	same $(($(field "$TMP/stats" hits) - hits)) 3
+	same $(($(field "$TMP/stats" failures) - failed)) 1
+	same $(($(field "$TMP/stats" mrs) - mrs)) 3
+	contains "$(field "$TMP/stats" frag_sizes)" "$size:"
+
+	for event in "alloc: .* size=$size frags=1" unmap: "to_device: .* len=10" to_cpu: \
+		     "register: .* len=100" deregister: "pool_grow: pool=on_show count=2" \
+		     "pool_fail: pool=on_show count=1 err=-11" "pool_shrink: pool=on_show count=2"; do
+		grep -q "fragbuf_$event" $TRACE/trace || fail "no event like $event"
+	done
+}
+
+waits_and_wraps_are_traced()
+{
+	waits=$(field $STATS waits)
+	echo 1 >$TRACE/events/fragbuf/enable
+	run_case "pool.waits_at_the_cap $1"
+	run_case "view.source_is_read_only $1"
+	same $(($(field $STATS waits) - waits)) 2
+	grep -q 'fragbuf_pool_wait: pool=unnamed count=1' $TRACE/trace
+	grep -q 'fragbuf_wrap: .* size=100' $TRACE/trace
+}
+
+stragglers_are_reported()
+{
+	run_case "pool.destroyed_with_buffers_out $1"
+	dmesg | tail | grep -q 'fragbuf: pool straggler destroyed with 1 buffers out'
+}
+
+need_modules
+device=$(wire_devices | head -n 1)
+[ -n "$device" ] || skip_all "needs an RDMA device"
+mkdir -p $TRACE 2>/dev/null || skip_all "needs tracefs"
+begin
+check readable_under_lockdown
+check pools_are_shown "$device"
+check waits_and_wraps_are_traced "$device"
+check stragglers_are_reported "$device"
+rmdir $TRACE
+finish

@@ -1,0 +1,68 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Runs last: unloads the modules, and asks the kernel itself what was left behind.
+# shellcheck source=selftests/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+nothing_is_held()
+{
+	for counter in buffers bytes mappings mrs pinned_pages; do
+		same "$counter $(field $DEBUGFS/fragbuf/stats $counter)" "$counter 0"
+	done
+}
+
+modules_unload()
+{
+	rmmod fragbuf_test fragbuf
+}
+
+no_pinned_page()
+{
+	echo 1 >/proc/sys/vm/stat_refresh
+	same "$(field /proc/vmstat nr_foll_pin_released)" "$(field /proc/vmstat nr_foll_pin_acquired)"
+}
+
+no_bounce_slot()
+{
+	same "$(cat $DEBUGFS/swiotlb/io_tlb_used)" 0
+}
+
+no_mapping()
+{
+	same "$(cat $DEBUGFS/dma-api/disabled) $(cat $DEBUGFS/dma-api/error_count)" "N 0"
+	same "$(grep '^\(pci\|fragbuf_test\) ' $DEBUGFS/dma-api/dump | head)" ""
+}
+
+# An object is reported once it is five seconds old and unchanged between two scans.
+no_lost_memory()
+{
+	echo scan >$DEBUGFS/kmemleak
+	sleep 5
+	echo scan >$DEBUGFS/kmemleak
+	same "$(head -n 60 $DEBUGFS/kmemleak)" ""
+}
+
+lockdep_is_still_on()
+{
+	grep -q 'debug_locks: *1' /proc/lockdep_stats
+}
+
+no_warning()
+{
+	# Out-of-tree (4096), unsigned (8192) and test (262144) modules are expected.
+	same $(($(cat /proc/sys/kernel/tainted) & ~(4096 | 8192 | 262144))) 0
+}
+
+need_guest
+need_modules
+TEST=
+begin
+check nothing_is_held
+check modules_unload
+check no_pinned_page
+! grep -q 'swiotlb=.*force' /proc/cmdline || check no_bounce_slot
+[ ! -d $DEBUGFS/dma-api ] || check no_mapping
+[ ! -e $DEBUGFS/kmemleak ] || check no_lost_memory
+[ ! -e /proc/lockdep_stats ] || check lockdep_is_still_on
+check no_warning
+finish

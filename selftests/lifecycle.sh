@@ -1,0 +1,48 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Devices that are deleted under load, and modules that come and go.
+# shellcheck source=selftests/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+link_deleted_under_load()
+{
+	netdev=$(rdma link show "$1/1" | sed 's/.* netdev \([^ ]*\).*/\1/')
+	echo "$1" >$HOOKS/device
+	run_case "driven.until_deleted $1" &
+	case_pid=$!
+	dd if=/dev/zero of=$HOOKS/data bs=64K 2>/dev/null &
+	eventually grep -q 'name=until-deleted .* hits=[0-9][0-9]' $DEBUGFS/fragbuf/pools
+	eventually grep -q '^messages [1-9]' $HOOKS/geometry
+
+	rdma link delete "$1"
+	wait $case_pid
+	fails wait $!
+	same "$(field $DEBUGFS/fragbuf/stats buffers)" 0
+
+	rdma link add "$1" type "${1%%[0-9]*}" netdev "$netdev"
+	eventually sh -c "echo again >$HOOKS/data"
+	same "$(cat $HOOKS/data)" again
+}
+
+hundred_loads()
+{
+	modules=/lib/modules/$(uname -r)/extra
+	for round in $(seq 100); do
+		rmmod fragbuf_test fragbuf
+		[ ! -e $DEBUGFS/fragbuf ]
+		insmod "$modules/fragbuf.ko"
+		insmod "$modules/fragbuf_test.ko"
+		[ $((round % 10)) != 0 ] || run_case "context.hard_interrupt $1"
+	done
+}
+
+need_guest
+need_modules
+devices=$(wire_devices)
+[ -n "$devices" ] || skip_all "needs Soft-RoCE or siw"
+begin
+for device in $devices; do
+	check link_deleted_under_load "$device"
+done
+check hundred_loads "${devices%%[[:space:]]*}"
+finish

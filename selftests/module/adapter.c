@@ -1,0 +1,371 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * An RDMA device with real DMA: QEMU's "edu" function with the limits of an
+ * adapter. It has PDs and MRs but no QPs; adapter_peer.c plays the engine.
+ */
+#include <linux/debugfs.h>
+#include <linux/dma-direct.h>
+#include <linux/highmem.h>
+#include <linux/iommu.h>
+#include <linux/module.h>
+#include <linux/pci.h>
+
+#include "adapter.h"
+#include "compat/selftests.h"
+
+#define ANY_PAGE	(~0xfffULL)
+
+const struct adapter_profile adapter_profiles[] = {
+	{ "mlx5", 30, 30, 65536, ANY_PAGE, SZ_2G, .sg_gaps = true },
+	{ "mlx5-nogaps", 30, 30, 65536, ANY_PAGE, SZ_2G },
+	{ "x722", 3, 1, 262144, SZ_4K | SZ_2M, SZ_64K, .iwarp = true },
+	{ "bnxt_re", 6, 6, 512, ANY_PAGE & (SZ_2G - 1), SZ_64K },
+	{ "siw", 6, 1, 256, PAGE_SIZE, SZ_2G, .iwarp = true },
+	{ "no-fastreg", 30, 30, 0, ANY_PAGE, SZ_64K },
+	{ "noncoherent", 30, 30, 65536, ANY_PAGE, SZ_2G, .noncoherent = true },
+	{}
+};
+
+static struct device *edu;
+
+static int query_device(struct ib_device *dev, struct ib_device_attr *attr, struct ib_udata *udata)
+{
+	const struct adapter_profile *profile = to_adapter(dev)->profile;
+
+	attr->max_send_sge = profile->max_sge;
+	attr->max_recv_sge = profile->max_sge;
+	attr->max_sge_rd = profile->max_sge_rd;
+	attr->max_fast_reg_page_list_len = profile->mr_pages;
+	attr->page_size_cap = profile->page_sizes;
+	attr->max_mr_size = U64_MAX;
+	if (profile->mr_pages)
+		attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
+	if (profile->sg_gaps)
+		offer_sg_gaps(attr);
+	return 0;
+}
+
+static int query_port(struct ib_device *dev, ib_port_t port, struct ib_port_attr *attr)
+{
+	attr->state = IB_PORT_DOWN;
+	attr->gid_tbl_len = 1;
+	return 0;
+}
+
+static int query_gid(struct ib_device *dev, ib_port_t port, int index, union ib_gid *gid)
+{
+	memset(gid, 0, sizeof(*gid));
+	return 0;
+}
+
+static int get_port_immutable(struct ib_device *dev, ib_port_t port, struct ib_port_immutable *info)
+{
+	info->core_cap_flags = to_adapter(dev)->profile->iwarp ? RDMA_CORE_CAP_PROT_IWARP :
+								 RDMA_CORE_CAP_PROT_IB;
+	info->gid_tbl_len = 1;
+	return 0;
+}
+
+struct adapter_pd {
+	struct ib_pd ib;
+};
+
+static int pd_op(struct ib_pd *pd, struct ib_udata *udata)
+{
+	return 0;
+}
+
+static bool mr_call_fails(struct adapter *adapter)
+{
+	atomic_inc(&adapter->mr_calls);
+	return atomic_dec_if_positive(&adapter->fail_mr_call) == 0;
+}
+
+static struct ib_mr *new_mr(struct adapter *adapter, u32 slots, bool is_dma)
+{
+	struct adapter_mr *mr = kvzalloc(struct_size(mr, runs, slots), GFP_KERNEL | __GFP_NOWARN);
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	if (xa_alloc_irq(&adapter->mrs, &mr->index, mr, XA_LIMIT(1, 0xffffff), GFP_KERNEL)) {
+		kvfree(mr);
+		return ERR_PTR(-ENOMEM);
+	}
+	mr->slots = slots;
+	mr->is_dma = is_dma;
+	mr->alloc_flags = current->flags & (PF_MEMALLOC_NOFS | PF_MEMALLOC_NOIO);
+	mr->key = mr->index << 8;
+	mr->ib.lkey = mr->key;
+	mr->ib.rkey = mr->key;
+	atomic_add(!is_dma, &adapter->nr_mrs);
+	return &mr->ib;
+}
+
+/* The device offers no key of its own, so every PD has a different local_dma_lkey. */
+static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
+{
+	return new_mr(to_adapter(pd->device), 0, true);
+}
+
+static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 slots)
+{
+	struct adapter *adapter = to_adapter(pd->device);
+
+	might_sleep();
+	if (!slots || slots > adapter->profile->mr_pages ||
+	    (type != IB_MR_TYPE_MEM_REG && !adapter->profile->sg_gaps))
+		return ERR_PTR(-EINVAL);
+	if (mr_call_fails(adapter))
+		return ERR_PTR(-ENOSPC);
+	return new_mr(adapter, slots, false);
+}
+
+static int add_run(struct adapter_mr *mr, u64 dma, u32 len)
+{
+	if (mr->used + to_adapter(mr->ib.device)->missing_slots >= mr->slots)
+		return -ENOMEM;
+	mr->runs[mr->used++] = (struct adapter_run){ dma, len };
+	return 0;
+}
+
+static int add_page(struct ib_mr *ib, u64 dma)
+{
+	return add_run(container_of(ib, struct adapter_mr, ib), dma, ib->page_size);
+}
+
+static int map_with_gaps(struct adapter_mr *mr, struct scatterlist *list, int entries)
+{
+	struct scatterlist *sg;
+	int i;
+
+	mr->ib.iova = sg_dma_address(list);
+	mr->ib.length = 0;
+	for_each_sg(list, sg, entries, i) {
+		if (add_run(mr, sg_dma_address(sg), sg_dma_len(sg)))
+			break;
+		mr->ib.length += sg_dma_len(sg);
+	}
+	return i;
+}
+
+static int map_mr_sg(struct ib_mr *ib, struct scatterlist *sg, int entries, unsigned int *offset)
+{
+	struct adapter_mr *mr = container_of(ib, struct adapter_mr, ib);
+	struct adapter *adapter = to_adapter(ib->device);
+	int mapped;
+
+	if (mr->valid || !(ib->page_size & adapter->profile->page_sizes) || entries > mr->slots)
+		return -EINVAL;
+	if (mr_call_fails(adapter))
+		return -ENOSPC;
+
+	mr->used = 0;
+	if (ib->type == IB_MR_TYPE_SG_GAPS)
+		mapped = map_with_gaps(mr, sg, entries);
+	else
+		mapped = ib_sg_to_pages(ib, sg, entries, offset, add_page);
+	ib->length -= adapter->missing_bytes;
+	return mapped;
+}
+
+static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
+{
+	struct adapter_mr *mr = container_of(ib, struct adapter_mr, ib);
+	struct adapter *adapter = to_adapter(ib->device);
+	u8 byte;
+
+	might_sleep();
+	if (!mr->is_dma && mr_call_fails(adapter))
+		return -ENOSPC;
+	/* Behind an IOMMU, this catches memory that was unmapped while a key reached it. */
+	WARN_ON(mr->valid && adapter_dma(mr->runs[0].dma, &byte, 1, false));
+
+	atomic_sub(!mr->is_dma, &adapter->nr_mrs);
+	xa_erase_irq(&adapter->mrs, mr->index);
+	kvfree(mr);
+	return 0;
+}
+
+static const struct ib_device_ops adapter_ops = {
+	.owner			= THIS_MODULE,
+	.driver_id		= RDMA_DRIVER_UNKNOWN,
+	.query_device		= query_device,
+	.query_port		= query_port,
+	.query_gid		= query_gid,
+	.get_port_immutable	= get_port_immutable,
+	.alloc_pd		= pd_op,
+	.dealloc_pd		= pd_op,
+	.get_dma_mr		= get_dma_mr,
+	.alloc_mr		= alloc_mr,
+	.map_mr_sg		= map_mr_sg,
+	.dereg_mr		= dereg_mr,
+	INIT_RDMA_OBJ_SIZE(ib_pd, adapter_pd, ib),
+};
+
+static struct iommu_domain *translating_domain(void)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(edu);
+
+	return domain && domain->type != IOMMU_DOMAIN_IDENTITY ? domain : NULL;
+}
+
+enum dma_setup adapter_dma_setup(void)
+{
+	if (translating_domain())
+		return DMA_IOMMU;
+	return dma_max_mapping_size(edu) == SIZE_MAX ? DMA_DIRECT : DMA_BOUNCE;
+}
+
+/* What the hardware would do with a DMA address. -EFAULT if nothing is mapped there. */
+int adapter_dma(u64 dma, void *data, size_t len, bool write)
+{
+	struct iommu_domain *domain = translating_domain();
+
+	while (len) {
+		size_t part = min_t(size_t, len, PAGE_SIZE - offset_in_page(dma));
+		phys_addr_t phys = domain ? iommu_iova_to_phys(domain, dma) : dma_to_phys(edu, dma);
+
+		if (!phys || !pfn_valid(PHYS_PFN(phys)))
+			return -EFAULT;
+		if (write)
+			memcpy(phys_to_virt(phys), data, part);
+		else
+			memcpy(data, phys_to_virt(phys), part);
+		dma += part;
+		data += part;
+		len -= part;
+	}
+	return 0;
+}
+
+bool adapter_usable(const struct adapter_profile *profile)
+{
+	return edu && (!profile->noncoherent || IS_ENABLED(HAVE_DMA_COHERENT_FLAG));
+}
+
+const struct adapter_profile *adapter_find_profile(const char *name)
+{
+	const struct adapter_profile *profile;
+
+	for (profile = adapter_profiles; profile->name; profile++)
+		if (sysfs_streq(profile->name, name) && adapter_usable(profile))
+			return profile;
+	return NULL;
+}
+
+/* Adapters that are plugged at the same time share the function, and so its DMA limits. */
+struct adapter *adapter_plug(const struct adapter_profile *profile)
+{
+	struct adapter *adapter = ib_alloc_device(adapter, ib);
+	int err = 0;
+
+	if (!adapter)
+		return ERR_PTR(-ENOMEM);
+	adapter->profile = profile;
+	xa_init_flags(&adapter->mrs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+	dma_set_max_seg_size(edu, profile->max_seg_size);
+	if (profile->noncoherent)
+		set_dma_coherent(edu, false);
+
+	adapter->ib.node_type = profile->iwarp ? RDMA_NODE_RNIC : RDMA_NODE_IB_CA;
+	adapter->ib.phys_port_cnt = 1;
+	adapter->ib.num_comp_vectors = 1;
+	adapter->ib.dev.parent = edu;
+	ib_set_device_ops(&adapter->ib, &adapter_ops);
+	/* The core asks an iWARP port's network device for its state. */
+	if (profile->iwarp)
+		err = ib_device_set_netdev(&adapter->ib, init_net.loopback_dev, 1);
+	err = err ?: ib_register_device(&adapter->ib, "edu%d", edu);
+	if (err) {
+		ib_dealloc_device(&adapter->ib);
+		return ERR_PTR(err);
+	}
+	return adapter;
+}
+
+void adapter_unplug(struct adapter *adapter)
+{
+	ib_unregister_device(&adapter->ib);
+	/* A PD or an MR has outlived the device. */
+	WARN_ON(!xa_empty(&adapter->mrs));
+	if (adapter->profile->noncoherent)
+		set_dma_coherent(edu, true);
+	xa_destroy(&adapter->mrs);
+	ib_dealloc_device(&adapter->ib);
+}
+
+/* The "adapter" file plugs one in for other modules, such as the benchmark. */
+static DEFINE_MUTEX(plugged_mutex);
+static struct adapter *plugged;
+
+static int replace_plugged(const struct adapter_profile *profile)
+{
+	struct adapter *adapter = NULL;
+
+	mutex_lock(&plugged_mutex);
+	if (plugged)
+		adapter_unplug(plugged);
+	if (profile)
+		adapter = adapter_plug(profile);
+	plugged = IS_ERR(adapter) ? NULL : adapter;
+	mutex_unlock(&plugged_mutex);
+	return PTR_ERR_OR_ZERO(adapter);
+}
+
+static ssize_t adapter_write(struct file *file, const char __user *user, size_t len, loff_t *pos)
+{
+	const struct adapter_profile *profile;
+	char name[32] = "";
+
+	if (copy_from_user(name, user, min(len, sizeof(name) - 1)))
+		return -EFAULT;
+	profile = adapter_find_profile(strim(name));
+	if (!profile && strcmp(strim(name), "none"))
+		return edu ? -EINVAL : -ENODEV;
+	return replace_plugged(profile) ?: len;
+}
+
+static const struct file_operations adapter_fops = {
+	.owner	= THIS_MODULE,
+	.write	= adapter_write,
+};
+
+static int edu_probe(struct pci_dev *pci, const struct pci_device_id *id)
+{
+	int err;
+
+	if (edu)
+		return -EBUSY;
+	err = dma_set_mask_and_coherent(&pci->dev, DMA_BIT_MASK(64));
+	if (!err)
+		edu = &pci->dev;
+	return err;
+}
+
+static void edu_remove(struct pci_dev *pci)
+{
+	replace_plugged(NULL);
+	edu = NULL;
+}
+
+/* Not a MODULE_DEVICE_TABLE: nothing must load this module automatically. */
+static const struct pci_device_id edu_ids[] = { { PCI_DEVICE(0x1234, 0x11e8) }, {} };
+
+static struct pci_driver edu_driver = {
+	.name		= KBUILD_MODNAME,
+	.id_table	= edu_ids,
+	.probe		= edu_probe,
+	.remove		= edu_remove,
+	.driver.suppress_bind_attrs = true,
+};
+
+int adapter_init(struct dentry *dir)
+{
+	debugfs_create_file("adapter", 0200, dir, NULL, &adapter_fops);
+	return pci_register_driver(&edu_driver);
+}
+
+void adapter_exit(void)
+{
+	pci_unregister_driver(&edu_driver);
+}

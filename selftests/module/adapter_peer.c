@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The test adapter's engine. It reaches memory by DMA address alone, and checks every key. */
+#include "adapter.h"
+#include "peer.h"
+
+static struct adapter_mr *find_mr(struct peer *peer, u32 key)
+{
+	struct adapter_mr *mr = xa_load(&to_adapter(peer->pd->device)->mrs, key >> 8);
+
+	return mr && mr->ib.pd == peer->pd ? mr : NULL;
+}
+
+static int move_by_key(struct peer *peer, u32 key, int access, u64 addr, void *data, size_t len,
+		       bool write)
+{
+	struct adapter_mr *mr = find_mr(peer, key);
+	const struct adapter_run *run;
+	u64 skip;
+
+	if (!mr || mr->key != key)
+		return -EIO;
+	if (mr->is_dma)
+		return access & ~IB_ACCESS_LOCAL_WRITE || adapter_dma(addr, data, len, write) ?
+		       -EIO : 0;
+	if (!mr->valid || (mr->access & access) != access || addr < mr->ib.iova ||
+	    addr + len > mr->ib.iova + mr->ib.length)
+		return -EIO;
+
+	skip = addr - mr->ib.iova;
+	if (mr->ib.type == IB_MR_TYPE_MEM_REG)
+		skip += mr->ib.iova & (mr->ib.page_size - 1);
+	for (run = mr->runs; len && run < mr->runs + mr->used; run++) {
+		size_t part = skip < run->len ? min_t(size_t, len, run->len - skip) : 0;
+
+		if (adapter_dma(run->dma + skip, data, part, write))
+			return -EIO;
+		skip -= min_t(u64, skip, run->len);
+		data += part;
+		len -= part;
+	}
+	return len ? -EIO : 0;
+}
+
+/* Moves at most @len bytes through a list, and returns how many. */
+static ssize_t move_by_list(struct peer *peer, const struct ib_sge *sge, u32 count, u32 max_sge,
+			    int access, void *data, size_t len)
+{
+	size_t done = 0;
+
+	if (count > max_sge)
+		return -EIO;
+	for (; count--; sge++) {
+		size_t part = min_t(size_t, sge->length, len - done);
+
+		if (!sge->length ||
+		    move_by_key(peer, sge->lkey, access, sge->addr, data + done, part, access))
+			return -EIO;
+		done += part;
+	}
+	return done;
+}
+
+static const struct adapter_profile *profile_of(struct peer *peer)
+{
+	return to_adapter(peer->pd->device)->profile;
+}
+
+static int invalidate(struct peer *peer, u32 key)
+{
+	struct adapter_mr *mr = find_mr(peer, key);
+
+	if (!mr || mr->is_dma || mr->key != key)
+		return -EIO;
+	mr->valid = false;
+	return 0;
+}
+
+static int adapter_post(struct peer *peer, struct ib_send_wr *wr)
+{
+	const struct ib_reg_wr *reg;
+	struct adapter_mr *mr;
+
+	if (wr->opcode == IB_WR_LOCAL_INV)
+		return invalidate(peer, wr->ex.invalidate_rkey);
+	if (wr->opcode != IB_WR_REG_MR)
+		return -EIO;
+
+	reg = reg_wr(wr);
+	mr = find_mr(peer, reg->key);
+	if (!mr || &mr->ib != reg->mr || mr->valid ||
+	    ((reg->access & IB_ACCESS_REMOTE_WRITE) && !(reg->access & IB_ACCESS_LOCAL_WRITE)))
+		return -EIO;
+	mr->key = reg->key;
+	mr->access = reg->access;
+	mr->valid = true;
+	return 0;
+}
+
+static ssize_t adapter_take(struct peer *peer, struct ib_send_wr *wr, void *data)
+{
+	return move_by_list(peer, wr->sg_list, wr->num_sge, profile_of(peer)->max_sge, 0, data,
+			    PEER_MAX_LEN);
+}
+
+static int adapter_give(struct peer *peer, struct ib_recv_wr *wr, const void *data, size_t len,
+			u32 rkey, struct ib_wc *wc)
+{
+	if (move_by_list(peer, wr->sg_list, wr->num_sge, profile_of(peer)->max_sge,
+			 IB_ACCESS_LOCAL_WRITE, (void *)data, len) != len)
+		return -EIO;
+	*wc = (struct ib_wc){
+		.byte_len		= len,
+		.wc_flags		= rkey ? IB_WC_WITH_INVALIDATE : 0,
+		.ex.invalidate_rkey	= rkey,
+	};
+	return rkey ? invalidate(peer, rkey) : 0;
+}
+
+static int adapter_serve(struct peer *peer, struct ib_rdma_wr *wr, const void *data, size_t len)
+{
+	const struct adapter_profile *profile = profile_of(peer);
+	int access = profile->iwarp ? IB_ACCESS_REMOTE_WRITE : IB_ACCESS_LOCAL_WRITE;
+
+	return move_by_list(peer, wr->wr.sg_list, wr->wr.num_sge, profile->max_sge_rd, access,
+			    (void *)data, len) == len ? 0 : -EIO;
+}
+
+static int adapter_access(struct peer *peer, u32 rkey, u64 iova, void *data, size_t len, bool write)
+{
+	return move_by_key(peer, rkey, write ? IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_READ,
+			   iova, data, len, write);
+}
+
+static void adapter_close(struct peer *peer)
+{
+	kfree(peer);
+}
+
+static const struct peer_ops adapter_peer_ops = {
+	.post	= adapter_post,
+	.take	= adapter_take,
+	.give	= adapter_give,
+	.serve	= adapter_serve,
+	.access	= adapter_access,
+	.close	= adapter_close,
+};
+
+struct peer *adapter_peer_open(struct ib_pd *pd)
+{
+	struct peer *peer = kmalloc(sizeof(*peer), GFP_KERNEL);
+
+	if (!peer)
+		return ERR_PTR(-ENOMEM);
+	*peer = (struct peer){ &adapter_peer_ops, pd };
+	return peer;
+}

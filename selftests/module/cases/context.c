@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Calls from hard and soft interrupts. */
+#include "helpers.h"
+#include "region.h"
+
+struct errand {
+	struct fragbuf_pool *pool;
+	struct fragbuf_mr_pool *mrs;
+	struct fragbuf_arena *arena;
+	struct fragbuf *doomed[3];
+	u8 *data, *got;
+};
+
+/* Returns the line that failed, since a check cannot end an interrupt. */
+static int exercise(struct errand *e, struct fragbuf *buf)
+{
+	struct fragbuf *slice = NULL;
+	struct fragbuf_mr *mr;
+	struct ib_send_wr send;
+	struct ib_recv_wr recv;
+	int line = 0;
+
+	if (IS_ERR(buf))
+		return __LINE__;
+	if (fill_from(buf, e->data, 200) != 200 || fragbuf_prep_send(buf, &send))
+		line = __LINE__;
+	fragbuf_sent(buf);
+	if (fragbuf_prep_recv(buf, &recv) || fragbuf_received(buf, 200) ||
+	    drain_to(buf, 0, e->got, 200) != 200 || memcmp(e->got, e->data, 200))
+		line = __LINE__;
+
+	mr = fragbuf_mr_pool_get(e->mrs, buf, 0, 256, ANY_ACCESS, GFP_ATOMIC);
+	slice = fragbuf_slice(buf, 0, 128, GFP_ATOMIC);
+	if (IS_ERR(mr) || IS_ERR(slice) || fragbuf_prep_remote(slice))
+		line = __LINE__;
+	fragbuf_free(buf);
+	fragbuf_free(slice);
+	fragbuf_mr_put(mr);
+	return line;
+}
+
+static int run_errand(void *arg)
+{
+	struct fragbuf_attr attr = { .size = 8192, .frag_size = 4096 };
+	struct errand *e = arg;
+	struct kvec kvec = { e->data, 200 };
+	struct iov_iter iter;
+	struct fragbuf *wrap;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(e->doomed); i++)
+		fragbuf_free(e->doomed[i]);
+
+	iov_iter_kvec(&iter, WRITE, &kvec, 1, 200);
+	wrap = fragbuf_wrap(env.pd, &iter, 200, GFP_ATOMIC);
+	fragbuf_free(wrap);
+
+	return PTR_ERR_OR_ZERO(wrap) ?: exercise(e, fragbuf_alloc(env.pd, &attr, GFP_ATOMIC)) ?:
+	       exercise(e, fragbuf_pool_get(e->pool, env.pd, GFP_ATOMIC)) ?:
+	       exercise(e, fragbuf_arena_get(e->arena));
+}
+
+static void from_interrupt(bool hard)
+{
+	struct region *region = new_region(4 * PAGE_SIZE);
+	struct errand e = {
+		.pool	= NEW_POOL(.buf = { 8192, 4096 }),
+		.mrs	= new_mr_pool(env.pd, 1, 8192, 0),
+		.arena	= new_arena(296, 4, DMA_BIDIRECTIONAL),
+		.data	= random_data(200),
+		.got	= scratch(200),
+	};
+	struct iov_iter iter;
+	int i;
+
+	/* What takes sleeping to free: a vmalloc'ed table, and pages to dirty. */
+	e.doomed[0] = NEW_BUF(.size = FRAGBUF_ATOMIC_FRAGS * 64, .frag_size = 64);
+	for (i = 0; i < 2; i++) {
+		region_iter(region, &iter, KIND_IOVEC, i ? READ : WRITE, i * 2 * PAGE_SIZE,
+			    2 * PAGE_SIZE);
+		e.doomed[1 + i] = kept_buf(fragbuf_wrap(env.pd, &iter, SIZE_MAX, GFP_KERNEL));
+	}
+	for (i = 0; i < ARRAY_SIZE(e.doomed); i++)
+		forget(e.doomed[i]);
+	CHECK_OK(in_interrupt_do(hard, run_errand, &e));
+}
+
+static void hard_interrupt(void)
+{
+	from_interrupt(true);
+}
+
+static void soft_interrupt(void)
+{
+	from_interrupt(false);
+}
+
+static void free_under_spinlock(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = FRAGBUF_ATOMIC_FRAGS * 64, .frag_size = 64);
+	static DEFINE_SPINLOCK(lock);
+	long buffers = usage().buffers;
+
+	spin_lock(&lock);
+	drop(buf);
+	spin_unlock(&lock);
+	CHECK_EQ(usage().buffers, buffers - 1);
+}
+
+const struct test_case context_cases[] = {
+	CASE(hard_interrupt, ON_ANY),
+	CASE(soft_interrupt, ON_ANY),
+	CASE(free_under_spinlock, ON_ANY),
+	{}
+};

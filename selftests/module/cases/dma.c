@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What only real DMA shows: syncs, bounce buffers and the IOMMU. */
+#include <linux/iommu.h>
+
+#include "buffer.h"
+#include "helpers.h"
+#include "region.h"
+
+static u64 first_dma(struct fragbuf *buf)
+{
+	struct ib_recv_wr wr;
+
+	CHECK_OK(fragbuf_prep_recv(buf, &wr));
+	fragbuf_sent(buf);
+	return wr.sg_list[0].addr;
+}
+
+static void syncs_only_what_was_written(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = SZ_64K, .frag_size = SZ_64K);
+	u8 *data = fill_random(buf, SZ_64K), *mark = random_data(SZ_64K), *got = scratch(SZ_64K);
+	u64 dma = first_dma(buf);
+	struct ib_recv_wr wr;
+
+	/* Mark the bounce slot, where a needless sync in either direction would show. */
+	CHECK_OK(adapter_dma(dma, mark, SZ_64K, true));
+	CHECK_OK(fragbuf_write(buf, 1000, data + 1000, 64));
+	CHECK_OK(adapter_dma(dma, got, SZ_64K, false));
+	CHECK_BYTES(got, mark, SZ_64K);
+
+	CHECK_OK(fragbuf_prep_recv(buf, &wr));
+	memcpy(mark + 1000, data + 1000, 64);
+	CHECK_OK(adapter_dma(dma, got, SZ_64K, false));
+	CHECK_BYTES(got, mark, SZ_64K);
+
+	CHECK_OK(fragbuf_received(buf, 64));
+	CHECK_OK(fragbuf_set_len(buf, SZ_64K));
+	memcpy(data, mark, 64);
+	CHECK_MESSAGE(buf, data, SZ_64K);
+}
+
+static void bounce_mapping_limit(void)
+{
+	CHECK_EQ(fragbuf_contig_len(NEW_BUF(.size = SZ_1M), 0), SZ_256K);
+	CHECK_ERR(TRY_ALLOC(.size = SZ_1M, .frag_size = SZ_512K), -EINVAL);
+	CHECK_ERR(TRY_ALLOC(.size = SZ_1M, .max_sge = 3), -EMSGSIZE);
+}
+
+static void bounce_pool_full(void)
+{
+	struct region *region = new_region(SZ_1M);
+	struct fragbuf *buf, *last = NULL;
+	struct fragbuf_usage before;
+	struct iov_iter iter;
+	int count = 0;
+
+	while (!IS_ERR(buf = TRY_ALLOC(.size = SZ_1M))) {
+		last = kept_buf(buf);
+		CHECK(++count < 256);
+	}
+	CHECK_ERR(buf, -ENOMEM);
+
+	before = usage();
+	CHECK_ERR(TRY_ALLOC(.size = SZ_4M, .frag_size = PAGE_SIZE), -ENOMEM);
+	region_iter(region, &iter, KIND_IOVEC, READ, 0, SZ_1M);
+	CHECK_ERR(fragbuf_wrap(env.pd, &iter, SIZE_MAX, GFP_KERNEL), -ENOMEM);
+	CHECK_EQ(iov_iter_count(&iter), SZ_1M);
+	CHECK_EQ(usage().mappings, before.mappings);
+	CHECK_EQ(usage().pinned_pages, before.pinned_pages);
+
+	/* Had any of those kept a slot, this would not fit. */
+	drop(MUST(last));
+	buf = NEW_BUF(.size = SZ_1M);
+	CHECK_MESSAGE(buf, deliver(buf, 1000), 1000);
+}
+
+/* The last holder's bytes are in the bounce slot as well as in memory. */
+static void recycled_is_clean(void)
+{
+	enum dma_data_direction dir;
+
+	for (dir = DMA_BIDIRECTIONAL; dir <= DMA_FROM_DEVICE; dir++) {
+		struct fragbuf_pool *pool = NEW_POOL(.buf = { 8192, PAGE_SIZE, dir }, .max = 1);
+		struct fragbuf *buf = pool_buf(pool);
+		u8 *want = scratch(8192), *got = scratch(8192);
+
+		if (dir == DMA_TO_DEVICE)
+			CHECK_SENDS(buf, fill_random(buf, 8192), 8192);
+		else
+			deliver(buf, 8192);
+		drop(buf);
+
+		buf = pool_buf(pool);
+		if (dir == DMA_FROM_DEVICE) {
+			CHECK_OK(fragbuf_prep_remote(buf));
+			CHECK_OK(fragbuf_received(buf, 8192));
+			CHECK_MESSAGE(buf, NULL, 8192);
+			continue;
+		}
+		randomize(want, 5000);
+		CHECK_EQ(fill_from(buf, want, 5000), 5000);
+		CHECK_OK(peer_read(live_mr(buf, 0, 8192, IB_ACCESS_REMOTE_READ), 0, got, 8192));
+		CHECK_BYTES(got, want, 8192);
+	}
+}
+
+static void check_unmapped_by_free(struct fragbuf *buf)
+{
+	u64 dma[3];
+	struct ib_recv_wr wr;
+	int i, count;
+	u8 byte;
+
+	CHECK_OK(fragbuf_prep_recv(buf, &wr));
+	count = min_t(int, wr.num_sge, ARRAY_SIZE(dma));
+	for (i = 0; i < count; i++) {
+		dma[i] = wr.sg_list[i].addr;
+		CHECK_OK(adapter_dma(dma[i], &byte, 1, false));
+	}
+	drop(buf);
+	for (i = 0; i < count; i++)
+		CHECK_EQ(adapter_dma(dma[i], &byte, 1, false), -EFAULT);
+}
+
+static void free_unmaps(void)
+{
+	struct iov_iter iter;
+
+	check_unmapped_by_free(NEW_BUF(.size = 2 * PAGE_SIZE, .frag_size = PAGE_SIZE, .headroom = 9));
+	region_iter(new_region(3 * PAGE_SIZE), &iter, KIND_IOVEC, READ, 0, 3 * PAGE_SIZE);
+	check_unmapped_by_free(kept_buf(fragbuf_wrap(env.pd, &iter, SIZE_MAX, GFP_KERNEL)));
+}
+
+/* Translation cannot tell a mapping's direction, so this one looks inside. */
+static void direction_stays_narrow(void)
+{
+	CHECK_EQ(NEW_BUF(.size = 8192, .dir = DMA_FROM_DEVICE)->map_dir, DMA_FROM_DEVICE);
+	CHECK_EQ(NEW_BUF(.size = 8192, .dir = DMA_TO_DEVICE)->map_dir, DMA_TO_DEVICE);
+}
+
+/* No guest hands out DMA address 0, so this one moves the fragments there. */
+static void address_zero(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = 2 * PAGE_SIZE, .frag_size = PAGE_SIZE);
+	u64 real[] = { buf->sge[0].addr, buf->sge[1].addr };
+	struct fragbuf_mr *mr;
+	struct ib_recv_wr wr;
+	int err;
+
+	buf->sge[0].addr = 0;
+	buf->sge[1].addr = 8 * PAGE_SIZE;
+	mr = fragbuf_register(buf, 0, 2 * PAGE_SIZE, 0, GFP_KERNEL);
+	err = fragbuf_prep_recv(buf, &wr);
+	buf->sge[0].addr = real[0];
+	buf->sge[1].addr = real[1];
+	CHECK_EQ(fragbuf_mr_iova(kept_mr(mr)), 0);
+	CHECK(!err && wr.num_sge == 2);
+}
+
+static void shared_cache_lines(void)
+{
+	size_t line = dma_get_cache_alignment();
+	struct fragbuf *buf = NEW_BUF(.size = 8 * line);
+	struct region *region = new_region(PAGE_SIZE);
+	struct kvec kvec = { region->kernel + 1, line };
+	struct iov_iter iter;
+
+	CHECK_ERR(fragbuf_slice(buf, 1, line - 1, GFP_KERNEL), -EINVAL);
+	CHECK_ERR(fragbuf_slice(buf, line, line + 1, GFP_KERNEL), -EINVAL);
+	buf = new_slice(buf, line, 2 * line);
+	CHECK_MESSAGE(buf, deliver(buf, 10), 10);
+	CHECK_MESSAGE(buf, deliver(buf, 20), 20);
+	new_slice(NEW_BUF(.size = 8 * line, .dir = DMA_TO_DEVICE), 1, 1);
+
+	iov_iter_kvec(&iter, READ, &kvec, 1, line);
+	CHECK_ERR(fragbuf_wrap(env.pd, &iter, line, GFP_KERNEL), -EINVAL);
+	iov_iter_kvec(&iter, WRITE, &kvec, 1, line);
+	kept_buf(fragbuf_wrap(env.pd, &iter, line, GFP_KERNEL));
+	kvec.iov_base = region->kernel + 4 * line;
+	iov_iter_kvec(&iter, READ, &kvec, 1, line);
+	kept_buf(fragbuf_wrap(env.pd, &iter, line, GFP_KERNEL));
+
+	CHECK_EQ(NEW_BUF(.size = 100, .dir = DMA_FROM_DEVICE)->map_dir, DMA_BIDIRECTIONAL);
+}
+
+const struct test_case dma_cases[] = {
+	CASE(syncs_only_what_was_written, ON_ADAPTER | IF_BOUNCE),
+	CASE(bounce_mapping_limit, ON_ADAPTER | IF_BOUNCE),
+	CASE(bounce_pool_full, ON_ADAPTER | IF_BOUNCE),
+	CASE(recycled_is_clean, ON_EVERY),
+	CASE(free_unmaps, ON_ADAPTER | IF_IOMMU),
+	CASE(direction_stays_narrow, ON_ADAPTER | IF_NO_BOUNCE),
+	CASE(address_zero, ON_ADAPTER),
+	CASE(shared_cache_lines, 0, "noncoherent"),
+	{}
+};

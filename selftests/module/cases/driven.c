@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Cases that run while a script does something to the machine. */
+#include <linux/delay.h>
+
+#include "helpers.h"
+#include "link.h"
+#include "transfer.h"
+
+#define STRESS_ROUNDS	4
+#define STRESS_JOBS	6
+#define STRESS_BULK	4
+
+struct stress {
+	struct ib_pd *pd;
+	struct fragbuf_pool *pools[2];
+	struct fragbuf_mr_pool *mrs;
+	/* Buffers on their way to be freed by another thread. */
+	struct fragbuf *shelf[4];
+	atomic_t rounds;
+};
+
+/* A mark that anyone else who had the same buffer would overwrite. */
+static int use(struct stress *s, struct fragbuf *buf, u32 dice)
+{
+	u64 mark = (unsigned long)current ^ dice, got = 0;
+	struct fragbuf_mr *mr;
+	int err;
+
+	err = fragbuf_len(buf) ? -EPROTO : fragbuf_write(buf, 0, &mark, sizeof(mark));
+	mr = fragbuf_mr_pool_get(s->mrs, buf, 0, 64, ANY_ACCESS, GFP_NOWAIT);
+	cond_resched();
+	err = err ?: fragbuf_read(buf, 0, &got, sizeof(got)) ?: got == mark ? 0 : -EPROTO;
+	if (dice % 16)
+		fragbuf_mr_put(mr);
+	else
+		fragbuf_mr_discard(mr);
+
+	dice /= 16;
+	if (dice % 4 == 0)
+		fragbuf_free(xchg(&s->shelf[dice / 4 % ARRAY_SIZE(s->shelf)], buf));
+	else if (dice % 8 != 1 || in_interrupt_do(dice % 64 != 1, free_errand, buf))
+		fragbuf_free(buf);
+	return err;
+}
+
+/* Runs until the device goes. */
+static int stress_job(struct job *job)
+{
+	struct stress *s = job->arg;
+	struct rnd_state random;
+
+	prandom_seed_state(&random, (unsigned long)job);
+	while (!READ_ONCE(job->stop)) {
+		u32 dice = prandom_u32_state(&random), count = dice % 4 ? 1 : STRESS_BULK, i;
+		struct fragbuf_pool *pool = s->pools[dice >> 8 & 1];
+		gfp_t gfp = dice & BIT(9) ? GFP_NOFS : GFP_NOWAIT;
+		struct fragbuf *bufs[STRESS_BULK];
+		int err;
+
+		if (count == 1) {
+			bufs[0] = fragbuf_pool_get(pool, s->pd, gfp);
+			err = PTR_ERR_OR_ZERO(bufs[0]);
+		} else {
+			err = fragbuf_pool_get_bulk(pool, s->pd, bufs, count, gfp);
+		}
+		cond_resched();
+		if (gfp == GFP_NOWAIT && (err == -EAGAIN || err == -ENOMEM))
+			continue;
+		if (err)
+			return err;
+		for (i = 0; i < count; i++)
+			err |= use(s, bufs[i], prandom_u32_state(&random));
+		if (err)
+			return -EPROTO;
+		atomic_inc(&s->rounds);
+	}
+	return 0;
+}
+
+static void clear_shelf(void *data)
+{
+	struct stress *s = data;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(s->shelf); i++)
+		fragbuf_free(s->shelf[i]);
+}
+
+/* stress.sh plugs CPUs and runs the shrinker meanwhile. */
+static void stress(void)
+{
+	struct job *jobs[STRESS_JOBS];
+	int round, i;
+
+	for (round = 0; round < STRESS_ROUNDS; round++) {
+		struct fragbuf_pool_attr attr = { "stress", { 8192, 4096 }, 2, 10 };
+		struct stress *s = (struct stress *)scratch(sizeof(*s));
+		struct doomed *doomed = new_doomed();
+		int seen = 0, idle = 0;
+
+		s->pd = doomed->pd;
+		s->pools[0] = new_pool(s->pd->device, &attr);
+		attr.flags = FRAGBUF_POOL_OVERFLOW;
+		s->pools[1] = new_pool(s->pd->device, &attr);
+		s->mrs = new_mr_pool(s->pd, 4, 64, 0);
+		keep(s, clear_shelf);
+		for (i = 0; i < STRESS_JOBS; i++)
+			jobs[i] = start_job(stress_job, s, -1);
+
+		while (seen < env.calls / 20) {
+			msleep(100);
+			idle = atomic_read(&s->rounds) == seen ? idle + 1 : 0;
+			seen = atomic_read(&s->rounds);
+			CHECK(idle < 600);
+		}
+
+		start_removal(doomed);
+		for (i = 0; i < STRESS_JOBS; i++)
+			CHECK_EQ(join_job(jobs[i]), -ENODEV);
+		drop(s);
+		drop(s->mrs);
+		finish_removal(doomed);
+	}
+}
+
+static void wait_for_script(int (*done)(void *arg), void *arg)
+{
+	unsigned long deadline = jiffies + 120 * HZ;
+
+	while (!done(arg)) {
+		CHECK(time_before(jiffies, deadline));
+		msleep(20);
+	}
+}
+
+static int has_gone_offline(void *cpu)
+{
+	return !cpu_online((uintptr_t)cpu);
+}
+
+/* stress.sh takes the last CPU offline once it sees the pool with all of them idle. */
+static void idle_on_offline_cpu(void)
+{
+	struct fragbuf_pool *pool = NEW_POOL("parked", { 64 }, .max = 3);
+	uintptr_t last = cpumask_last(cpu_online_mask);
+	struct fragbuf *bufs[3];
+	int i;
+
+	CHECK_OK(set_cpus_allowed_ptr(current, cpumask_of(last)));
+	CHECK_OK(fragbuf_pool_get_bulk(pool, env.pd, bufs, 3, GFP_KERNEL));
+	for (i = 0; i < 3; i++)
+		fragbuf_free(bufs[i]);
+	CHECK_OK(set_cpus_allowed_ptr(current, cpumask_of(0)));
+
+	wait_for_script(has_gone_offline, (void *)last);
+	for (i = 0; i < 3; i++)
+		kept_buf(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT));
+}
+
+static int has_shrunk(void *memory)
+{
+	return atomic_read(&((struct test_backing *)memory)->live) == 2;
+}
+
+/* debugfs.sh reads the statistics of these pools, and then drops caches. */
+static void on_show(void)
+{
+	struct test_backing *memory = new_backing(&fragbuf_backing_pages);
+	struct fragbuf_pool *pool;
+	struct fragbuf *bufs[4];
+	struct fragbuf_mr *mr;
+	int i;
+
+	NEW_POOL("on show", { 64 });
+	pool = NEW_POOL("on show", { 2 * PAGE_SIZE, 2 * PAGE_SIZE, .backing = &memory->backing }, 2, 4);
+	for (i = 0; i < 4; i++)
+		bufs[i] = pool_buf(pool);
+	CHECK_ERR(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT), -EAGAIN);
+	mr = fragbuf_mr_pool_get(new_mr_pool(env.pd, 3, 100, 0), bufs[0], 0, 100, 0, GFP_KERNEL);
+	fragbuf_mr_put(MUST(mr));
+	CHECK_SENDS(bufs[0], fill_random(bufs[0], 10), 10);
+	for (i = 0; i < 4; i++)
+		drop(bufs[i]);
+	NEW_POOL("ready", { 64 });
+	wait_for_script(has_shrunk, memory);
+}
+
+/* faults.sh has made every point of one kind fail for this task. */
+static void injected(void)
+{
+	struct fragbuf_pool *pool = NEW_POOL(.buf.size = 64, .min = 1);
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 1, 64, 0);
+	struct fragbuf_arena *arena = new_arena(64, 1, DMA_BIDIRECTIONAL);
+	struct fragbuf *buf = NEW_BUF(.size = 64), *one;
+	struct fragbuf_mr *mr;
+
+	make_it_fail(true);
+	CHECK_ERR(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT), -EAGAIN);
+	CHECK_EQ(fragbuf_pool_get_bulk(pool, env.pd, &one, 1, GFP_NOWAIT), -EAGAIN);
+	CHECK_ERR(fragbuf_mr_pool_get(mrs, buf, 0, 64, 0, GFP_NOWAIT), -EAGAIN);
+	CHECK_ERR(fragbuf_arena_get(arena), -EAGAIN);
+	one = fragbuf_pool_get(pool, env.pd, GFP_KERNEL);
+	mr = fragbuf_mr_pool_get(mrs, buf, 0, 64, 0, GFP_KERNEL);
+	make_it_fail(false);
+	kept_buf(one);
+	kept_mr(mr);
+}
+
+/* lifecycle.sh deletes the device once the pool has had some hits. */
+static void until_deleted(void)
+{
+	struct fragbuf_pool *pool = NEW_POOL("until-deleted", { 8 * PAGE_SIZE, PAGE_SIZE }, 2);
+	struct link *link = new_link();
+	unsigned long deadline = jiffies + 120 * HZ;
+	u8 *data = random_data(8 * PAGE_SIZE);
+	struct transfer_stats stats = {};
+	struct fragbuf *bufs[2];
+	int err;
+
+	while (!(err = fragbuf_pool_get_bulk(pool, env.pd, bufs, 2, GFP_KERNEL))) {
+		kept_buf(bufs[0]);
+		kept_buf(bufs[1]);
+		CHECK_EQ(fill_from(bufs[0], data, 8 * PAGE_SIZE), 8 * PAGE_SIZE);
+		if (transfer(link, stats.requests % 3, bufs[0], bufs[1], &stats))
+			msleep(20);
+		else
+			CHECK_MESSAGE(bufs[1], data, 8 * PAGE_SIZE);
+		drop(bufs[0]);
+		drop(bufs[1]);
+		CHECK(time_before(jiffies, deadline));
+	}
+	CHECK_EQ(err, -ENODEV);
+	CHECK(stats.requests);
+}
+
+const struct test_case driven_cases[] = {
+	CASE(stress, ON_ADAPTER),
+	CASE(idle_on_offline_cpu, ON_ADAPTER),
+	CASE(on_show, ON_ANY),
+	CASE(injected, ON_ADAPTER | IF_FAULTS),
+	CASE(until_deleted, ON_WIRE),
+	{}
+};

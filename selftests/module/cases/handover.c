@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Ownership, direction and SGE lists. */
+#include "helpers.h"
+
+static void send_and_receive(void)
+{
+	static const size_t lengths[] = { 1, 4095, 4096, 4097, 10000, 0, 64 };
+	struct fragbuf *out = NEW_BUF(.size = 10000, .frag_size = 4096, .dir = DMA_TO_DEVICE);
+	struct fragbuf *in = NEW_BUF(.size = 10000, .frag_size = 4096, .dir = DMA_FROM_DEVICE);
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(lengths); i++) {
+		CHECK_SENDS(out, fill_random(out, lengths[i]), lengths[i]);
+		CHECK_MESSAGE(in, deliver(in, lengths[i]), lengths[i]);
+	}
+}
+
+static void sets_only_the_list(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = 8192, .frag_size = 4096);
+	struct ib_send_wr send, send_want;
+	struct ib_recv_wr recv, recv_want;
+
+	memset(&send, 0xa5, sizeof(send));
+	memset(&send_want, 0xa5, sizeof(send));
+	fill_random(buf, 4097);
+	CHECK_OK(fragbuf_prep_send(buf, &send));
+	send_want.sg_list = send.sg_list;
+	send_want.num_sge = 2;
+	CHECK(!memcmp(&send, &send_want, sizeof(send)));
+	CHECK(send.sg_list[0].length == 4096 && send.sg_list[1].length == 1);
+	CHECK_EQ(send.sg_list[1].lkey, env.pd->local_dma_lkey);
+	fragbuf_sent(buf);
+
+	memset(&recv, 0xa5, sizeof(recv));
+	memset(&recv_want, 0xa5, sizeof(recv));
+	CHECK_OK(fragbuf_prep_recv(buf, &recv));
+	recv_want.sg_list = recv.sg_list;
+	recv_want.num_sge = 2;
+	CHECK(!memcmp(&recv, &recv_want, sizeof(recv)));
+	CHECK_EQ(recv.sg_list[1].length, 4096);
+	fragbuf_sent(buf);
+
+	CHECK_EQ(fill_from(buf, NULL, 0), 0);
+	CHECK_OK(fragbuf_prep_send(buf, &send));
+	CHECK_EQ(send.num_sge, 0);
+}
+
+static void one_owner(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = 5000, .frag_size = 4096, .headroom = 8);
+	u8 *data = fill_random(buf, 5000), byte = 0;
+	struct ib_send_wr send = {};
+	struct ib_recv_wr recv = {};
+	int way;
+
+	for (way = 0; way < 3; way++) {
+		CHECK_OK(way == 0 ? fragbuf_prep_send(buf, &send) :
+			 way == 1 ? fragbuf_prep_recv(buf, &recv) : fragbuf_prep_remote(buf));
+		CHECK_EQ(fill_from(buf, &byte, 1), -EBUSY);
+		CHECK_EQ(drain_to(buf, 0, &byte, 1), -EBUSY);
+		CHECK_EQ(fragbuf_write(buf, 0, &byte, 1), -EBUSY);
+		CHECK_EQ(fragbuf_read(buf, 0, &byte, 1), -EBUSY);
+		CHECK_ERR(fragbuf_peek(buf, 0, 1), -EBUSY);
+		CHECK_ERR(fragbuf_poke(buf, 0, 1), -EBUSY);
+		CHECK_ERR(fragbuf_push(buf, 1), -EBUSY);
+		CHECK_EQ(fragbuf_set_len(buf, 1), -EBUSY);
+		CHECK_EQ(fragbuf_reset(buf), -EBUSY);
+		CHECK_EQ(fragbuf_resize(buf, 1, GFP_KERNEL), -EBUSY);
+		CHECK_EQ(fragbuf_prep_send(buf, &send), -EBUSY);
+		CHECK_EQ(fragbuf_prep_recv(buf, &recv), -EBUSY);
+		CHECK_EQ(fragbuf_prep_remote(buf), -EBUSY);
+		fragbuf_sent(buf);
+		fragbuf_sent(buf);
+		CHECK_MESSAGE(buf, data, 5000);
+	}
+
+	CHECK_EQ(fragbuf_received(buf, 1), -EINVAL);
+	CHECK_MESSAGE(buf, data, 5000);
+	CHECK_OK(fragbuf_prep_recv(buf, &recv));
+	CHECK_EQ(fragbuf_received(buf, 5001), -EINVAL);
+	CHECK_MESSAGE(buf, data, 0);
+}
+
+static void direction(void)
+{
+	struct fragbuf *out = NEW_BUF(.size = 100, .dir = DMA_TO_DEVICE);
+	struct fragbuf *in = NEW_BUF(.size = 100, .dir = DMA_FROM_DEVICE);
+	struct kvec kvec = { fill_random(out, 100), 100 };
+	struct ib_send_wr send = {};
+	struct ib_recv_wr recv = {};
+	struct iov_iter iter;
+
+	CHECK_EQ(fill_from(in, kvec.iov_base, 1), -EINVAL);
+	CHECK_EQ(fragbuf_write(in, 0, kvec.iov_base, 1), -EINVAL);
+	CHECK_EQ(fragbuf_prep_send(in, &send), -EINVAL);
+	CHECK_EQ(fragbuf_prep_recv(out, &recv), -EINVAL);
+	CHECK_OK(fragbuf_prep_remote(out));
+	CHECK_EQ(fragbuf_received(out, 1), -EINVAL);
+	fragbuf_sent(out);
+
+	iov_iter_kvec(&iter, READ, &kvec, 1, 100);
+	CHECK_EQ(fragbuf_fill(out, &iter), -EINVAL);
+	CHECK_EQ(fragbuf_append(out, &iter), -EINVAL);
+	iov_iter_kvec(&iter, WRITE, &kvec, 1, 100);
+	CHECK_EQ(fragbuf_drain(out, 0, &iter), -EINVAL);
+	CHECK_EQ(iov_iter_count(&iter), 100);
+	CHECK_MESSAGE(out, kvec.iov_base, 100);
+}
+
+static void sge_limits(void)
+{
+	u32 limit = max(env.dev->attrs.max_send_sge, env.dev->attrs.max_recv_sge);
+	size_t fits = env.dev->attrs.max_send_sge * 128;
+	struct fragbuf *buf = NEW_BUF(.size = (limit + 1) * 128, .frag_size = 128);
+	struct ib_send_wr send = {};
+	struct ib_recv_wr recv = {};
+	u8 *data = fill_random(buf, fits + 1);
+
+	CHECK_EQ(fragbuf_prep_send(buf, &send), -EMSGSIZE);
+	CHECK_EQ(fragbuf_prep_recv(buf, &recv), -EMSGSIZE);
+	CHECK(!send.sg_list && !recv.sg_list);
+	CHECK_OK(fragbuf_set_len(buf, fits));
+	CHECK_SENDS(buf, data, fits);
+
+	fragbuf_set_max_sge(buf, 2);
+	CHECK_OK(fragbuf_set_len(buf, 257));
+	CHECK_EQ(fragbuf_prep_send(buf, &send), -EMSGSIZE);
+	fragbuf_set_max_sge(buf, 0);
+	CHECK_SENDS(buf, data, 257);
+}
+
+static void two_buffers_one_send(void)
+{
+	struct fragbuf *bufs[] = {
+		NEW_BUF(.size = 64), NEW_BUF(.size = 64), NEW_BUF(.size = 8192, .frag_size = 4096),
+	};
+	struct fragbuf *odd[2] = { bufs[0], bufs[0] };
+	u8 *data = random_data(5023);
+	struct ib_send_wr wr = {};
+	struct ib_sge sge[3];
+
+	CHECK_EQ(fill_from(bufs[0], data, 23), 23);
+	CHECK_EQ(fill_from(bufs[2], data + 23, 5000), 5000);
+
+	CHECK_EQ(fragbuf_prep_sendv(bufs, 0, sge, 3, &wr), -EINVAL);
+	CHECK_EQ(fragbuf_prep_sendv(bufs, 3, sge, 2, &wr), -EMSGSIZE);
+	CHECK_EQ(fragbuf_prep_sendv(odd, 2, sge, 3, &wr), -EBUSY);
+	odd[1] = NEW_BUF(.size = 64, .dir = DMA_FROM_DEVICE);
+	CHECK_EQ(fragbuf_prep_sendv(odd, 2, sge, 3, &wr), -EINVAL);
+	odd[1] = kept_buf(fragbuf_alloc(new_pd(env.dev), &(struct fragbuf_attr){ 64 }, GFP_KERNEL));
+	CHECK_EQ(fragbuf_prep_sendv(odd, 2, sge, 3, &wr), -EINVAL);
+	CHECK(!wr.sg_list);
+
+	CHECK_OK(fragbuf_prep_sendv(bufs, 3, sge, 3, &wr));
+	CHECK_TAKEN(&wr, data, 5023);
+	CHECK_EQ(fragbuf_reset(bufs[0]), -EBUSY);
+	CHECK_EQ(fragbuf_reset(bufs[2]), -EBUSY);
+}
+
+static void read_into(size_t size, size_t len)
+{
+	struct fragbuf *buf = NEW_BUF(.size = size, .frag_size = PAGE_SIZE, .dir = DMA_FROM_DEVICE,
+				      .backing = &new_backing(NULL)->backing);
+	bool iwarp = rdma_protocol_iwarp(env.dev, 1);
+	int access = fragbuf_read_access(buf, len);
+	struct ib_rdma_wr wr = {};
+	u8 *data = scratch(size);
+	struct fragbuf_mr *mr;
+
+	CHECK_EQ(!!access, iwarp || PFN_UP(len) > env.dev->attrs.max_sge_rd);
+	CHECK_EQ(fragbuf_prep_read(buf, 0, &wr), -EINVAL);
+	CHECK_EQ(fragbuf_prep_read(buf, size + 1, &wr), -EINVAL);
+	if (access) {
+		CHECK_EQ(fragbuf_prep_read(buf, len, &wr), iwarp ? -EOPNOTSUPP : -EMSGSIZE);
+		CHECK_EQ(fragbuf_mr_prep_read(live_mr(buf, 0, len, iwarp ? IB_ACCESS_LOCAL_WRITE : 0),
+					      len, &wr), -EINVAL);
+		mr = live_mr(buf, 0, len, access);
+		CHECK_EQ(fragbuf_mr_prep_read(mr, len + 1, &wr), -EMSGSIZE);
+		CHECK_OK(fragbuf_mr_prep_read(mr, len, &wr));
+	} else {
+		CHECK_OK(fragbuf_prep_read(buf, len, &wr));
+	}
+
+	randomize(data, len);
+	CHECK_OK(peer()->ops->serve(peer(), &wr, data, len));
+	/* What a caller claims beyond the READ is zero. */
+	CHECK_OK(fragbuf_received(buf, size));
+	CHECK_MESSAGE(buf, data, size);
+}
+
+static void read_sink(void)
+{
+	read_into(3 * PAGE_SIZE, 100);
+	read_into(3 * PAGE_SIZE, 2 * PAGE_SIZE + 1);
+	read_into(min_t(size_t, 40 * PAGE_SIZE, SZ_1M), min_t(size_t, 40 * PAGE_SIZE, SZ_1M) - 1);
+}
+
+const struct test_case handover_cases[] = {
+	CASE(send_and_receive, ON_EVERY, "no-fastreg"),
+	CASE(sets_only_the_list, ON_ANY),
+	CASE(one_owner, ON_ANY),
+	CASE(direction, ON_ANY),
+	CASE(sge_limits, ON_EVERY),
+	CASE(two_buffers_one_send, ON_ANY, "x722"),
+	CASE(read_sink, ON_EVERY),
+	{}
+};

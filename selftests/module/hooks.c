@@ -1,0 +1,399 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The debugfs files through which a person moves data. */
+#include <linux/debugfs.h>
+#include <linux/module.h>
+#include <linux/seq_file.h>
+#include <linux/uaccess.h>
+#include <linux/xarray.h>
+
+#include "compat/selftests.h"
+#include "devices.h"
+#include "hooks.h"
+#include "link.h"
+#include "settings.h"
+
+#define STORE_LIMIT	SZ_256M
+#define SETTING_LEN	128
+
+enum setting { SET_DEVICE, SET_SIZE, SET_FRAG_SIZE, SET_PATH };
+
+static const char * const setting_names[] = { "device", "size", "frag_size", "path" };
+
+/* One lock for all that follows, held for one message at a time. */
+static DEFINE_MUTEX(hooks_mutex);
+
+static char device_name[IB_DEVICE_NAME_MAX];
+static size_t buf_size = SZ_64K, frag_size = SZ_4K;
+static enum transfer_path path;
+static char reason[256];
+
+/* Lasts from the first write until a writer closes or a setting changes. */
+static struct {
+	struct ib_device *dev;
+	struct ib_pd *pd;
+	struct link *link;
+	struct fragbuf *source, *sink;
+} session;
+
+/* What has arrived, and how, since "data" was last truncated. */
+static DEFINE_XARRAY(store);
+static struct {
+	size_t bytes;
+	u64 messages;
+	u32 source_frags, sink_frags;
+	size_t first_frag;
+	struct transfer_stats stats;
+} moved;
+
+static __printf(2, 3) int refuse(int err, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(reason, sizeof(reason), fmt, args);
+	va_end(args);
+	return err;
+}
+
+static void end_session(void)
+{
+	if (!IS_ERR_OR_NULL(session.link))
+		link_close(session.link);
+	fragbuf_free(session.source);
+	fragbuf_free(session.sink);
+	if (!IS_ERR_OR_NULL(session.pd))
+		ib_dealloc_pd(session.pd);
+	if (session.dev)
+		ib_device_put(session.dev);
+	memset(&session, 0, sizeof(session));
+}
+
+static int start_session(void)
+{
+	struct fragbuf_attr attr = { .size = buf_size, .frag_size = frag_size };
+	struct fragbuf_geometry geo;
+	int err;
+
+	session.dev = devices_get(*device_name ? device_name : NULL);
+	if (!session.dev)
+		return refuse(-ENODEV, "data: there is no RDMA device %s", device_name);
+	err = fragbuf_query(session.dev, &attr, &geo);
+	if (err)
+		return refuse(err, "data: size %zu with frag_size %zu: %s", buf_size, frag_size,
+			      fragbuf_limit_text(geo.limit));
+
+	session.pd = ib_alloc_pd(session.dev, 0);
+	if (IS_ERR(session.pd))
+		return refuse(PTR_ERR(session.pd), "data: cannot allocate a PD");
+
+	attr.dir = DMA_TO_DEVICE;
+	session.source = fragbuf_alloc(session.pd, &attr, GFP_KERNEL | __GFP_RETRY_MAYFAIL);
+	attr.dir = DMA_FROM_DEVICE;
+	session.sink = fragbuf_alloc(session.pd, &attr, GFP_KERNEL | __GFP_RETRY_MAYFAIL);
+	err = PTR_ERR_OR_ZERO(session.source) ?: PTR_ERR_OR_ZERO(session.sink);
+	if (err)
+		return refuse(err, "data: cannot allocate two buffers of %zu bytes", buf_size);
+
+	session.link = link_open(session.pd);
+	if (IS_ERR(session.link))
+		return refuse(PTR_ERR(session.link), "data: cannot connect on %s; is its port up?",
+			      dev_name(&session.dev->dev));
+	return 0;
+}
+
+static void empty_store(void)
+{
+	unsigned long index;
+	struct page *page;
+
+	xa_for_each(&store, index, page)
+		put_page(page);
+	xa_destroy(&store);
+	memset(&moved, 0, sizeof(moved));
+}
+
+static int store_message(struct fragbuf *buf)
+{
+	size_t done, len;
+
+	for (done = 0; done < fragbuf_len(buf); done += len) {
+		size_t at = moved.bytes + done;
+		struct page *page = xa_load(&store, at >> PAGE_SHIFT);
+		struct iov_iter to;
+		struct kvec kvec;
+
+		if (!page) {
+			page = alloc_page(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+			if (!page)
+				return -ENOMEM;
+			if (xa_is_err(xa_store(&store, at >> PAGE_SHIFT, page, GFP_KERNEL))) {
+				put_page(page);
+				return -ENOMEM;
+			}
+		}
+		len = min_t(size_t, fragbuf_len(buf) - done, PAGE_SIZE - offset_in_page(at));
+		kvec = (struct kvec){ page_address(page) + offset_in_page(at), len };
+		iov_iter_kvec(&to, READ, &kvec, 1, len);
+		if (fragbuf_drain(buf, done, &to) != len)
+			return -EIO;
+	}
+	moved.bytes += done;
+	return 0;
+}
+
+static ssize_t move_message(struct iov_iter *from)
+{
+	ssize_t len;
+	int err;
+
+	if (moved.bytes + min(iov_iter_count(from), buf_size) > STORE_LIMIT)
+		return refuse(-ENOSPC, "data: it holds at most 256M; truncate it and go on");
+	err = session.link ? 0 : start_session();
+	if (err)
+		goto err_end;
+
+	len = fragbuf_fill(session.source, from);
+	if (len < 0)
+		return refuse(len, "data: cannot read the memory that was passed");
+
+	err = transfer(session.link, path, session.source, session.sink, &moved.stats) ?:
+	      store_message(session.sink);
+	if (err) {
+		iov_iter_revert(from, len);
+		refuse(err, "data: the %s failed with error %d (last completion: %s)",
+		       path_name(path), err, ib_wc_status_msg(session.link->status));
+		goto err_end;
+	}
+
+	moved.messages++;
+	moved.source_frags = fragbuf_nr_frags(session.source);
+	moved.sink_frags = fragbuf_nr_frags(session.sink);
+	moved.first_frag = fragbuf_contig_len(session.source, 0);
+	reason[0] = '\0';
+	return len;
+
+err_end:
+	end_session();
+	return err;
+}
+
+/*
+ * debugfs proxies neither write_iter nor read_iter, so "data" has no proxy. It
+ * needs none: the files are removed only at unloading, which an open one bars.
+ */
+static ssize_t data_write(struct kiocb *iocb, struct iov_iter *from)
+{
+	ssize_t done = 0, len = 0;
+
+	while (iov_iter_count(from) && len >= 0) {
+		if (fatal_signal_pending(current) || mutex_lock_killable(&hooks_mutex))
+			return done ?: -EINTR;
+		len = move_message(from);
+		mutex_unlock(&hooks_mutex);
+		done += max_t(ssize_t, len, 0);
+	}
+	iocb->ki_pos += done;
+	return done ?: len;
+}
+
+static ssize_t data_read(struct kiocb *iocb, struct iov_iter *to)
+{
+	ssize_t done = 0, err = 0;
+
+	if (mutex_lock_killable(&hooks_mutex))
+		return -EINTR;
+	while (!err && iov_iter_count(to) && iocb->ki_pos < moved.bytes) {
+		size_t skip = offset_in_page(iocb->ki_pos);
+		size_t len = min_t(size_t, moved.bytes - iocb->ki_pos, PAGE_SIZE - skip);
+		struct page *page = xa_load(&store, iocb->ki_pos >> PAGE_SHIFT);
+
+		len = copy_to_iter(page_address(page) + skip, len, to);
+		err = len ? 0 : -EFAULT;
+		iocb->ki_pos += len;
+		done += len;
+	}
+	mutex_unlock(&hooks_mutex);
+	return done ?: err;
+}
+
+static int data_open(struct inode *inode, struct file *file)
+{
+	if (!capable(CAP_SYS_ADMIN))
+		return -EPERM;
+	if (!(file->f_mode & FMODE_WRITE) || !(file->f_flags & O_TRUNC))
+		return 0;
+	if (mutex_lock_killable(&hooks_mutex))
+		return -EINTR;
+	empty_store();
+	mutex_unlock(&hooks_mutex);
+	return 0;
+}
+
+static int data_release(struct inode *inode, struct file *file)
+{
+	if (file->f_mode & FMODE_WRITE) {
+		mutex_lock(&hooks_mutex);
+		end_session();
+		mutex_unlock(&hooks_mutex);
+	}
+	return 0;
+}
+
+static const struct file_operations data_fops = {
+	.owner		= THIS_MODULE,
+	.open		= data_open,
+	.release	= data_release,
+	.write_iter	= data_write,
+	.read_iter	= data_read,
+	.splice_write	= iter_file_splice_write,
+	.splice_read	= copy_splice_read,
+	.llseek		= default_llseek,
+};
+
+static int apply_setting(enum setting setting, const char *text, const char **why)
+{
+	struct ib_device *dev;
+	size_t value;
+	int err;
+
+	switch (setting) {
+	case SET_DEVICE:
+		dev = devices_get(text);
+		*why = "no such RDMA device; \"rdma link\" lists them";
+		if (!dev)
+			return -ENODEV;
+		ib_device_put(dev);
+		strscpy(device_name, text, sizeof(device_name));
+		return 0;
+	case SET_SIZE:
+		err = parse_size(text, &value, why);
+		if (!err && !value) {
+			*why = "the least is 1";
+			err = -EINVAL;
+		}
+		if (!err)
+			buf_size = value;
+		return err;
+	case SET_FRAG_SIZE:
+		return parse_size(text, &frag_size, why);
+	default:
+		return parse_path(text, &path, why);
+	}
+}
+
+static ssize_t setting_write(struct file *file, const char __user *user, size_t len, loff_t *pos)
+{
+	enum setting setting = (uintptr_t)file_inode(file)->i_private;
+	char raw[SETTING_LEN] = "", *text;
+	const char *why = "not one short line of text";
+	bool is_text;
+	int err;
+
+	if (copy_from_user(raw, user, min(len, sizeof(raw) - 1)))
+		return -EFAULT;
+	is_text = strlen(raw) == len;
+	text = trim_setting(raw);
+	/* Some programs write the end of the line by itself. */
+	if (*pos && is_text && !*text)
+		return len;
+
+	if (mutex_lock_killable(&hooks_mutex))
+		return -EINTR;
+	err = is_text && !*pos ? apply_setting(setting, text, &why) : -EINVAL;
+	if (err) {
+		refuse(err, "%s: \"%*pE\": %s", setting_names[setting],
+		       (int)strnlen(text, 32), text, why);
+	} else {
+		reason[0] = '\0';
+		end_session();
+		*pos += len;
+	}
+	mutex_unlock(&hooks_mutex);
+	return err ?: len;
+}
+
+static int setting_show(struct seq_file *seq, void *unused)
+{
+	enum setting setting = (uintptr_t)seq->private;
+	struct ib_device *dev;
+
+	if (mutex_lock_killable(&hooks_mutex))
+		return -EINTR;
+	if (setting == SET_PATH) {
+		seq_puts(seq, path_name(path));
+	} else if (setting != SET_DEVICE) {
+		seq_printf(seq, "%zu", setting == SET_SIZE ? buf_size : frag_size);
+	} else {
+		dev = *device_name ? NULL : devices_get(NULL);
+		seq_puts(seq, dev ? dev_name(&dev->dev) : device_name);
+		if (dev)
+			ib_device_put(dev);
+	}
+	mutex_unlock(&hooks_mutex);
+	seq_putc(seq, '\n');
+	return 0;
+}
+
+static int setting_open(struct inode *inode, struct file *file)
+{
+	return capable(CAP_SYS_ADMIN) ? single_open(file, setting_show, inode->i_private) : -EPERM;
+}
+
+static const struct file_operations setting_fops = {
+	.owner		= THIS_MODULE,
+	.open		= setting_open,
+	.release	= single_release,
+	.read		= seq_read,
+	.write		= setting_write,
+	.llseek		= seq_lseek,
+};
+
+static int geometry_show(struct seq_file *seq, void *unused)
+{
+	if (mutex_lock_killable(&hooks_mutex))
+		return -EINTR;
+	seq_printf(seq, "bytes %zu\nmessages %llu\nwork_requests %llu\nregistrations %llu\n",
+		   moved.bytes, moved.messages, moved.stats.requests, moved.stats.registrations);
+	seq_printf(seq, "frag_size %zu\nsource_frags %u\nsink_frags %u\n",
+		   moved.first_frag, moved.source_frags, moved.sink_frags);
+	seq_printf(seq, "source_sges %u\nsink_sges %u\n",
+		   moved.stats.source_sges, moved.stats.sink_sges);
+	mutex_unlock(&hooks_mutex);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(geometry);
+
+static int error_show(struct seq_file *seq, void *unused)
+{
+	if (mutex_lock_killable(&hooks_mutex))
+		return -EINTR;
+	if (*reason)
+		seq_printf(seq, "%s\n", reason);
+	mutex_unlock(&hooks_mutex);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(error);
+
+void hooks_device_gone(struct ib_device *dev)
+{
+	mutex_lock(&hooks_mutex);
+	if (session.dev == dev)
+		end_session();
+	mutex_unlock(&hooks_mutex);
+}
+
+void hooks_init(struct dentry *dir)
+{
+	uintptr_t i;
+
+	for (i = 0; i < ARRAY_SIZE(setting_names); i++)
+		debugfs_create_file(setting_names[i], 0600, dir, (void *)i, &setting_fops);
+	debugfs_create_file_unsafe("data", 0600, dir, NULL, &data_fops);
+	debugfs_create_file("geometry", 0400, dir, NULL, &geometry_fops);
+	debugfs_create_file("error", 0400, dir, NULL, &error_fops);
+}
+
+void hooks_exit(void)
+{
+	empty_store();
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Two RC QPs of one PD, connected to each other. */
+#ifndef FRAGBUF_TEST_LINK_H
+#define FRAGBUF_TEST_LINK_H
+
+#include <linux/completion.h>
+#include <rdma/ib_verbs.h>
+
+enum link_side { LINK_NEAR, LINK_FAR };
+
+struct link_op {
+	struct ib_cqe cqe;
+	struct completion done;
+	struct ib_wc wc;
+};
+
+struct link {
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	struct ib_qp *qp[2];
+	/* A work request has failed; the QPs are drained, and good only for closing. */
+	bool broken;
+	enum ib_wc_status status;
+
+	/* iWARP connects only through rdma_cm. */
+	struct rdma_cm_id *listener, *id[2];
+	struct completion event;
+	int cm_error;
+};
+
+struct link *link_open(struct ib_pd *pd);
+void link_close(struct link *link);
+void link_break(struct link *link);
+
+/* These post one work request and wait for it. A failed completion is -EIO. */
+int link_post(struct link *link, enum link_side side, struct ib_send_wr *wr);
+/* The other side posts @recv first. @wc, if given, receives its completion. */
+int link_send(struct link *link, enum link_side side, struct ib_send_wr *send,
+	      struct ib_recv_wr *recv, struct ib_wc *wc);
+/* Returns once the data has been placed, which on iWARP a WRITE's completion does not say. */
+int link_rdma(struct link *link, enum link_side side, struct ib_rdma_wr *wr,
+	      enum ib_wr_opcode opcode, u32 rkey, u64 iova);
+
+#endif /* FRAGBUF_TEST_LINK_H */

@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+/* fragbuf_test.ko: the hooks, the in-kernel cases and the test adapter. */
+#include <linux/debugfs.h>
+#include <linux/module.h>
+
+#include "adapter.h"
+#include "devices.h"
+#include "fragmenter.h"
+#include "harness.h"
+#include "hooks.h"
+
+static struct dentry *dir;
+
+static int __init fragbuf_test_init(void)
+{
+	int err;
+
+	err = devices_init();
+	if (err)
+		return err;
+
+	dir = debugfs_create_dir(KBUILD_MODNAME, NULL);
+	err = adapter_init(dir);
+	if (err) {
+		debugfs_remove_recursive(dir);
+		devices_exit();
+		return err;
+	}
+	hooks_init(dir);
+	harness_init(dir);
+	fragmenter_init(dir);
+	return 0;
+}
+module_init(fragbuf_test_init);
+
+static void __exit fragbuf_test_exit(void)
+{
+	debugfs_remove_recursive(dir);
+	adapter_exit();
+	devices_exit();
+	hooks_exit();
+	fragmenter_exit();
+	/* A timer's callback may still be on its way out. */
+	synchronize_rcu();
+}
+module_exit(fragbuf_test_exit);
+
+MODULE_DESCRIPTION("Test hooks and self-tests for fragbuf");
+MODULE_LICENSE("GPL");
+MODULE_VERSION(FRAGBUF_VERSION);

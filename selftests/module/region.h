@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Memory that can be shown through every type of iterator. */
+#ifndef FRAGBUF_TEST_REGION_H
+#define FRAGBUF_TEST_REGION_H
+
+#include <linux/bvec.h>
+#include <linux/uio.h>
+#include <linux/xarray.h>
+
+enum iter_kind {
+	KIND_KVEC,		/* in the linear mapping */
+	KIND_VMALLOC,
+	KIND_BVEC,
+	KIND_XARRAY,
+	KIND_FOLIOQ,
+	KIND_IOVEC,		/* user memory from here on */
+	KIND_UBUF,
+	NR_KINDS
+};
+
+/* The kernel kinds show one stretch of memory, and the user kinds another. */
+struct region {
+	size_t size;
+	u8 *kernel;
+	u8 __user *user;
+	struct page **pages;
+	struct xarray xarray;
+	void *folioq;
+	void *segments;		/* of the latest iterator */
+};
+
+struct region *new_region(size_t size);
+/* Cuts the range into segments of odd lengths, empty ones too. False if the kernel lacks @kind. */
+bool region_iter(struct region *region, struct iov_iter *iter, enum iter_kind kind, int rw,
+		 size_t offset, size_t len);
+void region_put(struct region *region, enum iter_kind kind, size_t offset, const void *data,
+		size_t len);
+void region_get(struct region *region, enum iter_kind kind, size_t offset, void *data, size_t len);
+/* Takes one page of the user memory away. */
+void region_punch(struct region *region, size_t offset);
+
+#endif /* FRAGBUF_TEST_REGION_H */

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The values that a person types into the hooks. */
+#include <linux/ctype.h>
+#include <linux/kernel.h>
+#include <linux/overflow.h>
+#include <linux/string.h>
+
+#include "settings.h"
+
+static const char * const path_names[] = {
+	[PATH_SEND]	= "send",
+	[PATH_READ]	= "read",
+	[PATH_WRITE]	= "write",
+};
+
+const char *path_name(enum transfer_path path)
+{
+	return path_names[path];
+}
+
+char *trim_setting(char *text)
+{
+	return strim(text + str_has_prefix(text, "\xef\xbb\xbf"));
+}
+
+/* Not memparse(), which reads "064K" as octal, wraps around and ignores what follows. */
+int parse_size(const char *text, size_t *size, const char **why)
+{
+	static const char units[] = "kmg";
+	size_t value = 0, factor = 1;
+	bool overflow = false;
+	const char *unit;
+
+	*why = "expected a whole number of bytes, with K, M or G behind it if you like";
+	if (!isdigit(*text))
+		return -EINVAL;
+	for (; isdigit(*text); text++)
+		overflow |= check_mul_overflow(value, (size_t)10, &value) ||
+			    check_add_overflow(value, (size_t)(*text - '0'), &value);
+
+	text = skip_spaces(text);
+	unit = *text ? strchr(units, tolower(*text)) : NULL;
+	if (unit) {
+		factor <<= 10 * (unit - units + 1);
+		text += strcasecmp(text + 1, "iB") ? 1 : 3;
+	}
+	if (*text)
+		return -EINVAL;
+
+	if (overflow || check_mul_overflow(value, factor, &value) || value > FRAGBUF_MAX_SIZE) {
+		*why = "the most is 1G";
+		return -ERANGE;
+	}
+	*size = value;
+	return 0;
+}
+
+int parse_path(const char *text, enum transfer_path *path, const char **why)
+{
+	enum transfer_path i;
+
+	if (!strncasecmp(text, "rdma", 4))
+		text += 4 + strspn(text + 4, " \t_-");
+	for (i = 0; i < ARRAY_SIZE(path_names); i++) {
+		if (!strcasecmp(text, path_names[i])) {
+			*path = i;
+			return 0;
+		}
+	}
+	*why = "expected send, read or write";
+	return -EINVAL;
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+/* System calls that a shell cannot make. For the hooks, their size must be 10000. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+#include <linux/capability.h>
+
+#define TOTAL 30011
+
+static void expect(int holds, const char *what)
+{
+	if (holds)
+		return;
+	fprintf(stderr, "expected %s (errno: %s)\n", what, strerror(errno));
+	exit(1);
+}
+
+static void odd_segments(const char *path)
+{
+	static const size_t lengths[] = { 1, 0, 4095, 4097, 7, 0, 9999, 1, 11811 };
+	static char sent[TOTAL], got[TOTAL + 1];
+	int fd = open(path, O_RDWR | O_TRUNC), count = 0;
+	struct iovec iov[16];
+	size_t done;
+
+	for (done = 0; done < TOTAL; done++)
+		sent[done] = rand();
+	for (done = 0; done < TOTAL; done += lengths[count++])
+		iov[count] = (struct iovec){ sent + done, lengths[count] };
+
+	expect(writev(fd, iov, count) == TOTAL, "writev to take everything");
+	expect(pread(fd, got, sizeof(got), 0) == TOTAL, "as much to arrive");
+	expect(!memcmp(sent, got, TOTAL), "the same bytes");
+	close(fd);
+}
+
+static void page_unmapped_halfway(const char *path)
+{
+	size_t page = sysconf(_SC_PAGESIZE), good = (15000 / page + 1) * page;
+	char *memory = mmap(NULL, good + page, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int fd = open(path, O_RDWR | O_TRUNC);
+	static char got[20000];
+
+	expect(memory != MAP_FAILED && !munmap(memory + good, page), "memory with a hole");
+	memset(memory, 'x', good);
+
+	expect(write(fd, memory + good - 2000, 4000) < 0 && errno == EFAULT, "EFAULT");
+	expect(pread(fd, got, sizeof(got), 0) == 0, "nothing to arrive");
+
+	/* The first message is whole, and the second runs into the hole. */
+	expect(write(fd, memory + good - 15000, 17000) == 10000, "a short write");
+	expect(pread(fd, got, sizeof(got), 0) == 10000, "one message to arrive");
+	expect(!memcmp(got, memory, 10000), "its bytes");
+	close(fd);
+}
+
+/* Root without its capabilities passes the file's mode, and so meets the hooks' own check. */
+static void unprivileged(const char *path)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[2] = {};
+
+	expect(!syscall(SYS_capset, &header, none), "to drop capabilities");
+	expect(open(path, O_RDONLY) < 0 && errno == EPERM, "EPERM");
+}
+
+static void send_file(const char *from, const char *to)
+{
+	int in = open(from, O_RDONLY), out = open(to, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+	ssize_t sent;
+
+	while ((sent = sendfile(out, in, NULL, 1 << 20)))
+		expect(sent > 0, "sendfile to work");
+	expect(!close(out), "to close the copy");
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 3 && !strcmp(argv[1], "--unprivileged")) {
+		unprivileged(argv[2]);
+		return 0;
+	}
+	if (argc == 4 && !strcmp(argv[1], "--sendfile")) {
+		send_file(argv[2], argv[3]);
+		return 0;
+	}
+	expect(argc == 2, "usage: user_io [--unprivileged] DATA-FILE | --sendfile FROM TO");
+	odd_segments(argv[1]);
+	page_unmapped_halfway(argv[1]);
+	return 0;
+}

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Builds modules for the kernel of use_kernel, away from the sources.
+
+# mirror_sources DIR: links to every source file, for Kbuild to build among.
+mirror_sources()
+{
+	local file
+
+	mkdir -p "$1"
+	find "$1" -xtype l -delete
+	(cd "$TOP" && find Kbuild Makefile ./*.mk dkms.conf include src samples selftests -type f \
+		\( -name '*.[ch]' -o -name '*.mk' -o -name '*.sh' -o -name Kbuild -o \
+		   -name Makefile -o -name dkms.conf \) \
+		! -name '*.mod.c' ! -name '*-probes.h' ! -name rdma-stack.mk) |
+	while read -r file; do
+		[[ $1/$file -ef $TOP/$file ]] && continue
+		mkdir -p "$(dirname "$1/$file")"
+		ln -sf "$TOP/$file" "$1/$file"
+	done
+}
+
+# kernel_make DIR ARGUMENT...: Kbuild, on the module in DIR.
+kernel_make()
+{
+	local dir=$1 root=$KERNEL_DIR/root
+	shift
+
+	# Debug information takes a third of the time, and BTF another package.
+	set -- CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES= "$@"
+
+	if [[ ! -x $root/usr/bin/make ]]; then
+		make -C "$KERNEL_DIR/build" "M=$dir" "-j$(nproc)" "${KERNEL_MAKE[@]}" "$@"
+		return
+	fi
+	# This kernel's tools run only in its own root. The mounts end with the command.
+	local map=()
+	((EUID == 0)) || map=(--map-root-user)
+	mkdir -p "$root$TOP"
+	# shellcheck disable=SC2016 # for the inner shell
+	unshare --mount "${map[@]}" sh -ec '
+		root=$1 top=$2
+		shift 2
+		mount --rbind /proc "$root/proc"
+		mount --rbind /dev "$root/dev"
+		mount --bind "$top" "$root$top"
+		exec chroot "$root" env LC_ALL=C TMPDIR=/tmp make "$@"' sh "$root" "$TOP" \
+		-C "/usr/src/linux-headers-$KERNEL_RELEASE" "M=$dir" "-j$(nproc)" "$@"
+}
+
+# quiet_make DIR ARGUMENT...: the same, where a warning is a failure.
+quiet_make()
+{
+	local log=$1/make.log
+
+	kernel_make "$@" 2>&1 | tee "$log"
+	((PIPESTATUS[0] == 0)) || return 1
+	! grep -E '(warning|WARNING|error):' "$log" | grep -v 'compiler differs from the one'
+}
+
+# build_modules [VARIABLE=VALUE...]: sets BUILD to the folder that has them.
+build_modules()
+{
+	local coverage=n
+
+	[[ $KERNEL_NAME != debug ]] || coverage=y
+	BUILD=$OUT/$KERNEL_NAME${BUILD_VARIANT:+-$BUILD_VARIANT}
+	mirror_sources "$BUILD"
+	step "Building the modules for $KERNEL_RELEASE" \
+		quiet_make "$BUILD" "FRAGBUF_COVERAGE=$coverage" "$@" modules
+}

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The demonstrations, and the guest with a shell.
+
+demo()
+{
+	local file=${FILE-} disk=$OUT/demo.img bytes want word path digest equal=0
+
+	[[ -z $file || (-r $file && ! -d $file) ]] || die "FILE=$file is no readable file"
+	use_kernel "$1"
+	build_modules
+	prepare_guest base
+
+	# A copy, because a disk is whole sectors, and FILE may be a pipe.
+	cat -- "${file:=$KERNEL_DIR/image}" >"$disk"
+	bytes=$(stat -c %s "$disk")
+	want=$(sha256sum <"$disk" | cut -d ' ' -f 1)
+	truncate -s +512 "$disk"
+	truncate -s %512 "$disk"
+
+	machine direct 1 1024
+	MACHINE+=(-drive "file=${disk//,/,,},format=raw,if=virtio,readonly=on")
+	say "Booting a guest with Soft-RoCE"
+	echo "$file: $bytes bytes"
+	GUEST_TIMEOUT=$((300 + bytes / 500000)) boot demo \
+		"$(printf '%q ' /in-guest/demo.sh "$bytes" "${SIZE:-64K}" "${FRAG_SIZE:-4K}")" |
+		tee "$OUT/logs/demo.out" | { grep --line-buffered -v '^digest ' || true; } ||
+		die "the guest failed"
+	rm "$disk"
+
+	echo
+	echo "SHA-256"
+	printf '  %-10s  %s\n' input "$want"
+	while read -r word path digest; do
+		[[ $word == digest ]] || continue
+		[[ $path == send ]] || path="RDMA $path"
+		printf '  %-10s  %s\n' "${path^^}" "$digest"
+		[[ $digest != "$want" ]] || equal=$((equal + 1))
+	done <"$OUT/logs/demo.out"
+	((equal == 3)) || die "the digests differ"
+	echo "All three paths delivered the file intact."
+}
+
+demo_fs()
+{
+	use_kernel "$1"
+	build_modules
+	prepare_guest fs
+	machine direct 2 1024
+	say "Booting a guest with Soft-RoCE"
+	boot demo-fs /in-guest/demo-fs.sh || die "the guest failed"
+}
+
+guest_shell()
+{
+	use_kernel "$1"
+	build_modules
+	prepare_guest fs
+	[[ ${SETUP:=direct} =~ ^(direct|bounce|iommu)$ ]] || die "SETUP is direct, bounce or iommu"
+	machine "$SETUP" 2 2048
+	"${MACHINE[@]}" -initrd "$INITRD" -append "$CMDLINE interactive" -serial mon:stdio
+}

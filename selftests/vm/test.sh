@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Runs the selftests in guests, a few at a time, and prints KTAP.
+
+# NAME DMA CPUS MEGABYTES DEVICES PROGRAM...; the longest come first.
+setups()
+{
+	local faults=
+
+	[[ $KERNEL_NAME != debug ]] || faults=faults
+	echo "fs direct 2 1024 * 9p"
+	echo "direct direct 2 1024 * cases model hooks debugfs samples $faults"
+	echo "machine direct 2 2048 * memory lifecycle"
+	echo "bounce bounce 2 1024 edu:* cases model $faults"
+	echo "iommu iommu 2 1024 edu:* cases model $faults"
+	[[ $KERNEL_NAME != debug ]] || echo "stress bounce 4 1024 edu:* stress"
+}
+
+# The program that has the suite in TEST.
+program_of_test()
+{
+	local suite=${TEST%%.*}
+
+	if [[ $suite == scale ]]; then
+		echo memory
+	elif [[ -e $TOP/selftests/$suite.sh ]]; then
+		echo "$suite"
+	else
+		echo cases
+	fi
+}
+
+run_guest()
+{
+	local name=$1 log=$OUT/logs/$1 start=$SECONDS verdict=ok
+
+	boot "$name" "$2" >"$log.ktap" 2>&1 || verdict='not ok'
+	# In a guest nothing has a reason to skip.
+	! grep -q '# SKIP' "$log.ktap" || verdict='not ok'
+	echo "$verdict" >"$log.verdict"
+	say "$name: $verdict, $((SECONDS - start)) s"
+}
+
+wait_for_a_core()
+{
+	while (($(jobs -rp | wc -l) >= ${JOBS:-$(nproc)})); do
+		wait -n || true
+	done
+}
+
+# Starts the guests of the kernel in use, and adds their names to GUESTS.
+start_guests()
+{
+	local name dma cpus megabytes devices programs command only=${TEST-} prepared=()
+
+	[[ ! -e $TOP/selftests/$only.sh ]] || only=
+	while read -r name dma cpus megabytes devices programs; do
+		[[ " ${SETUP:-$name} " == *" $name "* ]] || continue
+		if [[ -n ${TEST-} ]]; then
+			[[ " $programs " == *" $(program_of_test) "* ]] || continue
+			programs=$(program_of_test)
+		fi
+
+		local userland=base
+		[[ $name != fs ]] || userland=fs
+		INITRD=$BUILD/guest-$userland.cpio
+		[[ " ${prepared[*]} " == *" $userland "* ]] || prepare_guest $userland
+		prepared+=("$userland")
+
+		# The sanitizers' own memory comes on top.
+		[[ $KERNEL_NAME != debug ]] || megabytes=$((megabytes * 3 / 2))
+		machine "$dma" "$cpus" "$megabytes"
+		command=$(printf '%q ' env "TEST=$only" "DEVICES=$devices" "SEED=${SEED-}" \
+			  "CALLS=${CALLS-}" /in-guest/test.sh)
+		for programs in $programs leaks; do
+			command+=" $programs.sh"
+		done
+
+		GUESTS+=("$KERNEL_NAME-$name")
+		wait_for_a_core
+		run_guest "$KERNEL_NAME-$name" "$command" &
+	done < <(setups)
+}
+
+# A test is a line two levels down. A guest that fails without one counts as a failure.
+print_results()
+{
+	local number=0 passed=0 failed=0 chosen=0 name log bad
+
+	echo "KTAP version 1"
+	echo "1..${#GUESTS[@]}"
+	for name in "${GUESTS[@]}"; do
+		log=$OUT/logs/$name
+		sed "s/^/  /; 1a\\  # Subtest: $name" "$log.ktap"
+		echo "$(<"$log.verdict") $((++number)) $name"
+
+		passed=$((passed + $(grep -c '^  ok ' "$log.ktap" || true)))
+		chosen=$((chosen + $(grep -E '^  (not )?ok ' "$log.ktap" | grep -vc ' leaks\.' || true)))
+		bad=$(grep -c '^  not ok ' "$log.ktap" || true)
+		[[ $(<"$log.verdict") == ok ]] || failed=$((failed + (bad ? bad : 1)))
+	done
+	((chosen || failed)) || die "no test matches TEST='${TEST-}' SETUP='${SETUP-}' on these kernels"
+	echo "# $passed passed, $failed failed"
+	((failed == 0))
+}
+
+# run_tests KERNEL...
+run_tests()
+{
+	local kernel
+
+	GUESTS=()
+	for kernel; do
+		use_kernel "$kernel"
+		build_modules
+		start_guests
+	done
+	wait
+	print_results
+}
