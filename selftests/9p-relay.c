@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Puts diod, which has no RDMA transport, behind one.
+ *
+ * usage: 9p-relay [-f FAULT-FILE] ADDRESS EXPORT
+ *
+ * Each connection gets a diod of its own, whose process ID is printed. While
+ * FAULT-FILE exists, the next reply is spoilt in the way that it names (see
+ * spoil()), and the file is removed.
+ */
+#define _GNU_SOURCE
+#include <endian.h>
+#include <err.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <rdma/rdma_verbs.h>
+
+#define PORT		"5640"
+#define MSIZE		65536	/* diod agrees to no more */
+#define SLOT		(MSIZE + 4096)
+#define RECVS		40
+#define HEADER_LEN	7
+#define RREAD		117
+
+struct conn {
+	struct rdma_cm_id *id;
+	struct ibv_mr *mr;
+	int server;
+	char slots[RECVS + 1][SLOT];	/* the last is for sending */
+};
+
+static const char *fault_file, *exported;
+
+static uint32_t get_le32(const char *at)
+{
+	uint32_t value;
+
+	memcpy(&value, at, sizeof(value));
+	return le32toh(value);
+}
+
+static void put_le32(char *at, uint32_t value)
+{
+	value = htole32(value);
+	memcpy(at, &value, sizeof(value));
+}
+
+/* Returns how many bytes to send. */
+static size_t spoil(char *reply, size_t len)
+{
+	FILE *file = fault_file ? fopen(fault_file, "r") : NULL;
+	char fault[16] = "";
+	bool is_read = reply[4] == RREAD;
+
+	if (!file)
+		return len;
+	if (fscanf(file, "%15s", fault) != 1)
+		fault[0] = '\0';
+	fclose(file);
+	if (!fault[0] || (!strncmp(fault, "read-", 5) && !is_read))
+		return len;
+	unlink(fault_file);
+
+	if (!strcmp(fault, "tag"))
+		reply[5] ^= 0x55;
+	else if (!strcmp(fault, "runt"))
+		len = 3;
+	else if (!strcmp(fault, "cut"))
+		return len - 1;
+	else if (!strcmp(fault, "long"))
+		len = MSIZE / 2;
+	else if (!strcmp(fault, "giant"))
+		len = SLOT;
+	else if (!strcmp(fault, "read-short"))
+		len--;
+	else if (!strcmp(fault, "read-long"))
+		put_le32(reply + HEADER_LEN, ++len - HEADER_LEN - 4);
+	put_le32(reply, len);
+	return len;
+}
+
+/* Makes both directions, and the wait for events, come to an end. */
+static void hang_up(struct conn *conn)
+{
+	shutdown(conn->server, SHUT_RDWR);
+	rdma_disconnect(conn->id);
+}
+
+static void *pass_requests(void *arg)
+{
+	struct conn *conn = arg;
+	struct ibv_wc wc;
+
+	while (rdma_get_recv_comp(conn->id, &wc) == 1 && wc.status == IBV_WC_SUCCESS) {
+		char *slot = (char *)(uintptr_t)wc.wr_id;
+
+		if (send(conn->server, slot, wc.byte_len, MSG_NOSIGNAL) != wc.byte_len ||
+		    rdma_post_recv(conn->id, slot, slot, SLOT, conn->mr))
+			break;
+	}
+	hang_up(conn);
+	return NULL;
+}
+
+static void *pass_replies(void *arg)
+{
+	struct conn *conn = arg;
+	char *slot = conn->slots[RECVS];
+	struct ibv_wc wc;
+
+	while (recv(conn->server, slot, 4, MSG_WAITALL) == 4) {
+		size_t len = get_le32(slot);
+
+		if (len < HEADER_LEN || len > MSIZE ||
+		    recv(conn->server, slot + 4, len - 4, MSG_WAITALL) != len - 4 ||
+		    rdma_post_send(conn->id, NULL, slot, spoil(slot, len), conn->mr, 0) ||
+		    rdma_get_send_comp(conn->id, &wc) != 1 || wc.status != IBV_WC_SUCCESS)
+			break;
+	}
+	hang_up(conn);
+	return NULL;
+}
+
+static int start_diod(void)
+{
+	char *argv[] = { "diod", "-f", "-n", "-N", "-r0", "-w0", "-t4", "-c/dev/null",
+			 "-e", (char *)exported, NULL };
+	posix_spawn_file_actions_t actions;
+	int pair[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+		err(1, "socketpair");
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, pair[1], 0);
+	errno = posix_spawnp(&pid, "diod", &actions, NULL, argv, environ);
+	if (errno)
+		err(1, "diod");
+	posix_spawn_file_actions_destroy(&actions);
+	close(pair[1]);
+	printf("diod %d\n", pid);
+	return pair[0];
+}
+
+static void *serve(void *arg)
+{
+	struct rdma_conn_param param = { .retry_count = 7, .rnr_retry_count = 7 };
+	struct conn *conn = calloc(1, sizeof(*conn));
+	struct rdma_cm_event *event;
+	pthread_t requests, replies;
+	int i;
+
+	if (!conn)
+		err(1, "calloc");
+	conn->id = arg;
+	conn->server = start_diod();
+	conn->mr = rdma_reg_msgs(conn->id, conn->slots, sizeof(conn->slots));
+	for (i = 0; i < RECVS; i++)
+		if (!conn->mr ||
+		    rdma_post_recv(conn->id, conn->slots[i], conn->slots[i], SLOT, conn->mr))
+			err(1, "cannot post a receive");
+
+	if (!rdma_accept(conn->id, &param)) {
+		if (pthread_create(&requests, NULL, pass_requests, conn) ||
+		    pthread_create(&replies, NULL, pass_replies, conn))
+			errx(1, "cannot start a thread");
+		/* Whichever event comes next, the connection is over. */
+		if (!rdma_get_cm_event(conn->id->channel, &event))
+			rdma_ack_cm_event(event);
+		hang_up(conn);
+		pthread_join(requests, NULL);
+		pthread_join(replies, NULL);
+	}
+	close(conn->server);
+	rdma_dereg_mr(conn->mr);
+	rdma_destroy_ep(conn->id);
+	free(conn);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	struct rdma_addrinfo hints = { .ai_flags = RAI_PASSIVE, .ai_port_space = RDMA_PS_TCP };
+	struct ibv_qp_init_attr qp = { .cap = { 1, RECVS, 1, 1 }, .sq_sig_all = 1 };
+	struct rdma_cm_id *listener, *id;
+	struct rdma_addrinfo *address;
+	pthread_t thread;
+
+	if (getopt(argc, argv, "f:") == 'f')
+		fault_file = optarg;
+	if (argc - optind != 2)
+		errx(2, "usage: 9p-relay [-f FAULT-FILE] ADDRESS EXPORT");
+	exported = argv[optind + 1];
+	setlinebuf(stdout);
+	signal(SIGCHLD, SIG_IGN);
+
+	if (rdma_getaddrinfo(argv[optind], PORT, &hints, &address) ||
+	    rdma_create_ep(&listener, address, NULL, &qp) || rdma_listen(listener, 8))
+		err(1, "cannot listen on %s", argv[optind]);
+	puts("listening");
+
+	while (!rdma_get_request(listener, &id)) {
+		if (pthread_create(&thread, NULL, serve, id))
+			errx(1, "cannot start a thread");
+		pthread_detach(thread);
+	}
+	err(1, "no more connections");
+}

@@ -1,0 +1,284 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# The 9P sample: real file I/O, a server that misbehaves, and a device that goes away.
+# shellcheck source=selftests/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/9p-lib.sh
+. "$HERE/9p-lib.sh"
+
+M=/mnt/9p
+PARAMETERS=/sys/module/9pnet_fragbuf/parameters
+POOLS=$DEBUGFS/fragbuf/pools
+
+clean_up()
+{
+	grep ' 9p ' /proc/mounts | while read -r _ dir _; do
+		umount "$dir"
+	done
+	stop_server
+	rm -rf "${EXPORT:?}"/* "$TMP/fault"
+	echo 0 >$PARAMETERS/frag_size
+	echo 16 >$PARAMETERS/max_sge
+	echo 32 >$PARAMETERS/depth
+}
+
+# Each test has a server of its own, and leaves nothing of fragbuf's behind.
+serve()
+{
+	trap clean_up EXIT
+	start_server -f "$TMP/fault"
+}
+
+unmount_cleanly()
+{
+	clean_up
+	same "$(cat $POOLS)" ""
+	same "$(field $DEBUGFS/fragbuf/stats buffers) $(field $DEBUGFS/fragbuf/stats mrs)" "0 0"
+}
+
+# Makes every long message go through an MR.
+force_registration()
+{
+	echo 4096 >$PARAMETERS/frag_size
+	echo 1 >$PARAMETERS/max_sge
+}
+
+# verify DIR FIO-OPTION...
+verify()
+{
+	dir=$1
+	shift
+	fio --name=verify --directory="$dir" --size=1M --rw=randwrite --bsrange=4k-128k \
+		--verify=crc32c --verify_fatal=1 --verify_state_save=0 --fallocate=none \
+		--end_fsync=1 --thread --unlink=1 "$@"
+}
+
+tree()
+{
+	serve
+	mount_9p fragbuf $M
+	copy_and_compare /tree $M
+	diff -r /tree $M/copy
+	contains "$(cat $M/nothing 2>&1)" "No such file"
+	unmount_cleanly
+}
+
+fio_verifies()
+{
+	serve
+	mount_9p fragbuf $M "$(cache_options)"
+	verify $M --ioengine=psync
+	verify $M --ioengine=psync --direct=1
+	verify $M --ioengine=mmap
+	unmount_cleanly
+}
+
+sendfile()
+{
+	serve
+	mount_9p fragbuf $M
+	"$HERE/user_io" --sendfile "$TMP/random" $M/there
+	"$HERE/user_io" --sendfile $M/there "$TMP/back"
+	cmp "$TMP/random" $EXPORT/there
+	cmp "$TMP/random" "$TMP/back"
+	unmount_cleanly
+}
+
+# More writers than the connection has room for, on two mounts.
+write_in_parallel()
+{
+	echo 2 >$PARAMETERS/depth
+	mount_9p fragbuf $M
+	mount_9p fragbuf ${M}2
+	pids=
+	for name in "$M/a" "$M/b" "$M/c" "$M/d" "${M}2/e" "${M}2/f"; do
+		{ dd if="$TMP/random" of="$name" bs=100000 && cmp "$TMP/random" "$name"; } &
+		pids="$pids $!"
+	done
+	for pid in $pids; do
+		wait "$pid"
+	done
+}
+
+parallel_writers()
+{
+	serve
+	write_in_parallel
+	same "$(grep -c '^name=9p-rx ' $POOLS) $(grep -c kind=mrs $POOLS)" "1 0"
+	unmount_cleanly
+}
+
+through_registrations()
+{
+	serve
+	force_registration
+	write_in_parallel
+	# With 64 KiB pages a message is one fragment.
+	if ! grep -q 'name=9p-rx .*frag_sizes=65536' $POOLS; then
+		same "$(grep -c 'name=9p-mrs .* replaced=0 hits=[1-9][0-9]' $POOLS)" 2
+	fi
+	unmount_cleanly
+}
+
+is_waiting_in_9p()
+{
+	grep -q '^State:.*D' "/proc/$1/status"
+}
+
+# Kills a reader and a writer whose requests the server has not answered yet.
+signal_in_io()
+{
+	serve
+	mount_9p fragbuf $M
+	cp "$TMP/random" $EXPORT/in
+	for round in 1 2 3; do
+		exec 3<$M/in 4>$M/out
+		kill -STOP "$(last_diod)"
+		dd bs=60000 of=/dev/null <&3 &
+		reader=$!
+		dd bs=$((round * 1000)) if=/dev/zero >&4 &
+		eventually is_waiting_in_9p $reader
+		eventually is_waiting_in_9p $!
+		kill -KILL $reader $!
+		sleep 0.2
+		kill -CONT "$(last_diod)"
+		fails wait $reader
+		fails wait $!
+		exec 3<&- 4>&-
+		cmp "$TMP/random" $M/in
+	done
+	unmount_cleanly
+}
+
+# bad_reply FAULT REASON
+bad_reply()
+{
+	serve
+	mount_9p fragbuf $M
+	cp "$TMP/random" $EXPORT/in
+	dmesg -c >/dev/null
+	echo "$1" >"$TMP/fault"
+	contains "$(dd if=$M/in of=/dev/null bs=5000 2>&1)" "Input/output error"
+	contains "$(dmesg)" "connection lost: $2"
+	fails cat $M/in
+	unmount_cleanly
+}
+
+start_io()
+{
+	cp "$TMP/random" $EXPORT/in
+	while cat $M/in >/dev/null; do :; done &
+	reader=$!
+	while cp "$TMP/random" $M/out; do :; done &
+	writer=$!
+	eventually grep -q 'name=9p-tx .* hits=[0-9][0-9]' $POOLS
+}
+
+io_has_failed()
+{
+	eventually is_gone $reader
+	eventually is_gone $writer
+	contains "$(cat $M/in 2>&1)" "Input/output error"
+}
+
+# server_killed diod|relay
+server_killed()
+{
+	serve
+	force_registration
+	mount_9p fragbuf $M
+	start_io
+	if [ "$1" = diod ]; then
+		kill -KILL "$(last_diod)"
+	else
+		kill -KILL "$(cat "$RELAY.pid")"
+	fi
+	io_has_failed
+	unmount_cleanly
+}
+
+no_server()
+{
+	contains "$(mount_9p fragbuf $M 2>&1)" refused
+	serve
+	contains "$(mount_9p fragbuf $M port=5641 2>&1)" refused
+	SERVER=server.invalid
+	contains "$(mount_9p fragbuf $M 2>&1)" Invalid
+	unmount_cleanly
+}
+
+device_removed()
+{
+	serve
+	force_registration
+	mount_9p fragbuf ${M}-idle
+	mount_9p fragbuf $M
+	start_io
+	rdma link delete rxe0 &
+	deletion=$!
+	io_has_failed
+	# rxe cannot take a device from user space, so the relay has to go first.
+	stop_server
+	wait $deletion
+	fails ls ${M}-idle
+	unmount_cleanly
+	rdma link add rxe0 type rxe netdev d0
+}
+
+fragmented_memory()
+{
+	serve
+	mount_9p rdma ${M}-rdma
+	mount_9p fragbuf ${M}-cached "$(cache_options)"
+	mount_9p fragbuf $M
+	cp "$TMP/random" $EXPORT/in
+
+	trap 'fragment_memory 0; clean_up' EXIT
+	fragment_memory 1
+	contains "$(cat ${M}-rdma/in 2>&1 >/dev/null)" "Cannot allocate memory"
+
+	copy_and_compare /tree/include $M
+	verify ${M}-cached --ioengine=psync --numjobs=4
+	verify ${M}-cached --ioengine=psync --direct=1 --numjobs=4
+	verify ${M}-cached --ioengine=mmap
+	"$HERE/user_io" --sendfile $M/in $M/out
+	cmp "$TMP/random" $EXPORT/out
+	# The pools have had to grow from small fragments.
+	grep -E 'name=9p-[rt]x .*frag_sizes=(4096|8192|16384|32768):' $POOLS
+	fragment_memory 0
+	unmount_cleanly
+}
+
+unloads()
+{
+	rmmod 9pnet_fragbuf
+}
+
+need_guest
+need_modules
+{ [ -x "$HERE/9p-relay" ] && command -v diod && command -v fio; } >/dev/null ||
+	skip_all "needs librdmacm, diod and fio"
+modprobe -q -a 9p 9pnet_rdma
+modprobe 9pnet_fragbuf || skip_all "needs 9pnet_fragbuf"
+head -c 700001 /dev/urandom >"$TMP/random"
+begin
+check tree
+check fio_verifies
+check sendfile
+check parallel_writers
+check through_registrations
+check signal_in_io
+check bad_reply tag "a reply has an unknown tag"
+check bad_reply runt "a reply is not as long"
+check bad_reply cut "a reply is not as long"
+check bad_reply long "$(case $(uname -r) in 5.*) ;; *) echo 'a reply is too long' ;; esac)"
+check bad_reply giant ""
+check bad_reply read-short "a reply does not hold the data"
+check bad_reply read-long "a reply does not hold the data"
+check server_killed diod
+check server_killed relay
+check no_server
+check device_removed
+check fragmented_memory
+TEST='' check unloads
+finish
