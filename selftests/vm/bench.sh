@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Runs the benchmarks in guests that count instructions.
+
+# bench_guest NAME DMA COMMAND
+bench_guest()
+{
+	[[ " ${SETUP:-$1} " == *" $1 "* ]] || return 0
+	if [[ ${WALL-} == y ]]; then
+		machine "$2" 1 1024
+	else
+		# One nanosecond of the guest's time is then one instruction.
+		machine "$2" 1 1024 tcg
+		MACHINE+=(-icount 'shift=0,sleep=off')
+	fi
+	# As the kernel ships, and with the default bounce pool.
+	CMDLINE=${CMDLINE/ init_on_alloc=0/}
+	CMDLINE=${CMDLINE/swiotlb=16384,/swiotlb=}
+
+	GUESTS+=("$1")
+	wait_for_a_core
+	{ boot "bench-$1" "$3" || echo "FAILED"; } >"$OUT/logs/bench-$1.out" 2>&1 &
+}
+
+bench()
+{
+	local unit=Instructions run dma name
+
+	[[ ${WALL-} != y ]] || unit=Nanoseconds
+	use_kernel "$1"
+	build_modules FRAGBUF_BENCH=y
+	prepare_guest fs
+	run="cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit; /bench/run.sh"
+
+	GUESTS=()
+	say "Measuring; this takes a few minutes"
+	bench_guest fs direct /bench/9p.sh
+	for dma in direct iommu bounce; do
+		bench_guest $dma $dma "echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
+			$run edu0 buffers && { [ $dma != direct ] || /bench/run.sh rxe0 mrs | tail -n +2; }"
+	done
+	wait
+
+	for name in "${GUESTS[@]}"; do
+		printf '\n== %s, Linux %s\n' "${name/fs/9P over Soft-RoCE, in ${unit,,}}" "$KERNEL_RELEASE"
+		# The targets are for direct DMA, but for the one that is about bouncing.
+		if [[ $name == iommu || $name == bounce ]]; then
+			sed -E '/1 MiB buffer/!s/ +[0-9]+% (met|MISSED)$//' "$OUT/logs/bench-$name.out"
+		else
+			cat "$OUT/logs/bench-$name.out"
+		fi
+		! grep -qx FAILED "$OUT/logs/bench-$name.out" || die "the $name guest failed"
+	done
+}
