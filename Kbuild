@@ -15,6 +15,7 @@ CFLAGS_src/module.o := -DFRAGBUF_RDMA_STACK='"$(fragbuf-stack)"'
 CFLAGS_src/trace.o := -I$(fragbuf-root)/src
 GCOV_PROFILE := $(FRAGBUF_COVERAGE)
 
+FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)
 fragbuf-tests := $(if $(filter n,$(FRAGBUF_TESTS)),,selftests/module)
 fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)),selftests/bench)
 fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p)

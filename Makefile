@@ -57,7 +57,7 @@ clean:
 		-name '*.mod' -o -name '*.mod.c' -o -name '.*.cmd' -o -name '.*.d' -o -name '*.gcno' -o \
 		-name Module.symvers -o -name modules.order -o -name '*-probes.h' -o \
 		-name '*-probes.h.d' -o -name rdma-stack.mk \) -prune -exec rm -r {} +
-	@$(MAKE) -s -C selftests clean
+	@! test -f selftests/Makefile || $(MAKE) -s -C selftests clean
 
 distclean: clean
 	rm -rf .build

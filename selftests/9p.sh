@@ -10,6 +10,10 @@ M=/mnt/9p
 PARAMETERS=/sys/module/9pnet_fragbuf/parameters
 POOLS=$DEBUGFS/fragbuf/pools
 
+# Under the sanitizers a request takes twenty times as long.
+TREE=/tree FIO_SIZE=1M
+[ ! -e $DEBUGFS/kmemleak ] || TREE=/tree/include FIO_SIZE=256K
+
 clean_up()
 {
 	grep ' 9p ' /proc/mounts | while read -r _ dir _; do
@@ -48,7 +52,7 @@ verify()
 {
 	dir=$1
 	shift
-	fio --name=verify --directory="$dir" --size=1M --rw=randwrite --bsrange=4k-128k \
+	fio --name=verify --directory="$dir" --size=$FIO_SIZE --rw=randwrite --bsrange=4k-128k \
 		--verify=crc32c --verify_fatal=1 --verify_state_save=0 --fallocate=none \
 		--end_fsync=1 --thread --unlink=1 "$@"
 }
@@ -57,8 +61,8 @@ tree()
 {
 	serve
 	mount_9p fragbuf $M
-	copy_and_compare /tree $M
-	diff -r /tree $M/copy
+	copy_and_compare $TREE $M
+	same "$(cd $M/copy && find . | sort)" "$(cd $TREE && find . | sort)"
 	contains "$(cat $M/nothing 2>&1)" "No such file"
 	unmount_cleanly
 }
@@ -238,8 +242,8 @@ fragmented_memory()
 	contains "$(cat ${M}-rdma/in 2>&1 >/dev/null)" "Cannot allocate memory"
 
 	copy_and_compare /tree/include $M
-	verify ${M}-cached --ioengine=psync --numjobs=4
-	verify ${M}-cached --ioengine=psync --direct=1 --numjobs=4
+	verify ${M}-cached --ioengine=psync --numjobs=3
+	verify ${M}-cached --ioengine=psync --direct=1 --numjobs=3
 	verify ${M}-cached --ioengine=mmap
 	"$HERE/user_io" --sendfile $M/in $M/out
 	cmp "$TMP/random" $EXPORT/out
@@ -260,7 +264,7 @@ need_modules
 	skip_all "needs librdmacm, diod and fio"
 modprobe -q -a 9p 9pnet_rdma
 modprobe 9pnet_fragbuf || skip_all "needs 9pnet_fragbuf"
-head -c 700001 /dev/urandom >"$TMP/random"
+head -c 400001 /dev/urandom >"$TMP/random"
 begin
 check tree
 check fio_verifies

@@ -14,7 +14,7 @@ tune()
 	done
 }
 
-# The recipe in docs/testing.md, for each of fragbuf's own points that the hooks reach.
+# The recipe in docs/observing.md, for each of fragbuf's own points that the hooks reach.
 users_can_inject()
 {
 	echo write >$HOOKS/path

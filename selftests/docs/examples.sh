@@ -1,2 +1,70 @@
 #!/bin/sh
-mkdir -p "$2"
+# SPDX-License-Identifier: GPL-2.0
+# Keeps the manual's examples true.
+#
+#   examples.sh extract DIR   write out each block after a "<!-- run: NAME -->", for a guest to run
+#   examples.sh check         every other block must be something that a test compiles or runs
+set -eu
+
+top=$(cd "$(dirname "$0")/../.." && pwd)
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
+
+# Each block becomes a file "LANGUAGE/PAGE.LINE", or "run/NAME".
+mkdir "$work/c" "$work/make" "$work/sh" "$work/run" "$work/text"
+awk -v work="$work" '
+	/^<!-- run: / { name = $3; next }
+	/^```/ && out { close(out); out = name = ""; next }
+	/^```/ {
+		page = FILENAME
+		sub(/.*\//, "", page)
+		out = work "/" (name ? "run/" name : (substr($0, 4) ? substr($0, 4) : "text") "/" page "." FNR)
+		next
+	}
+	out { print >out }' "$top/README.md" "$top"/docs/*.md
+
+# quotes BLOCK FILE...: one of the files holds the block, line for line.
+quotes()
+{
+	block=$(cat "$1")
+	shift
+	for file; do
+		case $(cat "$file") in
+		*"$block"*) return 0 ;;
+		esac
+	done
+	return 1
+}
+
+# A command is a target of the Makefile, or stands in a test as it does in the manual.
+is_tested()
+{
+	command=$(echo "$1" | sed 's/ *#.*//; s/^sudo //')
+	target=$(echo "$command" | sed -n 's/^make \([a-z][a-z-]*\).*/\1/p')
+	case $command in
+	make | "make "[A-Z]*) ;;
+	"make "[a-z]*) sed -n '/^\.PHONY/,$p' "$top/Makefile" | grep -qw -- "$target" ;;
+	*) grep -rqF --include='*.sh' -- "$command" "$top/selftests" ;;
+	esac
+}
+
+check()
+{
+	status=0
+	for block in "$work"/c/* "$work"/make/*; do
+		quotes "$block" "$top"/samples/*/*.c "$top/selftests/module/cases/examples.c" \
+			"$top"/selftests/clients/* || { echo "${block##*/}: not from a tested file"; status=1; }
+	done
+	for block in "$work"/sh/*; do
+		while read -r line; do
+			is_tested "$line" || { echo "${block##*/}: no test runs: $line"; status=1; }
+		done <"$block"
+	done
+	return $status
+}
+
+case ${1-} in
+extract) mkdir -p "$2" && cp -r "$work/run/." "$2" ;;
+check) check ;;
+*) sed -n 's/^#   /usage: /p' "$0" >&2; exit 2 ;;
+esac

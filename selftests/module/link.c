@@ -183,6 +183,16 @@ static int cm_listen(struct link *link)
 	return -EADDRNOTAVAIL;
 }
 
+static int cm_accept(struct rdma_cm_id *id, struct rdma_conn_param *param)
+{
+	int err;
+
+	rdma_lock_handler(id);
+	err = rdma_accept(id, param);
+	rdma_unlock_handler(id);
+	return err;
+}
+
 static int connect_by_cm(struct link *link)
 {
 	struct rdma_conn_param param = { .responder_resources = 1, .initiator_depth = 1 };
@@ -204,7 +214,7 @@ static int connect_by_cm(struct link *link)
 	return rdma_resolve_addr(id, (struct sockaddr *)&from, (struct sockaddr *)&to, 5000) ?:
 	       cm_wait(link) ?: rdma_resolve_route(id, 5000) ?: cm_wait(link) ?:
 	       cm_create_qp(link, LINK_NEAR) ?: rdma_connect(id, &param) ?: cm_wait(link) ?:
-	       cm_create_qp(link, LINK_FAR) ?: rdma_accept(link->id[LINK_FAR], &param) ?:
+	       cm_create_qp(link, LINK_FAR) ?: cm_accept(link->id[LINK_FAR], &param) ?:
 	       cm_wait(link) ?: cm_wait(link);
 }
 

@@ -15,6 +15,7 @@ bench_guest()
 	fi
 	# As the kernel ships, and with the default bounce pool.
 	CMDLINE=${CMDLINE/ init_on_alloc=0/}
+	CMDLINE=${CMDLINE/ mitigations=off/}
 	CMDLINE=${CMDLINE/swiotlb=16384,/swiotlb=}
 
 	GUESTS+=("$1")

@@ -17,7 +17,35 @@ mirror_sources()
 		[[ $1/$file -ef $TOP/$file ]] && continue
 		mkdir -p "$(dirname "$1/$file")"
 		ln -sf "$TOP/$file" "$1/$file"
+		rm -f "$1/${file%.c}.o"
 	done
+}
+
+# copy_sources DIR: the tree, as a fresh clone would have it.
+copy_sources()
+{
+	rm -rf "$1"
+	mkdir -p "$1"
+	tar -C "$TOP" -c --exclude=./.git --exclude=./.build . | tar -C "$1" -x
+	make -s -C "$1" clean
+}
+
+# in_root ROOT COMMAND...: with the checkout in its usual place. The mounts end with the command.
+in_root()
+{
+	local map=()
+
+	((EUID == 0)) || map=(--map-root-user)
+	# shellcheck disable=SC2016 # for the inner shell
+	unshare --mount "${map[@]}" sh -ec '
+		root=$1 top=$2
+		shift 2
+		mkdir -p "$root$top"
+		mount --rbind /proc "$root/proc"
+		mount --rbind /dev "$root/dev"
+		mount --bind "$top" "$root$top"
+		exec chroot "$root" env LC_ALL=C TMPDIR=/tmp PATH=/usr/sbin:/usr/bin:/sbin:/bin "$@"
+	' sh "$1" "$TOP" "${@:2}"
 }
 
 # kernel_make DIR ARGUMENT...: Kbuild, on the module in DIR.
@@ -33,19 +61,8 @@ kernel_make()
 		make -C "$KERNEL_DIR/build" "M=$dir" "-j$(nproc)" "${KERNEL_MAKE[@]}" "$@"
 		return
 	fi
-	# This kernel's tools run only in its own root. The mounts end with the command.
-	local map=()
-	((EUID == 0)) || map=(--map-root-user)
-	mkdir -p "$root$TOP"
-	# shellcheck disable=SC2016 # for the inner shell
-	unshare --mount "${map[@]}" sh -ec '
-		root=$1 top=$2
-		shift 2
-		mount --rbind /proc "$root/proc"
-		mount --rbind /dev "$root/dev"
-		mount --bind "$top" "$root$top"
-		exec chroot "$root" env LC_ALL=C TMPDIR=/tmp make "$@"' sh "$root" "$TOP" \
-		-C "/usr/src/linux-headers-$KERNEL_RELEASE" "M=$dir" "-j$(nproc)" "$@"
+	# This kernel's tools run only in its own root.
+	in_root "$root" make -C "/usr/src/linux-headers-$KERNEL_RELEASE" "M=$dir" "-j$(nproc)" "$@"
 }
 
 # quiet_make DIR ARGUMENT...: the same, where a warning is a failure.

@@ -42,7 +42,6 @@ prepare_guest()
 	modules=$root/usr/lib/modules/$KERNEL_RELEASE
 	mkdir "$modules/extra"
 	find "$BUILD" -path "$BUILD/guest-*" -prune -o -name '*.ko' -exec cp -t "$modules/extra" {} +
-	"$(triplet "$KERNEL_ARCH")-strip" --strip-debug "$modules"/extra/*.ko
 	depmod -b "$root" "$KERNEL_RELEASE" 2>/dev/null
 
 	find "$TOP/selftests" -maxdepth 1 -type f \( ! -perm -u+x -o -name '*.sh' \) \
@@ -101,8 +100,8 @@ machine()
 	qemu_binary
 	MACHINE=("$QEMU" -nodefaults -nic none -display none -no-reboot -smp "$2" -m "$3"
 		 -kernel "$KERNEL_DIR/image")
-	CMDLINE='panic=-1 oops=panic loglevel=5 init_on_alloc=0 hung_task_timeout_secs=120'
-	CMDLINE+=' cryptomgr.notests'
+	CMDLINE='panic=-1 oops=panic loglevel=5 trace_clock=local init_on_alloc=0 hung_task_timeout_secs=120'
+	CMDLINE+=' cryptomgr.notests mitigations=off'
 
 	if [[ $KERNEL_ARCH == arm64 ]]; then
 		MACHINE+=(-accel tcg -cpu cortex-a72 -machine virt)

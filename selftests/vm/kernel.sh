@@ -4,7 +4,7 @@
 #   image     what QEMU boots
 #   build     the KDIR to build modules against
 #   release   its "uname -r"
-#   root/     lib/modules/RELEASE, and for "7.x" a whole system to build in
+#   root/     lib/modules/RELEASE, and for "7.x" the tools to build with
 
 KERNELS='5.10 6.1 6.12 7.x arm64 arm64-64k debug'
 SOURCE_PACKAGE=linux-source-6.12
@@ -58,51 +58,60 @@ unpack_kernel()
 	adopt_packaged
 }
 
-# bootstrap DIR SUITE MMDEBSTRAP-OPTION...: a Debian system in a folder.
-bootstrap()
+# unpack_with_tools SUITE FLAVOUR: for kernels whose build tools are newer than the host.
+unpack_with_tools()
 {
-	local dir=$1 suite=$2
-	shift 2
+	local root=$KERNEL_DIR/root parts
 
-	need_packages mmdebstrap
-	apt_sources "$suite" >"$dir.list"
-	step "Making a Debian $suite root" mmdebstrap --skip=check/empty \
-		--aptopt='Acquire::Retries "3"' "$@" "${suite%-backports}" "$dir" "$dir.list"
+	merged_root "$root"
+	mkdir "$root"/{proc,dev,tmp}
+	apt_use "$1" "$KERNEL_ARCH"
+	mapfile -t parts < <(apt_closure "linux-image-$2" "linux-headers-$2" make gcc kmod \
+		bash dash coreutils diffutils findutils grep sed mawk)
+	step "Fetching the newest kernel of $1, and its compiler" apt_unpack "$root" "${parts[@]}"
+	ln -s mawk "$root/usr/bin/awk"
+	adopt_packaged
 }
 
-# bootstrap_kernel SUITE FLAVOUR: for kernels whose build tools are newer than the host.
-bootstrap_kernel()
+# configure_kernel CONFIG: sets SOURCE_MAKE.
+configure_kernel()
 {
-	local root=$KERNEL_DIR/root all parts tools
+	local build=$KERNEL_DIR/build
 
-	apt_use "$1" "$KERNEL_ARCH"
-	all=$(apt_closure "linux-image-$2" "linux-headers-$2")
-	mapfile -t parts < <(grep -E '^linux-(base|binary|modules|image|headers|kbuild)-[0-9]' <<<"$all")
-	tools=$(grep -E '^(gcc-[0-9]+|libelf1.*|libdw1.*|libssl3.*|pahole)$' <<<"$all" | paste -s -d,)
-	bootstrap "$root" "${1%-backports}" --variant=essential --include="make,gcc,kmod,$tools"
-	step "Fetching ${parts[*]}" apt_unpack "$root" "${parts[@]}"
-	adopt_packaged
+	need_packages flex bison bc libelf-dev libssl-dev
+	need_source
+	SOURCE_MAKE=(make -C "$SOURCE" "O=$build" "${KERNEL_MAKE[@]}" "-j$(nproc)")
+	step "Configuring the $KERNEL_NAME kernel" "${SOURCE_MAKE[@]}" tinyconfig
+	(cd "$VM_DIR/configs" && cat base "$@") >>"$build/.config"
+	step "Applying its options" "${SOURCE_MAKE[@]}" olddefconfig
+}
+
+adopt_built()
+{
+	cp "$KERNEL_DIR/build/include/config/kernel.release" "$KERNEL_DIR/release"
+	mkdir -p "$KERNEL_DIR/root/lib/modules/$(<"$KERNEL_DIR/release")"
 }
 
 # build_kernel CONFIG IMAGE-PATH
 build_kernel()
 {
-	local build=$KERNEL_DIR/build make lost
+	local lost
 
-	need_packages flex bison bc libelf-dev libssl-dev
-	need_source
-	make=(make -C "$SOURCE" "O=$build" "${KERNEL_MAKE[@]}" "-j$(nproc)")
-	step "Configuring the $1 kernel" "${make[@]}" tinyconfig
-	cat "$VM_DIR/configs/base" "$VM_DIR/configs/$1" >>"$build/.config"
-	step "Applying configs/base and configs/$1" "${make[@]}" olddefconfig
+	configure_kernel "$1"
 	lost=$(grep -h '=y$' "$VM_DIR/configs/base" "$VM_DIR/configs/$1" |
-	       grep -vxFf "$build/.config") && die "the kernel refused these options: $lost"
-
+	       grep -vxFf "$KERNEL_DIR/build/.config") && die "the kernel refused these options: $lost"
 	step "Building the $1 kernel, once: 10 to 15 minutes on two cores" \
-		"${make[@]}" "${2##*/}" modules
+		"${SOURCE_MAKE[@]}" "${2##*/}" modules
 	ln -s "build/$2" "$KERNEL_DIR/image"
-	cp "$build/include/config/kernel.release" "$KERNEL_DIR/release"
-	mkdir -p "$KERNEL_DIR/root/lib/modules/$(<"$KERNEL_DIR/release")"
+	adopt_built
+}
+
+# Headers alone. Debian's are configured for options that only gcc has.
+prepare_for_clang()
+{
+	configure_kernel
+	step "Preparing it for modules" "${SOURCE_MAKE[@]}" modules_prepare
+	adopt_built
 }
 
 # use_kernel NAME: fetch or build it unless it is cached, and set KERNEL_*.
@@ -117,10 +126,11 @@ use_kernel()
 	5.10) recipe=(unpack_kernel bullseye amd64) ;;
 	6.1) recipe=(unpack_kernel bookworm amd64) ;;
 	6.12) recipe=(unpack_kernel bookworm 6.12-amd64) ;;
-	7.x) recipe=(bootstrap_kernel trixie-backports amd64) ;;
+	7.x) recipe=(unpack_with_tools trixie-backports amd64) ;;
 	arm64) recipe=(unpack_kernel bookworm arm64) ;;
 	arm64-64k) recipe=(build_kernel "$1" arch/arm64/boot/Image) ;;
 	debug) recipe=(build_kernel "$1" arch/x86/boot/bzImage) ;;
+	clang) recipe=(prepare_for_clang) ;;
 	*) die "unknown kernel '$1'; choose from: $KERNELS" ;;
 	esac
 	if [[ $1 == arm64* ]]; then
@@ -132,6 +142,7 @@ use_kernel()
 	fi
 	KERNEL_MAKE=("ARCH=$karch" "CROSS_COMPILE=$(triplet $KERNEL_ARCH)-"
 		     "CC=$(triplet $KERNEL_ARCH)-gcc")
+	[[ $1 != clang ]] || KERNEL_MAKE=(ARCH=x86 CC=clang)
 
 	need_compiler $KERNEL_ARCH
 	cached "$KERNEL_DIR" "${recipe[@]}"

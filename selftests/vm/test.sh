@@ -5,15 +5,15 @@
 # NAME DMA CPUS MEGABYTES DEVICES PROGRAM...; the longest come first.
 setups()
 {
-	local faults=
+	local faults='' large=2048
 
-	[[ $KERNEL_NAME != debug ]] || faults=faults
-	echo "fs direct 2 1024 * 9p"
-	echo "direct direct 2 1024 * cases model hooks debugfs samples $faults"
-	echo "machine direct 2 2048 * memory lifecycle"
-	echo "bounce bounce 2 1024 edu:* cases model $faults"
-	echo "iommu iommu 2 1024 edu:* cases model $faults"
-	[[ $KERNEL_NAME != debug ]] || echo "stress bounce 4 1024 edu:* stress"
+	[[ $KERNEL_NAME != debug ]] || faults=faults large=768
+	echo "fs direct 2 768 * 9p"
+	echo "direct direct 2 768 * cases model hooks debugfs samples $faults"
+	echo "machine direct 2 $large * memory lifecycle"
+	echo "bounce bounce 2 768 edu:* cases model $faults"
+	echo "iommu iommu 2 768 edu:* cases model $faults"
+	[[ $KERNEL_NAME != debug ]] || echo "stress bounce 4 768 edu:* stress"
 }
 
 # The program that has the suite in TEST.
@@ -67,8 +67,6 @@ start_guests()
 		[[ " ${prepared[*]} " == *" $userland "* ]] || prepare_guest $userland
 		prepared+=("$userland")
 
-		# The sanitizers' own memory comes on top.
-		[[ $KERNEL_NAME != debug ]] || megabytes=$((megabytes * 3 / 2))
 		machine "$dma" "$cpus" "$megabytes"
 		command=$(printf '%q ' env "TEST=$only" "DEVICES=$devices" "SEED=${SEED-}" \
 			  "CALLS=${CALLS-}" /in-guest/test.sh)
@@ -113,8 +111,12 @@ run_tests()
 	for kernel; do
 		use_kernel "$kernel"
 		build_modules
+		rm -f "$OUT/logs/$kernel.whole"
 		start_guests
 	done
 	wait
-	print_results
+	print_results || return
+	for kernel; do
+		[[ -n ${TEST-}${SETUP-} ]] || touch "$OUT/logs/$kernel.whole"
+	done
 }

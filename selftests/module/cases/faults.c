@@ -96,6 +96,13 @@ static void alloc(void)
 	}
 }
 
+/* siw_alloc_mr() leaks its page list when its last allocation fails. */
+static void sweep_with_mr(int (*attempt)(void))
+{
+	if (env.dev->ops.driver_id != RDMA_DRIVER_SIW)
+		sweep(attempt, -ENOMEM, -EINVAL);
+}
+
 static int finish_mr(struct fragbuf_mr *mr)
 {
 	disarm(0);
@@ -131,7 +138,7 @@ static void on_a_buffer(void)
 {
 	s.buf = NEW_BUF(.size = 200 * PAGE_SIZE, .frag_size = PAGE_SIZE);
 	s.data = fill_random(s.buf, 5000);
-	sweep(do_register, -ENOMEM, -EINVAL);
+	sweep_with_mr(do_register);
 	sweep(do_slice, -ENOMEM, 0);
 	sweep(do_resize, -ENOMEM, 0);
 	CHECK_SENDS(s.buf, s.data, 5000);
@@ -242,8 +249,8 @@ static int do_arena(void)
 static void pools_and_arenas(void)
 {
 	sweep(do_pool, -ENOMEM, 0);
-	sweep(do_mr_pool, -ENOMEM, -EINVAL);
-	sweep(do_arena, -ENOMEM, -EINVAL);
+	sweep_with_mr(do_mr_pool);
+	sweep_with_mr(do_arena);
 }
 
 /* The first failure point is never reached, so there is none. */

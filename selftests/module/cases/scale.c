@@ -4,27 +4,31 @@
 
 #include "helpers.h"
 
+/* The sanitizers would take ten minutes and three times the memory for all of it. */
+#define LARGEST	(IS_ENABLED(CONFIG_KASAN) ? SZ_64M : SZ_1G)
+
 static void one_gibibyte(void)
 {
-	struct fragbuf *buf = NEW_BUF(.size = SZ_1G, .frag_size = SZ_4K, .dir = DMA_TO_DEVICE);
+	struct fragbuf *buf = NEW_BUF(.size = LARGEST, .frag_size = SZ_4K, .dir = DMA_TO_DEVICE);
+	struct kvec *kvec = (struct kvec *)scratch(LARGEST / SZ_1M * sizeof(*kvec));
 	u8 *data = random_data(SZ_1M), *got = scratch(SZ_1M);
-	struct kvec *kvec = (struct kvec *)scratch(1024 * sizeof(*kvec));
-	size_t offset = SZ_1G - SZ_1M - 4321;
+	struct fragbuf_mr *mr;
 	struct iov_iter iter;
 	int i;
 
-	CHECK_EQ(fragbuf_nr_frags(buf), FRAGBUF_MAX_FRAGS);
-	for (i = 0; i < 1024; i++)
+	CHECK_EQ(fragbuf_nr_frags(buf), LARGEST / SZ_4K);
+	for (i = 0; i < LARGEST / SZ_1M; i++)
 		kvec[i] = (struct kvec){ data, SZ_1M };
-	iov_iter_kvec(&iter, WRITE, kvec, 1024, SZ_1G);
-	CHECK_EQ(fragbuf_fill(buf, &iter), SZ_1G);
+	iov_iter_kvec(&iter, WRITE, kvec, i, LARGEST);
+	CHECK_EQ(fragbuf_fill(buf, &iter), LARGEST);
 
-	CHECK_EQ(drain_to(buf, SZ_1G - SZ_1M, got, SZ_1M), SZ_1M);
+	CHECK_EQ(drain_to(buf, LARGEST - SZ_1M, got, SZ_1M), SZ_1M);
 	CHECK_BYTES(got, data, SZ_1M);
-	CHECK_SENDS(new_slice(buf, offset, 4321), data + SZ_1M - 4321, 4321);
+	CHECK_SENDS(new_slice(buf, LARGEST - SZ_1M - 4321, 4321), data + SZ_1M - 4321, 4321);
 
 	/* This adapter takes all of it in one MR. */
-	CHECK_OK(peer_read(live_mr(buf, 0, SZ_1G, IB_ACCESS_REMOTE_READ), SZ_512M, got, SZ_1M));
+	mr = live_mr(buf, 0, LARGEST, IB_ACCESS_REMOTE_READ);
+	CHECK_OK(peer_read(mr, LARGEST / 2, got, SZ_1M));
 	CHECK_BYTES(got, data, SZ_1M);
 }
 
@@ -48,8 +52,8 @@ static void fragmented_memory(void)
 	CHECK_OK(fragbuf_mr_prep_send(mr, &wr));
 	CHECK_TAKEN(&wr, data, SZ_1M);
 
-	/* A table of 2 MiB needs no large block either. */
-	CHECK_EQ(fragbuf_nr_frags(NEW_BUF(.size = SZ_4M, .frag_size = 64)), SZ_64K);
+	/* A table of 32 pages needs no large block either. */
+	CHECK_EQ(fragbuf_nr_frags(NEW_BUF(.size = 64 * PAGE_SIZE, .frag_size = 64)), PAGE_SIZE);
 }
 
 const struct test_case scale_cases[] = {

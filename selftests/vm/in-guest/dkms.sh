@@ -1,0 +1,49 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# The packages, from installation to removal, on the Debian system in /dev/vda.
+set -e
+# shellcheck source=selftests/lib.sh
+. /selftests/lib.sh
+# shellcheck source=selftests/9p-lib.sh
+. /selftests/9p-lib.sh
+
+on_system()
+{
+	echo "== $1"
+	chroot /system /usr/bin/env PATH=/usr/sbin:/usr/bin DEBIAN_KERNEL_USE_CCACHE=1 INITRD=No \
+		CCACHE_DIR=/ccache CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime sh -ec "$1"
+}
+
+installed()
+{
+	on_system 'dkms status' | grep -c "$1.*: installed"
+}
+
+modprobe -a virtio_blk ext4
+mkdir /system
+eventually mount /dev/vda /system
+for dir in proc sys dev; do
+	mount --bind /$dir /system/$dir
+done
+
+on_system 'dpkg -i /debs/fragbuf-dkms_*.deb /debs/fragbuf-9p-dkms_*.deb'
+same "$(installed "$(uname -r)")" 2
+
+on_system 'modprobe fragbuf && modprobe -a 9p 9pnet_fragbuf'
+[ -d /sys/module/fragbuf ]
+[ ! -e /sys/module/fragbuf_test ]
+start_server
+mount_9p fragbuf /mnt/9p
+copy_and_compare /tree/include /mnt/9p
+umount /mnt/9p
+stop_server
+on_system 'modprobe -r 9pnet_fragbuf'
+
+on_system 'dpkg -i /later/*.deb && dpkg --configure -a'
+same "$(installed ', 6\.12\.')" 2
+for module in fragbuf 9pnet_fragbuf; do
+	on_system "modinfo -k \$(cd /lib/modules && echo 6.12.*) -F vermagic $module" | grep '^6\.12\.'
+done
+
+on_system 'dpkg --purge fragbuf-9p-dkms fragbuf-dkms'
+same "$(find /system/lib/modules/ /system/var/lib/dkms /system/usr/src -name '*fragbuf*')" ""
