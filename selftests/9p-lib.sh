@@ -6,11 +6,11 @@ SERVER=192.0.2.1
 EXPORT=/srv
 RELAY=$TMP/relay
 
-# start_server [RELAY-OPTION...]
+# With FAULT_FILE set, the relay spoils replies on request.
 start_server()
 {
 	grep -q " $EXPORT " /proc/mounts || mount -t tmpfs tmpfs $EXPORT
-	/selftests/9p-relay "$@" "$SERVER" $EXPORT >"$RELAY.out" 2>&1 &
+	/selftests/9p-relay ${FAULT_FILE:+-f "$FAULT_FILE"} "$SERVER" $EXPORT >"$RELAY.out" 2>&1 &
 	echo $! >"$RELAY.pid"
 	eventually grep -qs listening "$RELAY.out"
 }

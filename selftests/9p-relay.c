@@ -20,6 +20,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <linux/types.h>
 #include <rdma/rdma_verbs.h>
 
 #define PORT		"5640"
@@ -38,15 +39,15 @@ struct conn {
 
 static const char *fault_file, *exported;
 
-static uint32_t get_le32(const char *at)
+static __u32 get_le32(const char *at)
 {
-	uint32_t value;
+	__u32 value;
 
 	memcpy(&value, at, sizeof(value));
 	return le32toh(value);
 }
 
-static void put_le32(char *at, uint32_t value)
+static void put_le32(char *at, __u32 value)
 {
 	value = htole32(value);
 	memcpy(at, &value, sizeof(value));
@@ -130,8 +131,9 @@ static void *pass_replies(void *arg)
 
 static int start_diod(void)
 {
-	char *argv[] = { "diod", "-f", "-n", "-N", "-r0", "-w0", "-t4", "-c/dev/null",
-			 "-e", (char *)exported, NULL };
+	const char * const argv[] = {
+		"diod", "-e", exported, "-f", "-n", "-N", "-r0", "-w0", "-t4", "-c/dev/null", NULL
+	};
 	posix_spawn_file_actions_t actions;
 	int pair[2];
 	pid_t pid;
@@ -140,7 +142,7 @@ static int start_diod(void)
 		err(1, "socketpair");
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, pair[1], 0);
-	errno = posix_spawnp(&pid, "diod", &actions, NULL, argv, environ);
+	errno = posix_spawnp(&pid, "diod", &actions, NULL, (char **)argv, environ);
 	if (errno)
 		err(1, "diod");
 	posix_spawn_file_actions_destroy(&actions);

@@ -10,6 +10,9 @@ M=/mnt/9p
 PARAMETERS=/sys/module/9pnet_fragbuf/parameters
 POOLS=$DEBUGFS/fragbuf/pools
 
+# Before 6.1, the 9P core itself allocates msize for every request and reply.
+OLD_CORE=$(uname -r | grep '^5\.')
+
 # Under the sanitizers a request takes twenty times as long.
 TREE=/tree FIO_SIZE=1M
 [ ! -e $DEBUGFS/kmemleak ] || TREE=/tree/include FIO_SIZE=256K
@@ -30,7 +33,7 @@ clean_up()
 serve()
 {
 	trap clean_up EXIT
-	start_server -f "$TMP/fault"
+	FAULT_FILE=$TMP/fault start_server
 }
 
 unmount_cleanly()
@@ -117,8 +120,7 @@ through_registrations()
 	serve
 	force_registration
 	write_in_parallel
-	# With 64 KiB pages a message is one fragment.
-	if ! grep -q 'name=9p-rx .*frag_sizes=65536' $POOLS; then
+	if [ "$(page_size)" -lt 65536 ]; then
 		same "$(grep -c 'name=9p-mrs .* replaced=0 hits=[1-9][0-9]' $POOLS)" 2
 	fi
 	unmount_cleanly
@@ -180,8 +182,8 @@ start_io()
 
 io_has_failed()
 {
-	eventually is_gone $reader
-	eventually is_gone $writer
+	eventually is_gone "$reader"
+	eventually is_gone "$writer"
 	contains "$(cat $M/in 2>&1)" "Input/output error"
 }
 
@@ -229,6 +231,16 @@ device_removed()
 	rdma link add rxe0 type rxe netdev d0
 }
 
+# The 9P core keeps spare buffers of msize in a slab cache, so those go first.
+kernel_transport_fails()
+{
+	for shrink in /sys/kernel/slab/*/shrink; do
+		echo 1 >"$shrink"
+	done
+	fragment_memory 1
+	cat ${M}-rdma/in 2>&1 >/dev/null | grep "Cannot allocate memory"
+}
+
 fragmented_memory()
 {
 	serve
@@ -238,8 +250,11 @@ fragmented_memory()
 	cp "$TMP/random" $EXPORT/in
 
 	trap 'fragment_memory 0; clean_up' EXIT
-	fragment_memory 1
-	contains "$(cat ${M}-rdma/in 2>&1 >/dev/null)" "Cannot allocate memory"
+	# The kernel's transport logs its failure with a stack trace, which is no fault of ours.
+	dmesg -n 1
+	kernel_transport_fails || kernel_transport_fails || kernel_transport_fails || status=1
+	dmesg -n 5
+	[ -z "${status-}" ]
 
 	copy_and_compare /tree/include $M
 	verify ${M}-cached --ioengine=psync --numjobs=3
@@ -275,7 +290,7 @@ check signal_in_io
 check bad_reply tag "a reply has an unknown tag"
 check bad_reply runt "a reply is not as long"
 check bad_reply cut "a reply is not as long"
-check bad_reply long "$(case $(uname -r) in 5.*) ;; *) echo 'a reply is too long' ;; esac)"
+[ "$OLD_CORE" ] || check bad_reply long "a reply is too long"
 check bad_reply giant ""
 check bad_reply read-short "a reply does not hold the data"
 check bad_reply read-long "a reply does not hold the data"
@@ -283,6 +298,6 @@ check server_killed diod
 check server_killed relay
 check no_server
 check device_removed
-check fragmented_memory
+[ "$OLD_CORE" ] || [ "$(page_size)" -ge 65536 ] || check fragmented_memory
 TEST='' check unloads
 finish

@@ -16,7 +16,7 @@ readable_under_lockdown()
 # The case makes two pools of one name and an MR pool, and waits for the shrinker.
 pools_are_shown()
 {
-	size=$((2 * $(sed -n 's/^KernelPageSize: *\([0-9]*\) kB/\1/p' /proc/self/smaps | head -n 1) * 1024))
+	size=$((2 * $(page_size)))
 	hits=$(field $STATS hits) failed=$(field $STATS failures) mrs=$(field $STATS mrs)
 	echo 1 >$TRACE/events/fragbuf/enable
 

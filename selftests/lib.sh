@@ -32,7 +32,7 @@ need_modules()
 {
 	[ "$(id -u)" = 0 ] || skip_all "needs root"
 	[ -d $HOOKS ] || skip_all "needs debugfs mounted and fragbuf_test loaded"
-	read -r line <$HOOKS/cases || skip_all "needs an RDMA device"
+	read -r _ <$HOOKS/cases || skip_all "needs an RDMA device"
 	echo "${SEED:-0}" >$HOOKS/seed
 	echo "${CALLS:-100000}" >$HOOKS/calls
 }
@@ -46,7 +46,7 @@ begin()
 finish()
 {
 	echo "1..$count"
-	exit $((failures > 0))
+	[ $failures = 0 ]
 }
 
 wanted()
@@ -143,8 +143,8 @@ run_suites()
 			$pattern.*\ ${DEVICES:-*} | $pattern\ ${DEVICES:-*}) wanted "$name" || continue ;;
 			*) continue ;;
 			esac
-			{ echo "$name $device" >$HOOKS/run; } 2>/dev/null
-			report $? "$name $device" $HOOKS/log
+			run_case "$name $device" >"$TMP/log" 2>/dev/null
+			report $? "$name $device" "$TMP/log"
 		done <"$TMP/cases"
 	done
 }
@@ -153,6 +153,11 @@ run_suites()
 wire_devices()
 {
 	sed -n 's/^flight.qp_in_error //p' $HOOKS/cases
+}
+
+page_size()
+{
+	"$HERE/user_io" --page-size
 }
 
 has_adapter()

@@ -27,7 +27,10 @@ link_deleted_under_load()
 hundred_loads()
 {
 	modules=/lib/modules/$(uname -r)/extra
-	for round in $(seq 100); do
+	rounds=100
+	# Under the sanitizers a round takes two seconds.
+	[ ! -e $DEBUGFS/kmemleak ] || rounds=10
+	for round in $(seq $rounds); do
 		rmmod fragbuf_test fragbuf
 		[ ! -e $DEBUGFS/fragbuf ]
 		insmod "$modules/fragbuf.ko"

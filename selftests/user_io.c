@@ -84,6 +84,8 @@ static void send_file(const char *from, const char *to)
 
 int main(int argc, char **argv)
 {
+	if (argc == 2 && !strcmp(argv[1], "--page-size"))
+		return printf("%ld\n", sysconf(_SC_PAGESIZE)) < 0;
 	if (argc == 3 && !strcmp(argv[1], "--unprivileged")) {
 		unprivileged(argv[2]);
 		return 0;
@@ -92,7 +94,7 @@ int main(int argc, char **argv)
 		send_file(argv[2], argv[3]);
 		return 0;
 	}
-	expect(argc == 2, "usage: user_io [--unprivileged] DATA-FILE | --sendfile FROM TO");
+	expect(argc == 2, "[--unprivileged] DATA-FILE, --sendfile FROM TO, or --page-size");
 	odd_segments(argv[1]);
 	page_unmapped_halfway(argv[1]);
 	return 0;

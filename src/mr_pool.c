@@ -260,8 +260,8 @@ static noinline struct fragbuf_mr *take_slow(struct fragbuf_mr_pool *pool, struc
 	}
 	if (mr == ERR_PTR(-EAGAIN) && gfpflags_allow_blocking(gfp)) {
 		fragbuf_entry_wait(&pool->entry, 1);
-		if (wait_event_killable_exclusive(pool->wait, (mr = try_take(pool, false))))
-			mr = ERR_PTR(-EINTR);
+		wait_event_killable_exclusive(pool->wait, (mr = try_take(pool, false)));
+		mr = mr ?: ERR_PTR(-EINTR);
 	}
 	if (IS_ERR(mr))
 		fragbuf_entry_fail(&pool->entry, 1, PTR_ERR(mr));

@@ -76,6 +76,7 @@ u32 fragbuf_pool_count_idle(struct fragbuf_pool *pool)
 	for_each_cpu(cpu, pool->open) {
 		struct fragbuf_cache *cache = per_cpu_ptr(pool->cache, cpu);
 
+		/* Without the cache's lock, which would disturb its CPU. */
 		count += data_race(cache->nr_idle) + !!READ_ONCE(cache->slot);
 	}
 	return min(count, pool->total);
@@ -103,9 +104,9 @@ void fragbuf_pool_serve(struct fragbuf_pool *pool)
 		} else if (!waiter->no_memory &&
 			   waiter->want - pool->nr_idle <= fragbuf_pool_room(pool)) {
 			wake_up_process(waiter->task);
-		} else if (!pool->nr_idle) {
-			break;
 		} else {
+			if (!pool->nr_idle)
+				break;
 			reserved |= waiter->overdue;
 		}
 	}

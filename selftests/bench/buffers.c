@@ -59,7 +59,8 @@ void bench_pools(struct bench *b)
 	b->failed |= IS_ERR(pool) || IS_ERR(pds[1]);
 	if (!b->failed)
 		cost = MEASURE(3, pool_connection(b, pool, pds[turn++ % 2]));
-	row(b, cost, MEASURE(3, plain_connection(b)), 7, "plain", "140 gets for a new PD, 140 frees");
+	row(b, cost, MEASURE(3, plain_connection(b)), 7, "plain",
+	    "140 gets for a new PD, 140 frees");
 	fragbuf_pool_destroy(pool);
 	if (!IS_ERR(pds[1]))
 		ib_dealloc_pd(pds[1]);
@@ -105,7 +106,8 @@ void bench_scale(struct bench *b)
 		cost = div_u64(MEASURE(1, whole_life(b, size, data)), size);
 		first = first ?: cost;
 		if (size > 1)
-			row(b, cost, first, 0, "1 MiB", "alloc + write + free a MiB, of %u MiB", size);
+			row(b, cost, first, 0, "1 MiB", "alloc + write + free a MiB, of %u MiB",
+			    size);
 	}
 	vfree(data);
 }

@@ -13,9 +13,9 @@ static struct kvec kernel;
 static struct bio_vec scattered[PAGES];
 static struct iovec user;
 
-enum memory { KVEC, USER, PAGE_LIST };
+enum source { KVEC, USER, PAGE_LIST };
 
-static struct iov_iter iter_over(enum memory memory, int rw, size_t len)
+static struct iov_iter iter_over(enum source memory, int rw, size_t len)
 {
 	struct iov_iter iter;
 
@@ -94,7 +94,7 @@ static u64 plain_cost(struct bench *b, size_t size, struct iov_iter start)
 	return cost;
 }
 
-static void cycle_rows(struct bench *b, enum memory memory, int rw)
+static void cycle_rows(struct bench *b, enum source memory, int rw)
 {
 	struct iov_iter large = iter_over(memory, rw, SZ_64K), small = iter_over(memory, rw, 64);
 	const char *what = rw == WRITE ? "send" : "receive", *how = memory == USER ? ", user" : "";
@@ -111,7 +111,7 @@ static void cycle_rows(struct bench *b, enum memory memory, int rw)
 		    "4 KiB buffer", "%s 64 bytes, 1 MiB buffer", what);
 }
 
-static void wrap_row(struct bench *b, enum memory memory, size_t len)
+static void wrap_row(struct bench *b, enum source memory, size_t len)
 {
 	struct fragbuf *buf = bench_alloc(b, len, 0, DMA_TO_DEVICE), *wrap = NULL;
 	struct iov_iter start = iter_over(memory, WRITE, len), iter;
@@ -133,7 +133,7 @@ static void wrap_row(struct bench *b, enum memory memory, size_t len)
 static void all_rows(struct bench *b)
 {
 	static const size_t lengths[] = { SZ_4K, SZ_8K, SZ_16K, SZ_64K, SZ_256K, SZ_1M };
-	enum memory memory;
+	enum source memory;
 	int i;
 
 	for (memory = KVEC; memory <= USER; memory++) {
@@ -158,7 +158,8 @@ void bench_copies(struct bench *b)
 
 	/* The first of each pair, so that no two are adjacent: the worst case for a wrap. */
 	for (count = 0; count < PAGES; count++) {
-		scattered[count] = (struct bio_vec){ alloc_pages(GFP_KERNEL | __GFP_ZERO, 1), PAGE_SIZE };
+		scattered[count] =
+			(struct bio_vec){ alloc_pages(GFP_KERNEL | __GFP_ZERO, 1), PAGE_SIZE };
 		if (!scattered[count].bv_page)
 			break;
 	}

@@ -240,7 +240,7 @@ int adapter_dma(u64 dma, void *data, size_t len, bool write)
 
 bool adapter_usable(const struct adapter_profile *profile)
 {
-	return edu && (!profile->noncoherent || IS_ENABLED(HAVE_DMA_COHERENT_FLAG));
+	return edu && (!profile->noncoherent || __is_defined(HAVE_DMA_COHERENT_FLAG));
 }
 
 const struct adapter_profile *adapter_find_profile(const char *name)

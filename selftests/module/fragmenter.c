@@ -20,11 +20,12 @@ static struct page *take_block(void)
 	       alloc_pages(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN, BLOCK_ORDER);
 }
 
-static void fragment(void)
+void fragment_memory(void)
 {
 	struct page *block;
 	int i;
 
+	mutex_lock(&held_mutex);
 	while ((block = take_block())) {
 		split_page(block, BLOCK_ORDER);
 		for (i = 0; i < BIT(BLOCK_ORDER); i++) {
@@ -35,23 +36,28 @@ static void fragment(void)
 		}
 		cond_resched();
 	}
+	mutex_unlock(&held_mutex);
 }
 
-static int set_fragmented(void *unused, u64 value)
+void release_fragments(void)
 {
 	struct page *page, *next;
 
 	mutex_lock(&held_mutex);
-	if (value) {
-		fragment();
-	} else {
-		list_for_each_entry_safe(page, next, &held, lru) {
-			list_del(&page->lru);
-			__free_page(page);
-			cond_resched();
-		}
+	list_for_each_entry_safe(page, next, &held, lru) {
+		list_del(&page->lru);
+		__free_page(page);
+		cond_resched();
 	}
 	mutex_unlock(&held_mutex);
+}
+
+static int set_fragmented(void *unused, u64 value)
+{
+	if (value)
+		fragment_memory();
+	else
+		release_fragments();
 	return 0;
 }
 DEFINE_DEBUGFS_ATTRIBUTE(fragmented_fops, NULL, set_fragmented, "%llu\n");
@@ -59,9 +65,4 @@ DEFINE_DEBUGFS_ATTRIBUTE(fragmented_fops, NULL, set_fragmented, "%llu\n");
 void fragmenter_init(struct dentry *dir)
 {
 	debugfs_create_file_unsafe("fragment_memory", 0200, dir, NULL, &fragmented_fops);
-}
-
-void fragmenter_exit(void)
-{
-	set_fragmented(NULL, 0);
 }

@@ -5,7 +5,10 @@
 
 struct dentry;
 
+/* Takes the blocks that are free now, in addition to any that it holds. */
+void fragment_memory(void);
+
 void fragmenter_init(struct dentry *dir);
-void fragmenter_exit(void);
+void release_fragments(void);
 
 #endif /* FRAGBUF_TEST_FRAGMENTER_H */

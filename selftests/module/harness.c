@@ -197,7 +197,7 @@ static bool runs_here(const struct test_case *test, const struct adapter_profile
 
 	has |= iommu ? IF_IOMMU : 0;
 	has |= IS_ENABLED(CONFIG_FAILSLAB) ? IF_FAULTS : 0;
-	has |= IS_ENABLED(HAVE_ITER_PIPE) ? IF_PIPE_ITER : 0;
+	has |= __is_defined(HAVE_ITER_PIPE) ? IF_PIPE_ITER : 0;
 	if (test->where & ~(ON_ANY | ON_PROFILES | has))
 		return false;
 

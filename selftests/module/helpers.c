@@ -53,7 +53,8 @@ void check_bytes(const char *file, int line, const u8 *got, const u8 *want, size
 		return;
 	for (i = 0; got[i] == (want ? want[i] : 0); i++)
 		;
-	test_fail(file, line, "byte %zu of %zu is %#x, not %#x", i, len, got[i], want ? want[i] : 0);
+	test_fail(file, line, "byte %zu of %zu is %#x, not %#x", i, len, got[i],
+		  want ? want[i] : 0);
 }
 
 struct fragbuf_usage usage(void)

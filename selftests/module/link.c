@@ -137,7 +137,8 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 static int cm_wait(struct link *link)
 {
-	return wait_for_completion_timeout(&link->event, LINK_TIMEOUT) ? link->cm_error : -ETIMEDOUT;
+	return wait_for_completion_timeout(&link->event, LINK_TIMEOUT) ? link->cm_error :
+									 -ETIMEDOUT;
 }
 
 static int cm_create_qp(struct link *link, enum link_side side)
@@ -168,13 +169,15 @@ static int cm_listen(struct link *link)
 	rtnl_unlock();
 
 	while (count--) {
-		struct sockaddr_in sin = { .sin_family = AF_INET, .sin_addr = { addresses[count] } };
+		struct sockaddr_in sin = { .sin_family = AF_INET,
+					   .sin_addr = { addresses[count] } };
 		struct rdma_cm_id *id;
 
 		id = rdma_create_id(&init_net, cm_event, link, RDMA_PS_TCP, IB_QPT_RC);
 		if (IS_ERR(id))
 			return PTR_ERR(id);
-		if (!rdma_bind_addr(id, (struct sockaddr *)&sin) && id->device == link->pd->device) {
+		if (!rdma_bind_addr(id, (struct sockaddr *)&sin) &&
+		    id->device == link->pd->device) {
 			link->listener = id;
 			return rdma_listen(id, 1);
 		}
@@ -248,7 +251,7 @@ void link_break(struct link *link)
 
 static int op_wait(struct link *link, struct link_op *op)
 {
-	if (!wait_for_completion_timeout(&op->done, LINK_TIMEOUT)) {
+	if (!wait_for_completion_timeout(&op->done, link->patience)) {
 		link_break(link);
 		wait_for_completion(&op->done);
 	}
@@ -324,6 +327,7 @@ struct link *link_open(struct ib_pd *pd)
 	if (!link)
 		return ERR_PTR(-ENOMEM);
 	link->pd = pd;
+	link->patience = LINK_TIMEOUT;
 	init_completion(&link->event);
 
 	link->cq = ib_alloc_cq(dev, NULL, 4 * LINK_DEPTH, 0, IB_POLL_WORKQUEUE);

@@ -21,6 +21,8 @@ struct link {
 	/* A work request has failed; the QPs are drained, and good only for closing. */
 	bool broken;
 	enum ib_wc_status status;
+	/* In jiffies: how long a work request may take before the link is broken. */
+	unsigned long patience;
 
 	/* iWARP connects only through rdma_cm. */
 	struct rdma_cm_id *listener, *id[2];

@@ -39,7 +39,7 @@ static void __exit fragbuf_test_exit(void)
 	adapter_exit();
 	devices_exit();
 	hooks_exit();
-	fragmenter_exit();
+	release_fragments();
 	/* A timer's callback may still be on its way out. */
 	synchronize_rcu();
 }

@@ -41,7 +41,8 @@ struct region *new_region(size_t size)
 	}
 	region->folioq = MUST(folioq_of_pages(region->pages, count));
 
-	user = vm_mmap(NULL, 0, region->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, 0);
+	user = vm_mmap(NULL, 0, region->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+		       0);
 	CHECK(!IS_ERR_VALUE(user));
 	region->user = (u8 __user *)user;
 	return region;

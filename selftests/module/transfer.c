@@ -126,7 +126,8 @@ static int move_slices(struct link *link, enum transfer_path path, struct fragbu
 	for (offset = 0; !err && offset < total; offset += len) {
 		struct fragbuf *from, *to;
 
-		len = min3(total - offset, longest_piece(source, offset), longest_piece(sink, offset));
+		len = min3(total - offset, longest_piece(source, offset),
+			   longest_piece(sink, offset));
 		from = fragbuf_slice(source, offset, len, GFP_KERNEL);
 		to = fragbuf_slice(sink, offset, len, GFP_KERNEL);
 		err = PTR_ERR_OR_ZERO(from) ?: PTR_ERR_OR_ZERO(to) ?:

@@ -100,7 +100,8 @@ static int wire_serve(struct peer *peer, struct ib_rdma_wr *wr, const void *data
 	struct wire_peer *wire = to_wire(peer);
 
 	return lend(wire, data, len) ?:
-	       link_rdma(wire->link, LINK_NEAR, wr, IB_WR_RDMA_READ, wire->mr->rkey, wire->mr->iova);
+		       link_rdma(wire->link, LINK_NEAR, wr, IB_WR_RDMA_READ, wire->mr->rkey,
+				 wire->mr->iova);
 }
 
 static int wire_access(struct peer *peer, u32 rkey, u64 iova, void *data, size_t len, bool write)
@@ -144,8 +145,8 @@ static int register_memory(struct wire_peer *wire)
 {
 	struct ib_pd *pd = wire->peer.pd;
 	struct ib_reg_wr wr = {
-		.wr.opcode	= IB_WR_REG_MR,
-		.access		= IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE,
+		.wr.opcode = IB_WR_REG_MR,
+		.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE,
 	};
 	int i;
 
@@ -154,7 +155,8 @@ static int register_memory(struct wire_peer *wire)
 		return -ENOMEM;
 	sg_init_table(wire->sg, NR_PAGES);
 	for (i = 0; i < NR_PAGES; i++)
-		sg_set_page(&wire->sg[i], vmalloc_to_page(wire->memory + i * PAGE_SIZE), PAGE_SIZE, 0);
+		sg_set_page(&wire->sg[i], vmalloc_to_page(wire->memory + i * PAGE_SIZE), PAGE_SIZE,
+			    0);
 	wire->mapped = ib_dma_map_sg(pd->device, wire->sg, NR_PAGES, DMA_BIDIRECTIONAL);
 	if (!wire->mapped)
 		return -ENOMEM;

@@ -115,6 +115,7 @@ from_a_clone()
 packages_in_a_chroot()
 {
 	fresh_system
+	# shellcheck disable=SC2016 # for the inner shell
 	on_system 'dpkg -i /later/*.deb; dpkg --configure -a; dpkg -i /debs/*.deb
 		for release in /lib/modules/*; do dkms autoinstall -k "${release##*/}"; done'
 	[[ $(on_system 'dkms status' | grep -c ': installed') == 4 ]]

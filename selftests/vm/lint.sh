@@ -11,15 +11,21 @@ sources()
 
 checkpatch()
 {
+	local run=("$SOURCE/scripts/checkpatch.pl" --no-tree --strict --terse --no-summary --show-types)
+
 	cd "$TOP"
-	sources -name '*.[ch]' | xargs -n 8 -P "$(nproc)" \
-		"$SOURCE/scripts/checkpatch.pl" --no-tree --strict --terse --no-summary --show-types -f
+	# This one has to name the 9P core's "Connected" and "Disconnected".
+	"${run[@]}" --ignore CAMELCASE -f samples/9p/conn.c
+	sources -name '*.[ch]' ! -path ./samples/9p/conn.c | xargs -n 8 -P "$(nproc)" "${run[@]}" -f
 }
 
 shell_scripts()
 {
 	cd "$TOP"
-	sources -name '*.sh' -o -name run -o -name init -o -name dkms.conf | xargs shellcheck -x
+	# The scripts beside this one are parts of "run", and are checked with it.
+	shellcheck -x --check-sourced selftests/vm/run
+	sources -name '*.sh' -o -name run -o -name init -o -name dkms.conf |
+		grep -v '^selftests/vm/\([^/]*\.sh\|run\)$' | xargs shellcheck -x
 }
 
 sparse_and_w1()

@@ -14,7 +14,7 @@
 /* A copy inside a client exports nothing, and goes by a name of its own. */
 #ifdef FRAGBUF_VENDORED
 #undef EXPORT_SYMBOL_GPL
-#define EXPORT_SYMBOL_GPL(symbol)
+#define EXPORT_SYMBOL_GPL(symbol) static_assert(sizeof(#symbol))
 #else
 #define FRAGBUF_INSTANCE fragbuf
 #endif

@@ -21,7 +21,7 @@ fingerprint()
 	{
 		echo "$PWD ${KERNELRELEASE-} $*"
 		cat "$0" "$probes"/*.c
-		cat "$work"/*.dep | tr -s ' \\' '\n' | grep '\.h$' | sort -u |
+		cat "$work"/*.dep | tr -s '\134 ' '\n' | grep '\.h$' | sort -u |
 			xargs -r stat -L -c '%n %s %Y'
 	} 2>/dev/null | cksum
 }

@@ -68,7 +68,7 @@ static inline bool try_iter_ubuf(struct iov_iter *iter, int rw, void __user *add
 #ifdef HAVE_USER_BACKED_ITER
 	iov_iter_ubuf(iter, rw, addr, len);
 #endif
-	return IS_ENABLED(HAVE_USER_BACKED_ITER);
+	return __is_defined(HAVE_USER_BACKED_ITER);
 }
 
 static inline bool try_iter_xarray(struct iov_iter *iter, int rw, struct xarray *pages,
@@ -77,7 +77,7 @@ static inline bool try_iter_xarray(struct iov_iter *iter, int rw, struct xarray 
 #ifdef HAVE_ITER_XARRAY
 	iov_iter_xarray(iter, rw, pages, start, len);
 #endif
-	return IS_ENABLED(HAVE_ITER_XARRAY);
+	return __is_defined(HAVE_ITER_XARRAY);
 }
 
 static inline bool try_iter_pipe(struct iov_iter *iter, struct pipe_inode_info *pipe, size_t len)
@@ -85,7 +85,7 @@ static inline bool try_iter_pipe(struct iov_iter *iter, struct pipe_inode_info *
 #ifdef HAVE_ITER_PIPE
 	iov_iter_pipe(iter, READ, pipe, len);
 #endif
-	return IS_ENABLED(HAVE_ITER_PIPE);
+	return __is_defined(HAVE_ITER_PIPE);
 }
 
 #ifdef HAVE_ITER_FOLIOQ

@@ -10,7 +10,7 @@
 #include "9p-probes.h"
 
 #ifndef HAVE_P9_REQ_PUT_CLIENT
-#define p9_req_put(client, req) p9_req_put(req)
+#define p9_req_put(client, req) ((void)(client), p9_req_put(req))
 #endif
 
 #ifdef HAVE_P9_FS_CONTEXT

@@ -126,7 +126,7 @@ static void free_unmaps(void)
 {
 	struct iov_iter iter;
 
-	check_unmapped_by_free(NEW_BUF(.size = 2 * PAGE_SIZE, .frag_size = PAGE_SIZE, .headroom = 9));
+	check_unmapped_by_free(NEW_BUF(2 * PAGE_SIZE, .frag_size = PAGE_SIZE, .headroom = 9));
 	region_iter(new_region(3 * PAGE_SIZE), &iter, KIND_IOVEC, READ, 0, 3 * PAGE_SIZE);
 	check_unmapped_by_free(kept_buf(fragbuf_wrap(env.pd, &iter, SIZE_MAX, GFP_KERNEL)));
 }

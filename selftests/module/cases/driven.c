@@ -172,7 +172,8 @@ static void on_show(void)
 	int i;
 
 	NEW_POOL("on show", { 64 });
-	pool = NEW_POOL("on show", { 2 * PAGE_SIZE, 2 * PAGE_SIZE, .backing = &memory->backing }, 2, 4);
+	pool = NEW_POOL("on show", { 2 * PAGE_SIZE, 2 * PAGE_SIZE, .backing = &memory->backing }, 2,
+			4);
 	for (i = 0; i < 4; i++)
 		bufs[i] = pool_buf(pool);
 	CHECK_ERR(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT), -EAGAIN);

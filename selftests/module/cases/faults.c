@@ -213,7 +213,8 @@ static int do_pool(void)
 
 	arm();
 	pool = fragbuf_pool_create(env.dev, &attr);
-	err = disarm(PTR_ERR_OR_ZERO(pool) ?: fragbuf_pool_get_bulk(pool, env.pd, bufs, 5, GFP_NOWAIT));
+	err = disarm(PTR_ERR_OR_ZERO(pool) ?:
+			     fragbuf_pool_get_bulk(pool, env.pd, bufs, 5, GFP_NOWAIT));
 	for (i = 0; !err && i < 5; i++)
 		fragbuf_free(bufs[i]);
 	fragbuf_pool_destroy(pool);

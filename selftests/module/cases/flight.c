@@ -96,6 +96,8 @@ static void peer_gone(void)
 	u8 *data = fill_random(buf, 5000);
 
 	CHECK_OK(ib_modify_qp(f->link->qp[LINK_FAR], &error, IB_QP_STATE));
+	/* rxe retries for ever, so the client is the one to give up. */
+	f->link->patience = HZ;
 	CHECK_OK(fragbuf_prep_send(buf, &wr.wr));
 	CHECK(link_rdma(f->link, LINK_NEAR, &wr, IB_WR_RDMA_WRITE, 0, 0));
 	fragbuf_sent(buf);

@@ -173,7 +173,8 @@ static void placement(void)
 	CHECK_EQ(memory->node, ibdev_to_node(env.dev));
 
 	for_each_node_state(node, N_MEMORY) {
-		struct fragbuf *buf = NEW_BUF(.size = SZ_64K, .flags = FRAGBUF_ON_NODE, .node = node);
+		struct fragbuf *buf =
+			NEW_BUF(.size = SZ_64K, .flags = FRAGBUF_ON_NODE, .node = node);
 
 		CHECK_EQ(page_to_nid(virt_to_page(MUST(fragbuf_poke(buf, 0, 1)))), node);
 	}

@@ -173,8 +173,8 @@ static void read_into(size_t size, size_t len)
 	CHECK_EQ(fragbuf_prep_read(buf, size + 1, &wr), -EINVAL);
 	if (access) {
 		CHECK_EQ(fragbuf_prep_read(buf, len, &wr), iwarp ? -EOPNOTSUPP : -EMSGSIZE);
-		CHECK_EQ(fragbuf_mr_prep_read(live_mr(buf, 0, len, iwarp ? IB_ACCESS_LOCAL_WRITE : 0),
-					      len, &wr), -EINVAL);
+		mr = live_mr(buf, 0, len, iwarp ? IB_ACCESS_LOCAL_WRITE : 0);
+		CHECK_EQ(fragbuf_mr_prep_read(mr, len, &wr), -EINVAL);
 		mr = live_mr(buf, 0, len, access);
 		CHECK_EQ(fragbuf_mr_prep_read(mr, len + 1, &wr), -EMSGSIZE);
 		CHECK_OK(fragbuf_mr_prep_read(mr, len, &wr));

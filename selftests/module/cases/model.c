@@ -190,7 +190,8 @@ static struct object *make_object(void)
 	case 0:
 		return make_wrapped();
 	case 1 ... 2:
-		o = adopt(fragbuf_pool_get(m->pools[dir], env.pd, GFP_KERNEL), fresh_memory(), dir, 9000);
+		o = adopt(fragbuf_pool_get(m->pools[dir], env.pd, GFP_KERNEL), fresh_memory(), dir,
+			  9000);
 		o->own = true;
 		o->headroom = 16;
 		o->origin = MAX_HEAD;
@@ -251,7 +252,8 @@ static void op_fill(struct object *o)
 	if (!err && !append)
 		rewind(o);
 	len = err ? 0 : min(count, o->size - o->len);
-	CHECK_EQ(append ? fragbuf_append(o->buf, &iter) : fragbuf_fill(o->buf, &iter), err ?: (s64)len);
+	CHECK_EQ(append ? fragbuf_append(o->buf, &iter) : fragbuf_fill(o->buf, &iter),
+		 err ?: (s64)len);
 	CHECK_EQ(iov_iter_count(&iter), count - len);
 	memcpy(bytes_of(o) + o->len, m->data, len);
 	o->len += len;
@@ -400,7 +402,8 @@ static size_t play_remote(struct object *o)
 			start += random_below(end - start);
 			len = random_below(end - start) + 1;
 			randomize(o->memory->bytes + start, len);
-			CHECK_OK(peer_write(key->mr, start - key->start, o->memory->bytes + start, len));
+			CHECK_OK(peer_write(key->mr, start - key->start, o->memory->bytes + start,
+					    len));
 			written = max(written, start + len - o->origin);
 		}
 	}

@@ -201,7 +201,8 @@ static void invalidate_and_rearm(void)
 	CHECK_OK(peer_read(mr, 0, got, 100));
 	/* The bits that a re-arm changes are not checked by siw. */
 	if (env.dev->ops.driver_id != RDMA_DRIVER_SIW)
-		CHECK_EQ(peer()->ops->access(peer(), first, fragbuf_mr_iova(mr), got, 1, false), -EIO);
+		CHECK_EQ(peer()->ops->access(peer(), first, fragbuf_mr_iova(mr), got, 1, false),
+			 -EIO);
 }
 
 static void one_sge(void)
@@ -258,7 +259,8 @@ static void free_while_registered(void)
 
 static void no_stale_bytes(void)
 {
-	struct fragbuf_attr attr = { 3 * PAGE_SIZE, PAGE_SIZE, .backing = &new_backing(NULL)->backing };
+	struct fragbuf_attr attr = { 3 * PAGE_SIZE, PAGE_SIZE,
+				     .backing = &new_backing(NULL)->backing };
 	u8 *want = scratch(attr.size), *got = scratch(attr.size);
 	struct ib_recv_wr recv;
 	struct fragbuf_mr *mr;

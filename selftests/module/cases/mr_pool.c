@@ -15,7 +15,7 @@ static void put_mr(struct fragbuf_mr *mr)
 	fragbuf_mr_put(mr);
 }
 
-static void new_key_for_each_io(void)
+static void new_key_on_every_io(void)
 {
 	struct fragbuf_mr_pool *pool = new_mr_pool(env.pd, 1, 2 * PAGE_SIZE, 0);
 	struct fragbuf *buf = NEW_BUF(.size = 4 * PAGE_SIZE, .frag_size = PAGE_SIZE);
@@ -235,7 +235,7 @@ static void mr_pool_device_removal(void)
 }
 
 const struct test_case mr_pool_cases[] = {
-	CASE(new_key_for_each_io, ON_EVERY),
+	CASE(new_key_on_every_io, ON_EVERY),
 	CASE(bad_mr_pools, ON_ADAPTER),
 	CASE(pooled_gaps, ON_ADAPTER),
 	CASE(through_an_mr_if_need_be, ON_ANY),

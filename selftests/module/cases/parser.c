@@ -5,13 +5,16 @@
 #include "helpers.h"
 #include "settings.h"
 
-#define PICK(array) (array)[random_below(ARRAY_SIZE(array))]
+static const char *some_blanks(void)
+{
+	static const char * const blanks[] = { "", "", " ", "\t", "  \r\n", "\n" };
 
-static const char * const blanks[] = { "", "", " ", "\t", "  \r\n", "\n" };
+	return blanks[random_below(ARRAY_SIZE(blanks))];
+}
 
 static void well_formed_sizes(void)
 {
-	static const char * const units[] = { "", "k", "K", " K", "KiB", "m", "M", "mib", "g", "G" };
+	static const char *const units[] = { "", "k", "K", " K", "KiB", "m", "M", "mib", "g", "G" };
 	static const u8 shifts[] = { 0, 10, 10, 10, 10, 20, 20, 20, 30, 30 };
 	u32 i;
 
@@ -23,8 +26,8 @@ static void well_formed_sizes(void)
 		const char *why;
 		char text[64];
 
-		snprintf(text, sizeof(text), "%s%0*llu%s%s", PICK(blanks), random_below(12), number,
-			 units[unit], PICK(blanks));
+		snprintf(text, sizeof(text), "%s%0*llu%s%s", some_blanks(), random_below(12),
+			 number, units[unit], some_blanks());
 		CHECK_EQ(parse_size(trim_setting(text), &size, &why), fits ? 0 : -ERANGE);
 		CHECK_EQ(size, fits ? number << shifts[unit] : 77);
 	}
@@ -38,7 +41,8 @@ static s64 reference_size(const char *text)
 	size_t unit = len - (len > 3 && !strcasecmp(text + len - 2, "ib") ? 3 : 1);
 
 	if (len && strchr("kKmMgG", text[unit])) {
-		factor = tolower(text[unit]) == 'k' ? SZ_1K : tolower(text[unit]) == 'm' ? SZ_1M : SZ_1G;
+		factor = strchr("kK", text[unit]) ? SZ_1K :
+			 strchr("mM", text[unit]) ? SZ_1M : SZ_1G;
 		for (len = unit; len && isspace(text[len - 1]); len--)
 			;
 	}
@@ -52,8 +56,9 @@ static s64 reference_size(const char *text)
 static void random_text(void)
 {
 	static const char * const words[] = {
-		"0", "1", "64", "4096", "99999999999", "k", "M", "G", "iB", "B", " ", "\r\n", "-", "+",
-		".", ",", "0x", "e", "\xef\xbb\xbf", "\xff", "send", "READ", "Write", "rdma", "_",
+		"0", "1", "64", "4096", "99999999999", "k", "M", "G", "iB", "B", " ", "\r\n",
+		"-", "+", ".", ",", "0x", "e", "\xef\xbb\xbf", "\xff", "_",
+		"send", "READ", "Write", "rdma",
 	};
 	u32 i, n;
 
@@ -63,18 +68,20 @@ static void random_text(void)
 		char raw[80] = "";
 		size_t size = 77;
 		s64 want;
+		int err;
 
 		for (n = random_below(5); n; n--)
-			strlcat(raw, PICK(words), sizeof(raw));
+			strlcat(raw, words[random_below(ARRAY_SIZE(words))], sizeof(raw));
 		text = trim_setting(raw);
 		want = reference_size(text);
-		if (parse_size(text, &size, &why) != (want < 0 ? -EINVAL : want > SZ_1G ? -ERANGE : 0) ||
-		    size != (want < 0 || want > SZ_1G ? 77 : want) || !why)
+		err = want < 0 ? -EINVAL : want > SZ_1G ? -ERANGE : 0;
+		if (parse_size(text, &size, &why) != err || size != (err ? 77 : want) || !why)
 			FAIL("\"%*pE\" is misread", (int)strlen(text), text);
 
 		n = strlen(text);
 		if (parse_path(text, &path, &why))
-			CHECK(strcmp(text, "send") && strcmp(text, "READ") && strcmp(text, "rdma Write"));
+			CHECK(strcmp(text, "send") && strcmp(text, "READ") &&
+			      strcmp(text, "rdma Write"));
 		else
 			CHECK(n >= strlen(path_name(path)) &&
 			      !strcasecmp(text + n - strlen(path_name(path)), path_name(path)) &&

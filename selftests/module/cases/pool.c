@@ -34,6 +34,11 @@ static struct getter *new_getter(struct fragbuf_pool *pool, struct ib_pd *pd, u3
 	return g;
 }
 
+static void get_on_cpu(struct fragbuf_pool *pool, u32 count, gfp_t gfp, int cpu)
+{
+	CHECK_OK(join_job(start_job(get_job, new_getter(pool, env.pd, count, gfp), cpu)));
+}
+
 static struct job *start_waiter(struct fragbuf_pool *pool, struct ib_pd *pd, u32 count, gfp_t gfp)
 {
 	struct job *job = start_job(get_job, new_getter(pool, pd, count, gfp), -1);
@@ -174,7 +179,7 @@ static void bulk_is_not_starved(void)
 	for (i = 0; i < 3; i++)
 		start_job(relay_job, new_getter(pool, env.pd, 7 * i, GFP_KERNEL), -1);
 	msleep(50);
-	CHECK_OK(join_job(start_job(get_job, new_getter(pool, env.pd, 3, GFP_KERNEL), -1)));
+	get_on_cpu(pool, 3, GFP_KERNEL, -1);
 }
 
 /* A bulk waiter must not keep a buffer from the holder that it is waiting for. */
@@ -185,7 +190,7 @@ static void holder_passes_a_bulk_waiter(void)
 	struct job *bulk = start_waiter(pool, env.pd, 2, GFP_KERNEL);
 
 	msleep(600);
-	CHECK_OK(join_job(start_job(get_job, new_getter(pool, env.pd, 1, GFP_KERNEL), -1)));
+	get_on_cpu(pool, 1, GFP_KERNEL, -1);
 	drop(held);
 	CHECK_OK(join_job(bulk));
 }
@@ -197,8 +202,7 @@ static void idle_on_another_cpu(void)
 
 	for (round = 0; round < 2; round++)
 		for_each_online_cpu(cpu)
-			CHECK_OK(join_job(start_job(get_job, new_getter(pool, env.pd, 5, GFP_NOWAIT),
-						    cpu)));
+			get_on_cpu(pool, 5, GFP_NOWAIT, cpu);
 }
 
 static void overflow(void)
@@ -232,7 +236,7 @@ static void shrinker(void)
 	struct shrinker *s = pool->shrinker;
 
 	CHECK_EQ(s->count_objects(s, &sc), SHRINK_EMPTY);
-	CHECK_OK(join_job(start_job(get_job, new_getter(pool, env.pd, 8, GFP_KERNEL), -1)));
+	get_on_cpu(pool, 8, GFP_KERNEL, -1);
 	pool_buf(pool);
 	CHECK_EQ(s->count_objects(s, &sc), 5);
 	CHECK_EQ(s->scan_objects(s, &sc), 2);
@@ -245,7 +249,8 @@ static void shrinker(void)
 static void destroyed_with_buffers_out(void)
 {
 	struct test_backing *memory = new_backing(NULL);
-	struct fragbuf_pool *pool = NEW_POOL("straggler", { 64, .backing = &memory->backing }, 3, 3);
+	struct fragbuf_pool *pool =
+		NEW_POOL("straggler", { 64, .backing = &memory->backing }, 3, 3);
 	struct fragbuf *buf = pool_buf(pool);
 	struct job *job = start_waiter(pool, env.pd, 3, GFP_KERNEL);
 
@@ -291,9 +296,9 @@ static void fast_path_shares_nothing(void)
 	struct fragbuf *bufs[8];
 
 	for_each_online_cpu(cpu)
-		CHECK_OK(join_job(start_job(get_job, new_getter(pool, env.pd, 8, GFP_KERNEL), cpu)));
+		get_on_cpu(pool, 8, GFP_KERNEL, cpu);
 	CHECK_OK(set_cpus_allowed_ptr(current, cpumask_of(own)));
-	CHECK_OK(join_job(start_job(get_job, new_getter(pool, env.pd, 8, GFP_KERNEL), own)));
+	get_on_cpu(pool, 8, GFP_KERNEL, own);
 
 	memcpy(before, pool, sizeof(*pool));
 	for_each_possible_cpu(cpu) {

@@ -2,6 +2,7 @@
 /* The largest buffers, and the most fragmented memory. For guests only. */
 #include <linux/mm.h>
 
+#include "fragmenter.h"
 #include "helpers.h"
 
 /* The sanitizers would take ten minutes and three times the memory for all of it. */
@@ -32,18 +33,27 @@ static void one_gibibyte(void)
 	CHECK_BYTES(got, data, SZ_1M);
 }
 
+static bool large_block_is_free(void)
+{
+	void *block = kmalloc(16 * PAGE_SIZE, GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN);
+
+	kfree(block);
+	return block;
+}
+
 static void fragmented_memory(void)
 {
 	u8 *data = random_data(SZ_1M);
 	struct ib_send_wr wr = {};
 	struct fragbuf_mr *mr;
 	struct fragbuf *buf;
-	void *large;
+	int tries = 0;
 
-	/* memory.sh has fragmented it. */
-	large = kmalloc(16 * PAGE_SIZE, GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN);
-	kfree(large);
-	CHECK(!large);
+	/* memory.sh has fragmented it, but what has been freed since may form a block. */
+	while (large_block_is_free()) {
+		CHECK(++tries < 20);
+		fragment_memory();
+	}
 
 	buf = NEW_BUF(.size = SZ_1M);
 	CHECK(fragbuf_contig_len(buf, 0) < 16 * PAGE_SIZE);
