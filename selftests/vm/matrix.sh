@@ -16,7 +16,8 @@ builds_with_clang()
 	use_kernel clang
 	mirror_sources "$WORK/clang"
 	# That tree has no symbols to link against.
-	quiet_make "$WORK/clang" KBUILD_MODPOST_WARN=1 modules 2>&1 | tail -n 3
+	kernel_make "$WORK/clang" KBUILD_MODPOST_WARN=1 FRAGBUF_TESTS=n modules >"$WORK/clang/make.log" 2>&1 ||
+		{ cat "$WORK/clang/make.log"; false; }
 	[[ $(modinfo -F name "$WORK/clang/fragbuf.ko") == fragbuf ]]
 	! grep -E '(warning|error):' "$WORK/clang/make.log" || false
 	grep -q 'clang version' "$WORK/clang/fragbuf.ko"

@@ -52,7 +52,9 @@ wait_for_a_core()
 start_guests()
 {
 	local name dma cpus megabytes devices programs command only=${TEST-} prepared=()
+	local calls=100000
 
+	[[ $KERNEL_NAME != debug ]] || calls=25000
 	[[ ! -e $TOP/selftests/$only.sh ]] || only=
 	while read -r name dma cpus megabytes devices programs; do
 		[[ " ${SETUP:-$name} " == *" $name "* ]] || continue
@@ -69,7 +71,7 @@ start_guests()
 
 		machine "$dma" "$cpus" "$megabytes"
 		command=$(printf '%q ' env "TEST=$only" "DEVICES=$devices" "SEED=${SEED-}" \
-			  "CALLS=${CALLS-}" /in-guest/test.sh)
+			  "CALLS=${CALLS:-$calls}" /in-guest/test.sh)
 		for programs in $programs leaks; do
 			command+=" $programs.sh"
 		done
