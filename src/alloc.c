@@ -16,6 +16,22 @@ static bool mappable(const void *addr, u32 span, u32 grain)
 	       virt_addr_valid(addr + span - 1);
 }
 
+/* The default backing is called directly, which spares a retpoline. */
+static void *get_memory(const struct fragbuf_shape *shape, u32 span, gfp_t gfp)
+{
+	if (likely(shape->backing == &fragbuf_backing_kmalloc))
+		return fragbuf_kmalloc_frag(span, gfp, shape->node);
+	return fragbuf_backing_alloc(shape->backing, span, gfp, shape->node);
+}
+
+static __always_inline void put_memory(const struct fragbuf_shape *shape, void *addr, u32 span)
+{
+	if (likely(shape->backing == &fragbuf_backing_kmalloc))
+		kfree(addr);
+	else
+		fragbuf_backing_free(shape->backing, addr, span);
+}
+
 static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 {
 	struct fragbuf_backing *backing = buf->shape.backing;
@@ -25,7 +41,7 @@ static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 
 	if (fragbuf_should_fail(FRAGBUF_FAIL_ALLOC, span))
 		return -ENOMEM;
-	frag->addr = fragbuf_backing_alloc(backing, span, gfp, buf->shape.node);
+	frag->addr = get_memory(&buf->shape, span, gfp);
 	if (!frag->addr)
 		return -ENOMEM;
 
@@ -34,7 +50,7 @@ static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 	else
 		err = fragbuf_map(buf, buf->nr_frags, span);
 	if (err) {
-		fragbuf_backing_free(backing, frag->addr, span);
+		put_memory(&buf->shape, frag->addr, span);
 		return err;
 	}
 
@@ -60,7 +76,7 @@ static void drop_frags(struct fragbuf *buf, bool may_sleep)
 		u32 span = ALIGN(buf->frag[i].len, buf->grain);
 
 		fragbuf_unmap(buf, i, span);
-		fragbuf_backing_free(buf->shape.backing, buf->frag[i].addr, span);
+		put_memory(&buf->shape, buf->frag[i].addr, span);
 		bytes += span;
 		fragbuf_breathe(i, may_sleep);
 	}

@@ -8,11 +8,6 @@
 #include "memory.h"
 #include "stats.h"
 
-#define SLOT_SIZE	(sizeof(struct ib_sge) + sizeof(struct fragbuf_frag))
-
-/* A table is allocated with its buffer while both fit this kmalloc size. */
-#define INLINE_SIZE	256
-
 static void set_table(struct fragbuf *buf, struct ib_sge *table, u32 slots)
 {
 	buf->sge = table;
@@ -33,7 +28,8 @@ static void free_table(struct fragbuf *buf)
 int fragbuf_grow_table(struct fragbuf *buf, u32 slots, gfp_t gfp)
 {
 	/* Whole cache lines, since preps on different CPUs write their tables. */
-	struct ib_sge *table = fragbuf_kvmalloc(L1_CACHE_ALIGN(slots * SLOT_SIZE), gfp);
+	size_t size = L1_CACHE_ALIGN(slots * FRAGBUF_SLOT_SIZE);
+	struct ib_sge *table = fragbuf_kvmalloc(size, gfp);
 
 	if (!table)
 		return -ENOMEM;
@@ -54,21 +50,19 @@ int fragbuf_grow_table(struct fragbuf *buf, u32 slots, gfp_t gfp)
 struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_shape *shape, u32 slots,
 			    bool movable, gfp_t gfp)
 {
-	size_t both = sizeof(struct fragbuf) + slots * SLOT_SIZE;
-	bool joined = !movable && both <= INLINE_SIZE;
+	size_t both = sizeof(struct fragbuf) + slots * FRAGBUF_SLOT_SIZE;
+	bool joined = !movable && slots <= FRAGBUF_INLINE_SLOTS;
 	struct fragbuf *buf;
 
-	buf = kmalloc(joined ? both : sizeof(*buf), gfp);
+	buf = kzalloc(joined ? both : sizeof(*buf), gfp);
 	if (!buf)
 		return NULL;
 
-	*buf = (struct fragbuf){
-		.dev		= dev,
-		.max_sge	= shape->max_sge,
-		.map_dir	= shape->dir,
-		.refs		= REFCOUNT_INIT(1),
-		.shape		= *shape,
-	};
+	buf->dev = dev;
+	buf->max_sge = shape->max_sge;
+	buf->map_dir = shape->dir;
+	buf->shape = *shape;
+	refcount_set(&buf->refs, 1);
 	if (joined) {
 		buf->flags = FRAGBUF_F_INLINE;
 		set_table(buf, buf->table, slots);
@@ -166,6 +160,7 @@ void fragbuf_move_head(struct fragbuf *buf, u32 start)
 	buf->frag[0].len -= delta;
 	buf->sge[0].addr += delta;
 	buf->size -= delta;
+	buf->listed = false;
 }
 
 u32 fragbuf_search(const struct fragbuf *buf, u32 offset)

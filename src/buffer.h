@@ -48,6 +48,7 @@ enum {
  * @max_sge: the preps' limit
  * @flags: FRAGBUF_F_*
  * @device_owns: set from a prep to the take-back
+ * @listed: the SGEs describe the whole capacity, under the first one's key
  * @map_dir: the direction of the mappings, which may be wider than the client's
  * @refs: the holder, slices and registrations
  * @slices: live slices
@@ -75,6 +76,7 @@ struct fragbuf {
 	u32 max_sge;
 	u8 flags;
 	bool device_owns;
+	bool listed;
 	u8 map_dir;
 	refcount_t refs;
 	atomic_t slices;
@@ -89,6 +91,10 @@ struct fragbuf {
 	struct fragbuf_shape shape;
 	struct ib_sge table[];
 };
+
+#define FRAGBUF_SLOT_SIZE	(sizeof(struct ib_sge) + sizeof(struct fragbuf_frag))
+/* A table is allocated with its buffer while both fit 256 bytes. */
+#define FRAGBUF_INLINE_SLOTS	((256 - sizeof(struct fragbuf)) / FRAGBUF_SLOT_SIZE)
 
 struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_shape *shape, u32 slots,
 			    bool movable, gfp_t gfp);

@@ -14,67 +14,91 @@
 /* Pages that are pinned or unpinned at a time, from an array on the stack. */
 #define PAGE_BATCH	32
 
+/**
+ * struct builder - a table that is being filled
+ * @buf: has the table
+ * @whole: the iterator, as it was at the start
+ * @gfp: for a larger table
+ * @slots: entries that the table has room for
+ * @max_frag: the longest fragment
+ * @end: where the last fragment ends
+ * @room: how many more bytes it can take
+ */
 struct builder {
 	struct fragbuf *buf;
+	const struct iov_iter *whole;
+	gfp_t gfp;
 	u32 slots;
 	u32 max_frag;
+	const void *end;
+	u32 room;
 };
 
-/*
- * How many bytes at @addr can join the last fragment. A full one ends on a page
- * boundary, so that it leaves no gap. Two slab objects never join within a page,
- * since a copy to user space must not run from one into the other.
- */
-static u32 room_in_last(const struct builder *b, const void *addr)
+/* Memory in a few runs needs no table of its own. Any other gets an entry for each page. */
+static noinline int grow(struct builder *b)
 {
-	const struct fragbuf_frag *last;
+	u32 slots = iov_iter_npages(b->whole, FRAGBUF_MAX_FRAGS);
 
-	if (!b->buf->nr_frags)
-		return 0;
-	last = &b->buf->frag[b->buf->nr_frags - 1];
-	if (last->addr + last->len != addr ||
-	    (!PAGE_ALIGNED(addr) && PageSlab(virt_to_head_page(addr))))
-		return 0;
-	return b->max_frag - offset_in_page(last->addr) - last->len;
+	if (slots <= b->slots)
+		return -E2BIG;
+	b->slots = slots;
+	return fragbuf_grow_table(b->buf, slots, b->gfp);
 }
 
 /* Adds physically contiguous memory, from @offset bytes past the start of @page. */
-static int add_run(struct builder *b, struct page *page, size_t offset, u32 len)
+static __always_inline int add_run(struct builder *b, struct page *page, size_t offset, u32 len)
 {
 	struct fragbuf *buf = b->buf;
+	u32 room = b->room;
 	void *addr;
 
 	if (PageHighMem(page) || is_pci_p2pdma_page(page))
 		return -EINVAL;
 
-	for (addr = page_address(page) + offset; len; ) {
-		u32 part = min(len, room_in_last(b, addr));
+	/* A copy to user space must not run from one slab object into the next in its page. */
+	addr = page_address(page) + offset;
+	if (addr != b->end || (!PAGE_ALIGNED(addr) && PageSlab(virt_to_head_page(addr))))
+		room = 0;
 
-		if (!part) {
-			if (buf->nr_frags == b->slots)
-				return -E2BIG;
-			part = min_t(u32, len, b->max_frag - offset_in_page(addr));
-			buf->frag[buf->nr_frags++] = (struct fragbuf_frag){ addr, buf->size };
+	do {
+		u32 part;
+
+		if (room) {
+			part = min(len, room);
+			buf->frag[buf->nr_frags - 1].len += part;
+		} else {
+			int err = unlikely(buf->nr_frags == b->slots) ? grow(b) : 0;
+
+			if (err)
+				return err;
+			/* A full fragment ends on a page boundary, so that it leaves no gap. */
+			room = b->max_frag - offset_in_page(addr);
+			part = min(len, room);
+			buf->frag[buf->nr_frags++] = (struct fragbuf_frag){ addr, buf->size, part };
 		}
-		buf->frag[buf->nr_frags - 1].len += part;
 		buf->size += part;
+		room -= part;
 		addr += part;
 		len -= part;
-	}
+	} while (len);
+
+	b->end = addr;
+	b->room = room;
 	return 0;
 }
 
 static int add_bvecs(struct builder *b, const struct iov_iter *iter)
 {
 	const struct bio_vec *bvec = iter->bvec;
-	size_t skip = iter->iov_offset;
+	u32 skip = iter->iov_offset, left = iter->count;
 	int err = 0;
 
-	for (; !err && b->buf->size < iter->count; bvec++, skip = 0) {
-		u32 len = min(iter->count - b->buf->size, bvec->bv_len - skip);
+	for (; !err && left; bvec++, skip = 0) {
+		u32 len = min(left, bvec->bv_len - skip);
 
 		if (len)
-			err = add_run(b, bvec->bv_page, bvec->bv_offset + skip, len);
+			err = add_run(b, bvec->bv_page, (size_t)bvec->bv_offset + skip, len);
+		left -= len;
 	}
 	return err;
 }
@@ -149,20 +173,21 @@ static int add_batch(struct builder *b, struct page **pages, size_t offset, size
 	return err;
 }
 
-static int add_extracted(struct builder *b, struct iov_iter *iter, gfp_t gfp)
+static int add_extracted(struct builder *b)
 {
+	struct iov_iter iter = *b->whole;
 	int err = 0;
 
-	while (!err && iov_iter_count(iter)) {
+	while (!err && iov_iter_count(&iter)) {
 		struct page *batch[PAGE_BATCH] = {}, **pages = batch;
 		size_t offset;
 		ssize_t len;
 
-		len = iov_iter_extract_pages(iter, &pages, SIZE_MAX, PAGE_BATCH, 0, &offset);
+		len = iov_iter_extract_pages(&iter, &pages, SIZE_MAX, PAGE_BATCH, 0, &offset);
 		if (len <= 0)
 			return len ?: -EFAULT;
 		err = add_batch(b, pages, offset, len);
-		fragbuf_breathe(b->buf->nr_frags, gfpflags_allow_blocking(gfp));
+		fragbuf_breathe(b->buf->nr_frags, gfpflags_allow_blocking(b->gfp));
 	}
 	return err;
 }
@@ -174,12 +199,12 @@ bool fragbuf_can_extract(const struct iov_iter *iter)
 }
 
 /*
- * Fills an empty table of @slots with all of @iter, which is spent. On failure
+ * Fills an empty table of @slots, or a larger one, with all of @iter. On failure
  * the table holds a part of it, for fragbuf_unpin().
  */
-int fragbuf_extract(struct fragbuf *buf, u32 slots, struct iov_iter *iter, gfp_t gfp)
+int fragbuf_extract(struct fragbuf *buf, u32 slots, const struct iov_iter *iter, gfp_t gfp)
 {
-	struct builder b = { buf, slots, fragbuf_max_frag(buf->dev) };
+	struct builder b = { buf, iter, gfp, slots, fragbuf_max_frag(buf->dev) };
 	unsigned int scope;
 	int err;
 
@@ -188,11 +213,11 @@ int fragbuf_extract(struct fragbuf *buf, u32 slots, struct iov_iter *iter, gfp_t
 	if (iov_iter_is_kvec(iter))
 		return add_kvecs(&b, iter);
 	if (!user_backed_iter(iter))
-		return add_extracted(&b, iter, gfp);
+		return add_extracted(&b);
 
 	buf->flags |= FRAGBUF_F_PINNED;
 	scope = fragbuf_scope_enter(gfp);
-	err = add_extracted(&b, iter, gfp);
+	err = add_extracted(&b);
 	fragbuf_scope_exit(gfp, scope);
 	return err;
 }

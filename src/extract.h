@@ -8,7 +8,7 @@
 #include "buffer.h"
 
 bool fragbuf_can_extract(const struct iov_iter *iter);
-int fragbuf_extract(struct fragbuf *buf, u32 slots, struct iov_iter *iter, gfp_t gfp);
+int fragbuf_extract(struct fragbuf *buf, u32 slots, const struct iov_iter *iter, gfp_t gfp);
 void fragbuf_unpin(struct fragbuf *buf, bool dirty, bool may_sleep);
 
 #endif /* FRAGBUF_EXTRACT_H */

@@ -92,15 +92,17 @@ static int refuse(struct fragbuf_geometry *geo, enum fragbuf_limit limit, int er
 int fragbuf_plan(struct ib_device *dev, const struct fragbuf_shape *shape, size_t size,
 		 struct fragbuf_geometry *geo)
 {
-	u32 max_frag = min_t(size_t, fragbuf_max_frag(dev), KMALLOC_MAX_SIZE);
 	u32 dev_sge = device_sge(dev, shape->dir);
-	u32 total, step;
+	u32 max_frag = PAGE_SIZE, total, step;
 
 	*geo = (struct fragbuf_geometry){};
 	if (size > FRAGBUF_MAX_SIZE)
 		return refuse(geo, FRAGBUF_LIMIT_SIZE, -E2BIG);
 
 	total = shape->head + size;
+	/* Any device maps a page, and asking how much more is slow. */
+	if (min_not_zero(shape->frag_size, total) > PAGE_SIZE)
+		max_frag = min_t(size_t, fragbuf_max_frag(dev), KMALLOC_MAX_SIZE);
 	step = size ? shape->frag_size ?: auto_frag_size(shape, total, max_frag, dev_sge) : 0;
 	if (step <= shape->head)
 		return refuse(geo, FRAGBUF_LIMIT_ATTR, -EINVAL);

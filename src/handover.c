@@ -15,8 +15,14 @@ static __always_inline u32 count_sges(const struct fragbuf *buf, u32 len)
 static __always_inline void finish_sges(struct fragbuf *buf, u32 count, u32 len)
 {
 	u32 lkey = buf->pd->local_dma_lkey;
+	bool whole = len == buf->size;
 	u32 i;
 
+	/* So that posting a receive again costs the same for any number of fragments. */
+	if (whole && buf->listed && buf->sge[0].lkey == lkey)
+		return;
+
+	buf->listed = whole;
 	for (i = 0; i < count; i++) {
 		u32 part = min(len, buf->frag[i].len);
 

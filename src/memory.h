@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Allocation for fragbuf's own bookkeeping, under the caller's gfp. */
+/* Allocation under the caller's gfp. */
 #ifndef FRAGBUF_MEMORY_H
 #define FRAGBUF_MEMORY_H
 
 #include <linux/gfp.h>
 #include <linux/sched/mm.h>
+#include <linux/slab.h>
 
 /*
  * Drops what kmalloc would warn about. The DMA API reaches any zone, and every
@@ -35,6 +36,12 @@ static inline void fragbuf_scope_exit(gfp_t gfp, unsigned int scope)
 		memalloc_noio_restore(scope);
 	else if (!(gfp & __GFP_FS))
 		memalloc_nofs_restore(scope);
+}
+
+static inline void *fragbuf_kmalloc_frag(size_t size, gfp_t gfp, int node)
+{
+	/* Older kernels promise no alignment for the 192-byte cache. */
+	return kmalloc_node(size == 192 ? 256 : size, gfp, node);
 }
 
 void *fragbuf_kvmalloc(size_t size, gfp_t gfp);

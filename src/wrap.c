@@ -63,23 +63,22 @@ static struct fragbuf *release_wrap(struct fragbuf *buf, bool may_sleep)
 	return release_pins(buf, may_sleep);
 }
 
-/* Wraps all of @iter, which is spent. */
-static struct fragbuf *wrap(struct ib_device *dev, struct iov_iter *iter, gfp_t gfp)
+/* Wraps all of @iter. */
+static struct fragbuf *wrap(struct ib_device *dev, const struct iov_iter *iter, gfp_t gfp)
 {
 	struct fragbuf_shape shape = {
 		.max_sge	= U32_MAX,
 		.dir		= iov_iter_rw(iter) == WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE,
 	};
-	u32 slots = iov_iter_npages(iter, FRAGBUF_MAX_FRAGS);
 	bool may_sleep = gfpflags_allow_blocking(gfp);
 	struct fragbuf *buf;
 	int err;
 
-	buf = fragbuf_new(dev, &shape, slots, false, gfp);
+	buf = fragbuf_new(dev, &shape, FRAGBUF_INLINE_SLOTS, false, gfp);
 	if (!buf)
 		return ERR_PTR(-ENOMEM);
 
-	err = fragbuf_extract(buf, slots, iter, gfp) ?: map_frags(buf, may_sleep);
+	err = fragbuf_extract(buf, FRAGBUF_INLINE_SLOTS, iter, gfp) ?: map_frags(buf, may_sleep);
 	if (err) {
 		if (buf->flags & FRAGBUF_F_PINNED)
 			fragbuf_unpin(buf, false, true);

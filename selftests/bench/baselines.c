@@ -97,6 +97,33 @@ u64 page_pool_cost(struct bench *b)
 	return cost;
 }
 
+static void plain_map(struct bench *b, const struct bio_vec *pages, u64 *dma, u32 count)
+{
+	struct ib_device *dev = b->pd->device;
+	u32 i;
+
+	for (i = 0; i < count; i++) {
+		dma[i] = ib_dma_map_page(dev, pages[i].bv_page, 0, PAGE_SIZE, DMA_TO_DEVICE);
+		if (ib_dma_mapping_error(dev, dma[i]))
+			break;
+	}
+	b->failed |= i < count;
+	while (i--)
+		ib_dma_unmap_page(dev, dma[i], PAGE_SIZE, DMA_TO_DEVICE);
+}
+
+/* Mapping and unmapping pages one by one, and nothing else. */
+u64 plain_map_cost(struct bench *b, const struct bio_vec *pages, u32 count)
+{
+	u64 *dma = kmalloc_array(count, sizeof(*dma), GFP_KERNEL), cost = 0;
+
+	b->failed |= !dma;
+	if (dma)
+		cost = MEASURE(20, plain_map(b, pages, dma, count));
+	kfree(dma);
+	return cost;
+}
+
 static int plain_mr(struct ib_pd *pd, struct scatterlist *sg, int count)
 {
 	struct ib_mr *mr = ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, count);

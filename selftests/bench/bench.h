@@ -3,6 +3,7 @@
 #ifndef FRAGBUF_BENCH_H
 #define FRAGBUF_BENCH_H
 
+#include <linux/bvec.h>
 #include <linux/ktime.h>
 #include <linux/seq_file.h>
 #include <fragbuf/fragbuf.h>
@@ -48,6 +49,7 @@ void plain_free(struct plain *plain, struct ib_pd *pd);
 int plain_fill(struct plain *plain, struct iov_iter *from);
 int plain_drain(struct plain *plain, struct iov_iter *to);
 u64 page_pool_cost(struct bench *b);
+u64 plain_map_cost(struct bench *b, const struct bio_vec *pages, u32 count);
 u64 plain_mr_cost(struct bench *b);
 
 void bench_pools(struct bench *b);

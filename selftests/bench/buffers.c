@@ -112,28 +112,31 @@ void bench_scale(struct bench *b)
 	vfree(data);
 }
 
-/* As the allocators have rounded them up. */
-static size_t bookkeeping(const struct fragbuf *buf)
+static void bookkeeping_row(struct bench *b, u32 count)
 {
-	size_t table = buf->nr_frags * (sizeof(*buf->sge) + sizeof(*buf->frag));
+	struct fragbuf *buf = bench_alloc(b, count * SZ_4K, SZ_4K, DMA_TO_DEVICE);
+	size_t table = count * FRAGBUF_SLOT_SIZE, rounded = 0;
 
-	if (buf->flags & FRAGBUF_F_INLINE)
-		return ksize(buf);
-	return ksize(buf) + (is_vmalloc_addr(buf->sge) ? PAGE_ALIGN(table) : ksize(buf->sge));
+	if (!IS_ERR(buf)) {
+		rounded = ksize(buf);
+		if (!(buf->flags & FRAGBUF_F_INLINE))
+			rounded += is_vmalloc_addr(buf->sge) ? PAGE_ALIGN(table) : ksize(buf->sge);
+	}
+	row(b, rounded, 256 + 32 * count, 100, "256 + 32 n", "bytes of bookkeeping, n = %u fragments",
+	    count);
+	fragbuf_free(buf);
 }
 
+/* As the allocators have rounded it up; 17 fragments are among the worst cases for that. */
 void bench_bookkeeping(struct bench *b)
 {
 	static const u32 counts[] = { 1, 2, 16, 17, 256, 2560 };
 	int i;
 
-	for (i = 0; i < ARRAY_SIZE(counts); i++) {
-		struct fragbuf *buf = bench_alloc(b, counts[i] * SZ_4K, SZ_4K, DMA_TO_DEVICE);
-
-		row(b, IS_ERR(buf) ? 0 : bookkeeping(buf), 256 + 32 * counts[i], 100, "256 + 32 n",
-		    "bytes of bookkeeping, n = %u fragments", counts[i]);
-		fragbuf_free(buf);
-	}
+	row(b, sizeof(struct fragbuf), 256, 100, "bytes", "bytes asked for, a buffer");
+	row(b, FRAGBUF_SLOT_SIZE, 32, 100, "bytes", "bytes asked for, a fragment");
+	for (i = 0; i < ARRAY_SIZE(counts); i++)
+		bookkeeping_row(b, counts[i]);
 }
 
 static void pooled_mr(struct bench *b, struct fragbuf_mr_pool *pool, struct fragbuf *buf)

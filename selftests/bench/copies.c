@@ -8,12 +8,12 @@
 
 #define PAGES	(SZ_1M / PAGE_SIZE)
 
-/* The caller's memory: 64 KiB in one piece, 1 MiB of scattered pages, 1 MiB of user memory. */
+/* The caller's memory: 64 KiB in one piece, and 1 MiB of each other kind. */
 static struct kvec kernel;
-static struct bio_vec scattered[PAGES];
+static struct bio_vec adjacent[PAGES], scattered[PAGES];
 static struct iovec user;
 
-enum source { KVEC, USER, PAGE_LIST };
+enum source { KVEC, USER, SCATTERED, ADJACENT };
 
 static struct iov_iter iter_over(enum source memory, int rw, size_t len)
 {
@@ -24,7 +24,7 @@ static struct iov_iter iter_over(enum source memory, int rw, size_t len)
 	else if (memory == KVEC)
 		iov_iter_kvec(&iter, rw, &kernel, 1, len);
 	else
-		iov_iter_bvec(&iter, rw, scattered, PAGES, len);
+		iov_iter_bvec(&iter, rw, memory == ADJACENT ? adjacent : scattered, PAGES, len);
 	return iter;
 }
 
@@ -113,6 +113,9 @@ static void cycle_rows(struct bench *b, enum source memory, int rw)
 
 static void wrap_row(struct bench *b, enum source memory, size_t len)
 {
+	static const char * const kinds[] = {
+		[USER] = "user", [SCATTERED] = "scattered", [ADJACENT] = "adjacent",
+	};
 	struct fragbuf *buf = bench_alloc(b, len, 0, DMA_TO_DEVICE), *wrap = NULL;
 	struct iov_iter start = iter_over(memory, WRITE, len), iter;
 	u64 copy = 0, cost;
@@ -126,13 +129,16 @@ static void wrap_row(struct bench *b, enum source memory, size_t len)
 		fragbuf_free(wrap);
 	}));
 	b->failed |= IS_ERR(wrap);
-	row(b, cost, copy, memory == PAGE_LIST && len == SZ_1M ? 15 : 0, "fill",
-	    "wrap + free, %zu KiB of %s pages", len / SZ_1K, memory == USER ? "user" : "kernel");
+	row(b, cost, copy, memory != USER && len == SZ_1M ? 15 : 0, "fill",
+	    "wrap + free, %zu KiB of %s pages", len / SZ_1K, kinds[memory]);
+	if (memory == SCATTERED && len == SZ_1M)
+		row(b, plain_map_cost(b, scattered, PAGES), copy, 0, "fill",
+		    "  of which the DMA API's map + unmap");
 }
 
 static void all_rows(struct bench *b)
 {
-	static const size_t lengths[] = { SZ_4K, SZ_8K, SZ_16K, SZ_64K, SZ_256K, SZ_1M };
+	static const size_t lengths[] = { SZ_4K, SZ_8K, SZ_16K, SZ_32K, SZ_64K, SZ_256K, SZ_1M };
 	enum source memory;
 	int i;
 
@@ -140,7 +146,7 @@ static void all_rows(struct bench *b)
 		cycle_rows(b, memory, WRITE);
 		cycle_rows(b, memory, READ);
 	}
-	for (memory = PAGE_LIST; memory >= USER; memory--)
+	for (memory = ADJACENT; memory >= USER; memory--)
 		for (i = 0; i < ARRAY_SIZE(lengths); i++)
 			wrap_row(b, memory, lengths[i]);
 }
@@ -148,7 +154,8 @@ static void all_rows(struct bench *b)
 void bench_copies(struct bench *b)
 {
 	unsigned long addr;
-	size_t count;
+	struct page *pages;
+	size_t i;
 
 	addr = vm_mmap(NULL, 0, SZ_1M, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, 0);
 	if (IS_ERR_VALUE(addr))
@@ -156,18 +163,17 @@ void bench_copies(struct bench *b)
 	user = (struct iovec){ (void __user *)addr, SZ_1M };
 	kernel = (struct kvec){ kzalloc(SZ_64K, GFP_KERNEL), SZ_64K };
 
-	/* The first of each pair, so that no two are adjacent: the worst case for a wrap. */
-	for (count = 0; count < PAGES; count++) {
-		scattered[count] =
-			(struct bio_vec){ alloc_pages(GFP_KERNEL | __GFP_ZERO, 1), PAGE_SIZE };
-		if (!scattered[count].bv_page)
-			break;
+	/* Every other page, so that no two merge: the worst case for a wrap. */
+	pages = alloc_pages(GFP_KERNEL | __GFP_ZERO | __GFP_COMP, get_order(SZ_2M));
+	for (i = 0; pages && i < PAGES; i++) {
+		adjacent[i] = (struct bio_vec){ pages + i, PAGE_SIZE };
+		scattered[i] = (struct bio_vec){ pages + 2 * i, PAGE_SIZE };
 	}
-	if (kernel.iov_base && count == PAGES && !clear_user(user.iov_base, SZ_1M))
+	if (kernel.iov_base && pages && !clear_user(user.iov_base, SZ_1M))
 		all_rows(b);
 
-	while (count--)
-		__free_pages(scattered[count].bv_page, 1);
+	if (pages)
+		put_page(pages);
 	kfree(kernel.iov_base);
 	vm_munmap(addr, SZ_1M);
 }

@@ -215,7 +215,9 @@ static void copy_or_wrap(void)
 	struct fragbuf_pool *pool = NEW_POOL(.buf = { 256, .max_sge = 1 }, .wrap_threshold = 100);
 	struct region *region = new_region(PAGE_SIZE);
 	u8 on_stack[300] = { 1, 2, 3 }, *data = random_data(1000);
-	struct kvec kvec[] = { { data, 1000 }, { data, 60 }, { data + 500, 60 }, { on_stack, 300 } };
+	struct kvec kvec[] = {
+		{ data, 1000 }, { data, 60 }, { data + 500, 60 }, { on_stack, 300 },
+	};
 	struct iov_iter iter;
 	struct fragbuf *buf;
 
