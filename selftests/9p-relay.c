@@ -28,7 +28,10 @@
 #define SLOT		(MSIZE + 4096)
 #define RECVS		40
 #define HEADER_LEN	7
+#define TLOPEN		12
+#define TLCREATE	14
 #define RREAD		117
+#define DOTL_DIRECT	040000
 
 struct conn {
 	struct rdma_cm_id *id;
@@ -87,6 +90,19 @@ static size_t spoil(char *reply, size_t len)
 	return len;
 }
 
+/* O_DIRECT is for the client's cache. The export is a tmpfs, which refuses it before Linux 6.6. */
+static void drop_direct_flag(char *request, size_t len)
+{
+	/* A Tlopen ends with the flags, and a Tlcreate has a mode and a group after them. */
+	size_t from_end = request[4] == TLOPEN ? 4 : request[4] == TLCREATE ? 12 : 0;
+
+	if (from_end && len >= HEADER_LEN + from_end) {
+		char *flags = request + len - from_end;
+
+		put_le32(flags, get_le32(flags) & ~DOTL_DIRECT);
+	}
+}
+
 /* Makes both directions, and the wait for events, come to an end. */
 static void hang_up(struct conn *conn)
 {
@@ -102,6 +118,7 @@ static void *pass_requests(void *arg)
 	while (rdma_get_recv_comp(conn->id, &wc) == 1 && wc.status == IBV_WC_SUCCESS) {
 		char *slot = (char *)(uintptr_t)wc.wr_id;
 
+		drop_direct_flag(slot, wc.byte_len);
 		if (send(conn->server, slot, wc.byte_len, MSG_NOSIGNAL) != wc.byte_len ||
 		    rdma_post_recv(conn->id, slot, slot, SLOT, conn->mr))
 			break;

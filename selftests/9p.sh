@@ -57,7 +57,10 @@ verify()
 	shift
 	fio --name=verify --directory="$dir" --size=$FIO_SIZE --rw=randwrite --bsrange=4k-128k \
 		--verify=crc32c --verify_fatal=1 --verify_state_save=0 --fallocate=none \
-		--end_fsync=1 --thread --unlink=1 "$@"
+		--end_fsync=1 --thread --unlink=1 --output="$TMP/fio.out" "$@" || {
+		cat "$TMP/fio.out"
+		return 1
+	}
 }
 
 tree()
