@@ -6,13 +6,6 @@
 
 #include "buffer.h"
 #include "memory.h"
-#include "stats.h"
-
-static void set_table(struct fragbuf *buf, struct ib_sge *table, u32 slots)
-{
-	buf->sge = table;
-	buf->frag = (struct fragbuf_frag *)(table + slots);
-}
 
 static void free_table(struct fragbuf *buf)
 {
@@ -39,39 +32,8 @@ int fragbuf_grow_table(struct fragbuf *buf, u32 slots, gfp_t gfp)
 		free_table(buf);
 	}
 	buf->flags &= ~FRAGBUF_F_INLINE;
-	set_table(buf, table, slots);
+	fragbuf_set_table(buf, table, slots);
 	return 0;
-}
-
-/*
- * A buffer with room for @slots fragments, and none yet. The contents of a
- * @movable one can be moved to another struct, so its table is never inline.
- */
-struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_shape *shape, u32 slots,
-			    bool movable, gfp_t gfp)
-{
-	size_t both = sizeof(struct fragbuf) + slots * FRAGBUF_SLOT_SIZE;
-	bool joined = !movable && slots <= FRAGBUF_INLINE_SLOTS;
-	struct fragbuf *buf;
-
-	buf = kzalloc(joined ? both : sizeof(*buf), gfp);
-	if (!buf)
-		return NULL;
-
-	buf->dev = dev;
-	buf->max_sge = shape->max_sge;
-	buf->map_dir = shape->dir;
-	buf->shape = *shape;
-	refcount_set(&buf->refs, 1);
-	if (joined) {
-		buf->flags = FRAGBUF_F_INLINE;
-		set_table(buf, buf->table, slots);
-	} else if (fragbuf_grow_table(buf, slots, gfp)) {
-		kfree(buf);
-		return NULL;
-	}
-	fragbuf_count(FRAGBUF_BUFFERS, 1);
-	return buf;
 }
 
 static LLIST_HEAD(deferred);
@@ -96,17 +58,14 @@ void fragbuf_defer(struct fragbuf *buf, struct fragbuf *(*finish)(struct fragbuf
 		queue_work(fragbuf_wq, &deferred_work);
 }
 
-/* Undoes fragbuf_new(): the last step of every release. */
-struct fragbuf *fragbuf_dispose(struct fragbuf *buf, bool may_sleep)
+struct fragbuf *__fragbuf_dispose(struct fragbuf *buf, bool may_sleep)
 {
-	if (!may_sleep && !(buf->flags & FRAGBUF_F_INLINE) && is_vmalloc_addr(buf->sge)) {
-		fragbuf_defer(buf, fragbuf_dispose);
+	if (!may_sleep && is_vmalloc_addr(buf->sge)) {
+		fragbuf_defer(buf, __fragbuf_dispose);
 		return NULL;
 	}
 	free_table(buf);
-	kfree(buf);
-	fragbuf_count(FRAGBUF_BUFFERS, -1);
-	return NULL;
+	return fragbuf_delete(buf);
 }
 
 /* Leaves the count at 1 for the release, so that a recycled buffer is ready. */

@@ -8,6 +8,7 @@
 #include <fragbuf/buffer.h>
 
 #include "geometry.h"
+#include "stats.h"
 
 /**
  * struct fragbuf_frag - a fragment; its DMA address is in the SGE of the same index
@@ -94,16 +95,70 @@ struct fragbuf {
 
 #define FRAGBUF_SLOT_SIZE	(sizeof(struct ib_sge) + sizeof(struct fragbuf_frag))
 /* A table is allocated with its buffer while both fit 256 bytes. */
-#define FRAGBUF_INLINE_SLOTS	((256 - sizeof(struct fragbuf)) / FRAGBUF_SLOT_SIZE)
+#define FRAGBUF_INLINE_SLOTS	((u32)((256 - sizeof(struct fragbuf)) / FRAGBUF_SLOT_SIZE))
 
-struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_shape *shape, u32 slots,
-			    bool movable, gfp_t gfp);
 int fragbuf_grow_table(struct fragbuf *buf, u32 slots, gfp_t gfp);
-struct fragbuf *fragbuf_dispose(struct fragbuf *buf, bool may_sleep);
+struct fragbuf *__fragbuf_dispose(struct fragbuf *buf, bool may_sleep);
 void fragbuf_put(struct fragbuf *buf, bool may_sleep);
 void fragbuf_defer(struct fragbuf *buf, struct fragbuf *(*finish)(struct fragbuf *, bool));
 void fragbuf_move_head(struct fragbuf *buf, u32 start);
 u32 fragbuf_search(const struct fragbuf *buf, u32 offset);
+
+static inline void fragbuf_set_table(struct fragbuf *buf, struct ib_sge *table, u32 slots)
+{
+	buf->sge = table;
+	buf->frag = (struct fragbuf_frag *)(table + slots);
+}
+
+/*
+ * A buffer with room for @slots fragments, and none yet. The contents of a
+ * @movable one can be moved to another struct, so its table is never inline.
+ */
+static __always_inline struct fragbuf *
+fragbuf_new(struct ib_device *dev, const struct fragbuf_shape *shape, u32 slots, bool movable,
+	    gfp_t gfp)
+{
+	bool joined = !movable && slots <= FRAGBUF_INLINE_SLOTS;
+	struct fragbuf *buf;
+
+	/* kmalloc() is faster for a constant size. */
+	if (joined && slots > 1)
+		buf = kzalloc(sizeof(*buf) + FRAGBUF_INLINE_SLOTS * FRAGBUF_SLOT_SIZE, gfp);
+	else
+		buf = kzalloc(sizeof(*buf) + FRAGBUF_SLOT_SIZE, gfp);
+	if (!buf)
+		return NULL;
+
+	buf->dev = dev;
+	buf->max_sge = shape->max_sge;
+	buf->map_dir = shape->dir;
+	buf->shape = *shape;
+	refcount_set(&buf->refs, 1);
+	if (joined) {
+		buf->flags = FRAGBUF_F_INLINE;
+		fragbuf_set_table(buf, buf->table, slots);
+	} else if (fragbuf_grow_table(buf, slots, gfp)) {
+		kfree(buf);
+		return NULL;
+	}
+	fragbuf_count(FRAGBUF_BUFFERS, 1);
+	return buf;
+}
+
+static inline struct fragbuf *fragbuf_delete(struct fragbuf *buf)
+{
+	kfree(buf);
+	fragbuf_count(FRAGBUF_BUFFERS, -1);
+	return NULL;
+}
+
+/* Undoes fragbuf_new(): the last step of every release. */
+static inline struct fragbuf *fragbuf_dispose(struct fragbuf *buf, bool may_sleep)
+{
+	if (buf->flags & FRAGBUF_F_INLINE)
+		return fragbuf_delete(buf);
+	return __fragbuf_dispose(buf, may_sleep);
+}
 
 /* Long walks over a table call this with each index. */
 static inline void fragbuf_breathe(u32 index, bool may_sleep)

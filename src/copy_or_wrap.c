@@ -5,6 +5,13 @@
 
 #include "pool.h"
 
+static size_t threshold(const struct fragbuf_pool *pool, const struct iov_iter *from)
+{
+	if (pool->wrap_threshold)
+		return pool->wrap_threshold;
+	return user_backed_iter(from) ? FRAGBUF_WRAP_THRESHOLD_USER : FRAGBUF_WRAP_THRESHOLD;
+}
+
 /* NULL, with @from where it was, if a copy has to do. */
 static struct fragbuf *try_wrap(struct fragbuf_pool *pool, struct ib_pd *pd, struct iov_iter *from,
 				size_t len, gfp_t gfp)
@@ -40,7 +47,7 @@ struct fragbuf *fragbuf_copy_or_wrap(struct fragbuf_pool *pool, struct ib_pd *pd
 	if (iov_iter_rw(from) != WRITE || pool->shape.dir == DMA_FROM_DEVICE)
 		return ERR_PTR(-EINVAL);
 
-	if (len >= pool->wrap_threshold || len > pool->size) {
+	if (len >= threshold(pool, from) || len > pool->size) {
 		buf = try_wrap(pool, pd, from, len, gfp);
 		if (buf)
 			return buf;

@@ -7,7 +7,7 @@
 #include "compat/fault.h"
 
 /* Maps @len bytes at fragment @index, and notes whether they need syncs. */
-static inline int fragbuf_map(struct fragbuf *buf, u32 index, u32 len)
+static __always_inline int fragbuf_map(struct fragbuf *buf, u32 index, u32 len)
 {
 	struct ib_device *dev = buf->dev;
 	u64 dma;

@@ -38,8 +38,11 @@ static inline void fragbuf_scope_exit(gfp_t gfp, unsigned int scope)
 		memalloc_nofs_restore(scope);
 }
 
-static inline void *fragbuf_kmalloc_frag(size_t size, gfp_t gfp, int node)
+static __always_inline void *fragbuf_kmalloc_frag(size_t size, gfp_t gfp, int node)
 {
+	/* kmalloc() is faster for a constant size. */
+	if (size == PAGE_SIZE)
+		return kmalloc_node(PAGE_SIZE, gfp, node);
 	/* Older kernels promise no alignment for the 192-byte cache. */
 	return kmalloc_node(size == 192 ? 256 : size, gfp, node);
 }

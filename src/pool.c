@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Buffer pools: their making, growing, shrinking and end. */
 #include <linux/slab.h>
-#include <fragbuf/view.h>
 
 #include "alloc.h"
 #include "compat/shrinker.h"
@@ -244,7 +243,7 @@ struct fragbuf_pool *fragbuf_pool_create(struct ib_device *dev,
 	pool->min = attr->min;
 	pool->max = attr->max ?: U32_MAX;
 	pool->overflow = attr->flags & FRAGBUF_POOL_OVERFLOW;
-	pool->wrap_threshold = attr->wrap_threshold ?: FRAGBUF_WRAP_THRESHOLD;
+	pool->wrap_threshold = attr->wrap_threshold;
 
 	err = fragbuf_entry_add(&pool->entry, dev, attr->name, &pool_ops);
 	if (err)

@@ -23,7 +23,8 @@ enum fragbuf_pool_flags {
  * @max: the cap; 0 for none
  * @flags: &enum fragbuf_pool_flags
  * @wrap_threshold: the length from which fragbuf_copy_or_wrap() wraps; by
- *	default %FRAGBUF_WRAP_THRESHOLD
+ *	default %FRAGBUF_WRAP_THRESHOLD, or %FRAGBUF_WRAP_THRESHOLD_USER for user
+ *	memory
  */
 struct fragbuf_pool_attr {
 	const char *name;

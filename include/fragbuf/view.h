@@ -5,8 +5,9 @@
 #include <linux/uio.h>
 #include <fragbuf/pool.h>
 
-/* From this length on, wrapping user memory costs less than copying it. */
-#define FRAGBUF_WRAP_THRESHOLD	SZ_16K
+/* From these lengths on, wrapping scattered pages costs no more than copying them. */
+#define FRAGBUF_WRAP_THRESHOLD		SZ_16K
+#define FRAGBUF_WRAP_THRESHOLD_USER	SZ_512K
 
 /**
  * fragbuf_wrap() - make a buffer of the caller's memory, without a copy

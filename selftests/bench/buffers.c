@@ -68,11 +68,17 @@ void bench_pools(struct bench *b)
 
 static void alloc_row(struct bench *b, size_t size, size_t frag_size, u32 target, const char *name)
 {
+	struct fragbuf_attr attr = { size, frag_size, DMA_BIDIRECTIONAL };
 	u32 rounds = SZ_2M / size;
+	struct fragbuf *buf;
 	struct plain plain;
 	u64 cost;
 
-	cost = MEASURE(rounds, fragbuf_free(bench_alloc(b, size, frag_size, DMA_BIDIRECTIONAL)));
+	cost = MEASURE(rounds, ({
+		buf = fragbuf_alloc(b->pd, &attr, GFP_KERNEL);
+		b->failed |= IS_ERR(buf);
+		fragbuf_free(buf);
+	}));
 	row(b, cost, MEASURE(rounds, ({
 		b->failed |= !!plain_alloc(&plain, b->pd, size);
 		plain_free(&plain, b->pd);

@@ -138,7 +138,7 @@ static void wrap_row(struct bench *b, enum source memory, size_t len)
 
 static void all_rows(struct bench *b)
 {
-	static const size_t lengths[] = { SZ_4K, SZ_8K, SZ_16K, SZ_32K, SZ_64K, SZ_256K, SZ_1M };
+	static const size_t lengths[] = { SZ_4K, SZ_8K, SZ_16K, SZ_64K, SZ_256K, SZ_512K, SZ_1M };
 	enum source memory;
 	int i;
 

@@ -95,12 +95,13 @@ mutants()
 	mutant no_sync_of_zeroes bounce dma.c 's/if (buf->flags & FRAGBUF_F_SYNC)$/if (0)/'
 	mutant no_sync_at_registration bounce mr.c '/fragbuf_publish/d'
 	mutant no_sync_of_a_freed_slice bounce slice.c '/fragbuf_flush(view)/d'
-	mutant no_two_way_mapping bounce alloc.c 's/&& fragbuf_loses_zeroes(buf)/\&\& 0/'
+	mutant no_two_way_mapping bounce alloc.c 's/!fragbuf_loses_zeroes(buf)/1/'
 	mutant no_unmap iommu alloc.c '/fragbuf_unmap(buf, i, span)/d'
 	mutant no_unmap_of_a_wrap iommu wrap.c '/fragbuf_unmap(buf, i, /d'
 	mutant no_unpin iommu extract.c '/unpin_user_pages_dirty_lock/d'
 	mutant no_clearing iommu dma.c '/memset/d'
 	mutant no_clearing_when_recycled iommu pool_cache.c '/buf->clean = 0/d'
 	mutant no_short_registration_check iommu window.c 's/return -EIO/return 0/'
+	mutant no_new_list_for_a_new_key iommu handover.c 's/ && buf->sge\[0\].lkey == lkey//'
 	finish_checks
 }

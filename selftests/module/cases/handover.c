@@ -46,6 +46,34 @@ static void sets_only_the_list(void)
 	CHECK_EQ(send.num_sge, 0);
 }
 
+static void check_recv_list(struct fragbuf *buf, const struct ib_pd *pd, u32 first_len)
+{
+	struct ib_recv_wr wr = {};
+
+	CHECK_OK(fragbuf_prep_recv(buf, &wr));
+	CHECK(wr.sg_list[0].length == first_len && wr.sg_list[1].length == 1024);
+	CHECK(wr.sg_list[0].lkey == pd->local_dma_lkey && wr.sg_list[1].lkey == pd->local_dma_lkey);
+	fragbuf_sent(buf);
+}
+
+/* A whole list is kept from one prep to the next, for as long as it is right. */
+static void list_follows_changes(void)
+{
+	struct fragbuf_pool *pool = NEW_POOL(.buf = { 2040, 1024, .headroom = 8 }, 1, 1);
+	struct ib_pd *other = new_pd(env.dev);
+	struct fragbuf *buf = pool_buf(pool);
+
+	check_recv_list(buf, env.pd, 1016);
+	CHECK_SENDS(buf, fill_random(buf, 1020), 1020);
+	check_recv_list(buf, env.pd, 1016);
+	MUST(fragbuf_push(buf, 8));
+	check_recv_list(buf, env.pd, 1024);
+	CHECK_OK(fragbuf_reset(buf));
+	check_recv_list(buf, env.pd, 1016);
+	drop(buf);
+	check_recv_list(kept_buf(fragbuf_pool_get(pool, other, GFP_KERNEL)), other, 1016);
+}
+
 static void one_owner(void)
 {
 	struct fragbuf *buf = NEW_BUF(.size = 5000, .frag_size = 4096, .headroom = 8);
@@ -199,6 +227,7 @@ static void read_sink(void)
 const struct test_case handover_cases[] = {
 	CASE(send_and_receive, ON_EVERY, "no-fastreg"),
 	CASE(sets_only_the_list, ON_ANY),
+	CASE(list_follows_changes, ON_ANY),
 	CASE(one_owner, ON_ANY),
 	CASE(direction, ON_ANY),
 	CASE(sge_limits, ON_EVERY),

@@ -241,6 +241,24 @@ static void copy_or_wrap(void)
 	CHECK_ERR(fragbuf_copy_or_wrap(pool, env.pd, &iter, 10, GFP_KERNEL), -EINVAL);
 }
 
+static bool wraps_by_default(struct fragbuf_pool *pool, enum iter_kind kind, size_t len)
+{
+	struct iov_iter iter;
+
+	region_iter(new_region(PAGE_ALIGN(len)), &iter, kind, WRITE, 0, len);
+	return is_wrap(kept_buf(fragbuf_copy_or_wrap(pool, env.pd, &iter, len, GFP_KERNEL)));
+}
+
+static void default_thresholds(void)
+{
+	struct fragbuf_pool *pool = NEW_POOL(.buf = { FRAGBUF_WRAP_THRESHOLD });
+
+	CHECK(!wraps_by_default(pool, KIND_BVEC, FRAGBUF_WRAP_THRESHOLD - 1));
+	CHECK(wraps_by_default(pool, KIND_BVEC, FRAGBUF_WRAP_THRESHOLD));
+	CHECK(!wraps_by_default(pool, KIND_IOVEC, FRAGBUF_WRAP_THRESHOLD));
+	CHECK(wraps_by_default(pool, KIND_IOVEC, FRAGBUF_WRAP_THRESHOLD + 1));
+}
+
 static void slice_rules(void)
 {
 	struct fragbuf *buf = NEW_BUF(.size = 3000, .frag_size = 1024), *a, *b, *c;
@@ -326,6 +344,7 @@ const struct test_case view_cases[] = {
 	CASE(source_is_read_only, ON_ANY),
 	CASE(pages_are_dirtied_and_released, ON_ANY),
 	CASE(copy_or_wrap, ON_ANY),
+	CASE(default_thresholds, ON_ANY),
 	CASE(slice_rules, ON_ANY),
 	CASE(neighbours_are_undisturbed, ON_ANY),
 	CASE(slices_nest_deeply, ON_ADAPTER),
