@@ -83,6 +83,18 @@ fio_verifies()
 	unmount_cleanly
 }
 
+# One system call takes many requests, so its iterator has to advance by just what each has moved.
+long_calls()
+{
+	serve
+	mount_9p fragbuf $M
+	dd if="$TMP/random" of=$M/long bs=1M 2>/dev/null
+	cmp "$TMP/random" $EXPORT/long
+	dd if=$M/long of="$TMP/back" bs=1M count=1 2>/dev/null
+	cmp "$TMP/random" "$TMP/back"
+	unmount_cleanly
+}
+
 sendfile()
 {
 	serve
@@ -286,6 +298,7 @@ head -c 400001 /dev/urandom >"$TMP/random"
 begin
 check tree
 check fio_verifies
+check long_calls
 check sendfile
 check parallel_writers
 check through_registrations

@@ -237,6 +237,7 @@ static int p9fb_zc_request(struct p9_client *client, struct p9_req_t *req, struc
 {
 	struct p9fb_conn *conn = client->trans;
 	struct fragbuf *reply = NULL;
+	struct iov_iter copy;
 	struct call *call;
 	int err;
 
@@ -244,7 +245,7 @@ static int p9fb_zc_request(struct p9_client *client, struct p9_req_t *req, struc
 		p9_req_put(client, req);
 		return -EIO;
 	}
-	err = submit(conn, req, from, from ? out_len : 0, &reply);
+	err = submit(conn, req, p9fb_payload(from, &copy), from ? out_len : 0, &reply);
 	if (err) {
 		p9_req_put(client, req);
 		goto out;
@@ -259,7 +260,7 @@ static int p9fb_zc_request(struct p9_client *client, struct p9_req_t *req, struc
 	spin_unlock_irq(&conn->lock);
 
 	if (reply)
-		err = deliver(conn, req, reply, to, in_len);
+		err = deliver(conn, req, reply, p9fb_payload(to, &copy), in_len);
 	else if (!call)
 		err = -EIO;
 	fragbuf_free(reply);

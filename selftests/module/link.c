@@ -249,12 +249,23 @@ void link_break(struct link *link)
 			ib_drain_qp(link->qp[side]);
 }
 
+static bool is_in_error(struct ib_qp *qp)
+{
+	struct ib_qp_init_attr init;
+	struct ib_qp_attr attr = {};
+
+	return !ib_query_qp(qp, &attr, IB_QP_STATE, &init) && attr.qp_state == IB_QPS_ERR;
+}
+
 static int op_wait(struct link *link, struct link_op *op)
 {
-	if (!wait_for_completion_timeout(&op->done, link->patience)) {
-		link_break(link);
-		wait_for_completion(&op->done);
-	}
+	unsigned long deadline = jiffies + link->patience;
+
+	/* Linux 5.10's rxe does not always report that the other side has refused a request. */
+	while (!wait_for_completion_timeout(&op->done, min_t(long, link->patience, 2 * HZ)))
+		if (time_after_eq(jiffies, deadline) || is_in_error(link->qp[LINK_NEAR]) ||
+		    is_in_error(link->qp[LINK_FAR]))
+			link_break(link);
 	if (op->wc.status == IB_WC_SUCCESS)
 		return 0;
 	link->status = link->status ?: op->wc.status;

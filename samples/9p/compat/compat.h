@@ -13,6 +13,21 @@
 #define p9_req_put(client, req) ((void)(client), p9_req_put(req))
 #endif
 
+/*
+ * The iterator to move a payload through. A core from before the advancing
+ * iov_iter_get_pages_alloc2() advances @iter itself, so there it is @copy.
+ */
+static inline struct iov_iter *p9fb_payload(struct iov_iter *iter, struct iov_iter *copy)
+{
+#ifndef HAVE_GET_PAGES_ALLOC2
+	if (iter) {
+		*copy = *iter;
+		return copy;
+	}
+#endif
+	return iter;
+}
+
 #ifdef HAVE_P9_FS_CONTEXT
 static inline int p9fb_create(struct p9_client *client, struct fs_context *fc)
 {
