@@ -122,7 +122,8 @@ static int add_kernel_range(struct builder *b, const void *addr, u32 len)
 		u32 part = min_t(u32, len, PAGE_SIZE - offset_in_page(addr));
 		int err;
 
-		if (!page || !pfn_valid(page_to_pfn(page)))
+		/* Some architectures have the kernel's image here, in reserved pages. */
+		if (!page || !pfn_valid(page_to_pfn(page)) || PageReserved(page))
 			return -EINVAL;
 		err = add_run(b, page, offset_in_page(addr), part);
 		if (err)
