@@ -112,6 +112,8 @@ machine()
 			MACHINE+=(-accel kvm -cpu host)
 		else
 			MACHINE+=(-accel tcg)
+			# The alternative, the HPET, is slow to emulate.
+			CMDLINE+=' tsc=reliable'
 		fi
 		MACHINE+=(-machine q35)
 		CMDLINE+=' console=ttyS0 no_timer_check'
@@ -149,7 +151,7 @@ boot()
 
 	with_command "$log.cpio" "$2"
 	rm -f "$log.status" "$log.tar.b64"
-	timeout --foreground "${GUEST_TIMEOUT:-1800}" "${MACHINE[@]}" -initrd "$log.cpio" \
+	timeout --foreground "${GUEST_TIMEOUT:-2400}" "${MACHINE[@]}" -initrd "$log.cpio" \
 		-append "$CMDLINE" -serial "file:$log.console" -chardev 'stdio,id=out,signal=off' \
 		-device virtio-serial-pci -device 'virtconsole,chardev=out' </dev/null |
 		sed -un -e 's/\r$//' -e "/^guest-status: /{s///;w $log.status
