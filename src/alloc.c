@@ -161,9 +161,9 @@ static noinline void abandon(struct fragbuf *buf, bool may_sleep)
 	fragbuf_dispose(buf, may_sleep);
 }
 
-static __always_inline struct fragbuf *
-create(struct ib_device *dev, const struct fragbuf_shape *shape, size_t size, bool movable,
-       gfp_t gfp)
+static __always_inline struct fragbuf *create(struct ib_device *dev,
+					      const struct fragbuf_shape *shape, size_t size,
+					      bool movable, gfp_t gfp)
 {
 	struct fragbuf_geometry geo = {};
 	struct fragbuf *buf;

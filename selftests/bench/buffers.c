@@ -128,8 +128,8 @@ static void bookkeeping_row(struct bench *b, u32 count)
 		if (!(buf->flags & FRAGBUF_F_INLINE))
 			rounded += is_vmalloc_addr(buf->sge) ? PAGE_ALIGN(table) : ksize(buf->sge);
 	}
-	row(b, rounded, 256 + 32 * count, 100, "256 + 32 n", "bytes of bookkeeping, n = %u fragments",
-	    count);
+	row(b, rounded, 256 + 32 * count, 100, "256 + 32 n",
+	    "bytes of bookkeeping, n = %u fragments", count);
 	fragbuf_free(buf);
 }
 

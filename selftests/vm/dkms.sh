@@ -110,6 +110,10 @@ from_a_clone()
 
 	on_system "dkms remove fragbuf/$(version) --all"
 	nothing_is_left
+
+	echo 'MAKE[0]+=" OFED=yes"' >"$SYSTEM/etc/dkms/fragbuf.conf"
+	! on_system "dkms build fragbuf/$(version) -k $KERNEL_RELEASE" || die "OFED=yes was ignored"
+	grep -q "no vendor RDMA stack is installed" "$SYSTEM/var/lib/dkms/fragbuf/$(version)/build/make.log"
 }
 
 packages_in_a_chroot()
