@@ -111,7 +111,9 @@ machine()
 		if [[ -z ${4-} ]] && kvm_works; then
 			MACHINE+=(-accel kvm -cpu host)
 		else
-			MACHINE+=(-accel tcg)
+			# RDRAND seeds the kernel at boot, so that no reader of /dev/urandom has its
+			# code patched under it; see ran_stale_code.
+			MACHINE+=(-accel tcg -cpu 'qemu64,+rdrand')
 			# The alternative, the HPET, is slow to emulate.
 			CMDLINE+=' tsc=reliable'
 		fi

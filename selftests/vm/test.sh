@@ -30,11 +30,28 @@ program_of_test()
 	fi
 }
 
+# While one CPU patches a static branch, QEMU's emulation can leave another with a translation
+# of the temporary breakpoint. That CPU then dies of an int3 which its memory does not hold.
+ran_stale_code()
+{
+	local first
+
+	first=$(grep -E -m 1 -A 8 "$KERNEL_TROUBLE|int3: " "$1") || return
+	[[ ${first%%$'\n'*} == *'int3: '* && $first == *'Code: '*' <'* && $first != *' cc <'* ]]
+}
+
 run_guest()
 {
 	local name=$1 log=$OUT/logs/$1 start=$SECONDS verdict=ok
 
-	boot "$name" "$2" >"$log.ktap" 2>&1 || verdict='not ok'
+	if ! boot "$name" "$2" >"$log.ktap" 2>&1; then
+		verdict='not ok'
+		if ran_stale_code "$log.console"; then
+			say "$name: QEMU ran code that was no longer there; booting once more"
+			mv "$log.console" "$log.stale.console"
+			! boot "$name" "$2" >"$log.ktap" 2>&1 || verdict=ok
+		fi
+	fi
 	# In a guest nothing has a reason to skip.
 	! grep -q '# SKIP' "$log.ktap" || verdict='not ok'
 	echo "$verdict" >"$log.verdict"
