@@ -56,7 +56,8 @@ clean:
 	@find . \( -name .git -o -name .build \) -prune -o \( -name '*.o' -o -name '*.ko' -o \
 		-name '*.mod' -o -name '*.mod.c' -o -name '.*.cmd' -o -name '.*.d' -o -name '*.gcno' -o \
 		-name Module.symvers -o -name modules.order -o -name '*-probes.h' -o \
-		-name '*-probes.h.d' -o -name rdma-stack.mk \) -prune -exec rm -r {} +
+		-name '*-probes.h.d' -o -name rdma-stack.mk -o -name rdma-stack.symvers \) \
+		-prune -exec rm -r {} +
 	@! test -f selftests/Makefile || $(MAKE) -s -C selftests clean
 
 distclean: clean

@@ -9,8 +9,8 @@ check()
 {
 	local log=$OUT/logs/check-$1.log status
 
-	((PASSED + FAILED)) || echo "KTAP version 1"
 	[[ ${TEST:-$1} == "$1" ]] || return 0
+	((PASSED + FAILED)) || echo "KTAP version 1"
 	set +e
 	(set -e; "$@") >"$log" 2>&1 </dev/null
 	status=$?

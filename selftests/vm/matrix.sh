@@ -88,8 +88,9 @@ unsupported_kernels()
 	refuses "no kernel headers in /nowhere" make -C "$WORK/unsupported" KDIR=/nowhere
 
 	# A kernel so old that it has none of the headers.
-	output=$("$TOP/src/compat/probe.sh" "$WORK/old.h" "$TOP/src/compat/probes" gcc -nostdinc 2>&1) &&
-		die "the probes passed"
+	output=$("$TOP/src/compat/probe.sh" "$WORK/old.h" "$TOP/src/compat/probes" \
+		 gcc -nostdinc "-I$TOP/include" 2>&1) && die "the probes passed"
+	echo "$output"
 	[[ $(grep -vc PROBE <<<"$output") == 1 && $output == *"needs Linux 5.10"* ]]
 }
 
@@ -127,8 +128,14 @@ vendor_stack()
 		"OFED_SEARCH=$WORK/ofa_kernel"
 	uses_stand_in "$WORK/tree" src/mr.o fragbuf.ko
 	[[ $(modinfo -F rdma_stack "$WORK/tree/fragbuf.ko") == "$ofed" ]]
+	[[ $(modinfo -F depends "$WORK/tree/fragbuf.ko") == ib_core ]]
 
 	build_client minimal
+	uses_stand_in "$WORK/client" main.o fragbuf_minimal.ko
+	# A client that has its own support for vendor stacks names their symbols too.
+	sed -i "s|\tdrivers/|\t$ofed/drivers/|" "$ofed/Module.symvers"
+	top_make install "DESTDIR=$WORK/dest" "OFED_SEARCH=$WORK/ofa_kernel"
+	build_client minimal "KBUILD_EXTRA_SYMBOLS=$ofed/Module.symvers"
 	uses_stand_in "$WORK/client" main.o fragbuf_minimal.ko
 	refuses "built against another RDMA stack" build_client minimal OFED=no
 

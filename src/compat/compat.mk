@@ -3,6 +3,7 @@
 # rule for compile probes. Needs fragbuf-root.
 
 subdir-ccflags-y += -I$(fragbuf-root)/include
+clean-files += rdma-stack.symvers
 
 # Kbuild reads this file to clean too, without a configuration.
 ifdef CONFIG_MODULES
@@ -18,7 +19,12 @@ else ifneq ($(fragbuf-stack),kernel)
 NOSTDINC_FLAGS += -I$(fragbuf-stack)/include -I$(fragbuf-stack)/include/uapi
 fragbuf-stack-flags := -include $(fragbuf-stack)/include/linux/compat-2.6.h
 subdir-ccflags-y += $(fragbuf-stack-flags)
-override KBUILD_EXTRA_SYMBOLS += $(fragbuf-stack)/Module.symvers
+# modpost lets a symbol replace an earlier one only if their modules' paths differ. A vendor's
+# may equal the kernel's, or be named by the client too, so this copy has paths of its own.
+fragbuf-stack-symbols := $(abspath $(obj))/rdma-stack.symvers
+$(shell mkdir -p $(obj) && sed 's|\t|\tvendor/|2' $(fragbuf-stack)/Module.symvers \
+	>$(fragbuf-stack-symbols))
+override KBUILD_EXTRA_SYMBOLS += $(fragbuf-stack-symbols)
 fragbuf-stack-sum := $(firstword $(shell cksum $(fragbuf-stack)/Module.symvers))
 else ifndef CONFIG_INFINIBAND
 $(error fragbuf: kernel $(KERNELRELEASE) has no RDMA support (CONFIG_INFINIBAND is not set))
