@@ -120,7 +120,7 @@ packages_in_a_chroot()
 {
 	fresh_system
 	# shellcheck disable=SC2016 # for the inner shell
-	on_system 'dpkg -i /later/*.deb; dpkg --configure -a; dpkg -i /debs/*.deb
+	on_system 'dpkg --unpack /later/*.deb; dpkg --configure -a; dpkg -i /debs/*.deb
 		for release in /lib/modules/*; do dkms autoinstall -k "${release##*/}"; done'
 	[[ $(on_system 'dkms status' | grep -c ': installed') == 4 ]]
 	keep_ccache

@@ -39,10 +39,19 @@ build_client()
 		"${@:2}" modules
 }
 
+# kbuild_cleans DIR ARGUMENT...: as DKMS does, before and after each build.
+kbuild_cleans()
+{
+	kernel_make "$@" clean
+	! find "$1" -name '*.ko' -o -name '*.o' -o -name '*-probes.h*' -o -name 'rdma-stack.mk' -o \
+		-name '*.symvers' | grep . || die "clean has left those"
+}
+
 installs_for_clients()
 {
 	use_kernel 6.12
 	copy_sources "$WORK/tree"
+	kbuild_cleans "$WORK/tree"
 	says "RDMA stack of kernel $KERNEL_RELEASE" top_make install "DESTDIR=$WORK/dest"
 	[[ $(modinfo -F version "$WORK/tree/fragbuf.ko") == "$(version)" ]]
 
@@ -55,9 +64,11 @@ installs_for_clients()
 	[[ $(modinfo -F depends "$WORK/client/9pnet_fragbuf.ko") == *fragbuf* ]]
 	(use_kernel 6.1 && refuses "holds no build for kernel" quiet_make "$WORK/client" \
 		"FRAGBUF_DIR=$WORK/tree" modules)
+	kbuild_cleans "$WORK/client" "FRAGBUF_DIR=$WORK/tree"
 
 	top_make uninstall "DESTDIR=$WORK/dest"
 	[[ -z $(find "$WORK/dest/lib/modules" -mindepth 2) ]]
+	kbuild_cleans "$WORK/tree"
 }
 
 probes_follow_the_kernel()
@@ -176,6 +187,7 @@ vendored_side_by_side()
 	prepare_guest base
 	machine direct 2 1024
 	boot vendored /in-guest/vendored.sh
+	kbuild_cleans "$dir"
 }
 
 packages_are_clean()

@@ -39,7 +39,7 @@ $(obj)/$(1): FORCE
 		$$(LINUXINCLUDE) -include $$(srctree)/include/linux/compiler_types.h \
 		$$(KBUILD_CPPFLAGS) $$(KBUILD_CFLAGS) $$(KBUILD_CFLAGS_MODULE) \
 		$(fragbuf-stack-flags) -DKBUILD_MODNAME='"probe"' -DKBUILD_BASENAME='"probe"'
-$(addprefix $(obj)/,$(3)): $(obj)/$(1)
+$(if $(CONFIG_MODULES),$(addprefix $(obj)/,$(3)): $(obj)/$(1))
 clean-files += $(1) $(1).d
 subdir-ccflags-y += -I$(abspath $(obj))
 endef

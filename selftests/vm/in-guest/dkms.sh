@@ -11,7 +11,8 @@ on_system()
 {
 	echo "== $1"
 	chroot /system /usr/bin/env PATH=/usr/sbin:/usr/bin DEBIAN_KERNEL_USE_CCACHE=1 INITRD=No \
-		CCACHE_DIR=/ccache CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime sh -ec "$1"
+		CCACHE_DIR=/ccache CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime \
+		DEBIAN_FRONTEND=noninteractive sh -ec "$1"
 }
 
 installed()
@@ -22,6 +23,7 @@ installed()
 modprobe -a virtio_blk ext4
 mkdir /system
 eventually mount /dev/vda /system
+ln -s /proc/self/fd /dev/fd
 for dir in proc sys dev; do
 	mount --bind /$dir /system/$dir
 done
@@ -39,7 +41,7 @@ umount /mnt/9p
 stop_server
 on_system 'modprobe -r 9pnet_fragbuf'
 
-on_system 'dpkg -i /later/*.deb && dpkg --configure -a'
+on_system 'dpkg --unpack /later/*.deb && dpkg --configure -a'
 same "$(installed ', 6\.12\.')" 2
 for module in fragbuf 9pnet_fragbuf; do
 	on_system "modinfo -k \$(cd /lib/modules && echo 6.12.*) -F vermagic $module" | grep '^6\.12\.'
