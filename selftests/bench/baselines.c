@@ -135,8 +135,22 @@ static int plain_mr(struct ib_pd *pd, struct scatterlist *sg, int count)
 	return ib_dereg_mr(mr) ?: mapped != count;
 }
 
-/* Allocating, mapping and freeing an MR over 8 KiB. */
-u64 plain_mr_cost(struct bench *b)
+static u64 map_cost(struct bench *b, struct scatterlist *sg, int count)
+{
+	struct ib_mr *mr = ib_alloc_mr(b->pd, IB_MR_TYPE_MEM_REG, count);
+	u64 cost;
+
+	if (IS_ERR(mr)) {
+		b->failed = true;
+		return 0;
+	}
+	cost = MEASURE(50, b->failed |= ib_map_mr_sg(mr, sg, count, NULL, PAGE_SIZE) != count);
+	ib_dereg_mr(mr);
+	return cost;
+}
+
+/* Allocating, mapping and freeing an MR over 8 KiB; @map is for mapping one that exists. */
+u64 plain_mr_cost(struct bench *b, u64 *map)
 {
 	struct scatterlist sg[2];
 	struct plain plain;
@@ -149,8 +163,10 @@ u64 plain_mr_cost(struct bench *b)
 		sg_dma_address(&sg[i]) = plain.sge[i].addr;
 		sg_dma_len(&sg[i]) = SZ_4K;
 	}
-	if (!b->failed)
+	if (!b->failed) {
 		cost = MEASURE(50, b->failed |= !!plain_mr(b->pd, sg, 2));
+		*map = map_cost(b, sg, 2);
+	}
 	plain_free(&plain, b->pd);
 	return cost;
 }

@@ -50,7 +50,7 @@ int plain_fill(struct plain *plain, struct iov_iter *from);
 int plain_drain(struct plain *plain, struct iov_iter *to);
 u64 page_pool_cost(struct bench *b);
 u64 plain_map_cost(struct bench *b, const struct bio_vec *pages, u32 count);
-u64 plain_mr_cost(struct bench *b);
+u64 plain_mr_cost(struct bench *b, u64 *map);
 
 void bench_pools(struct bench *b);
 void bench_alloc_free(struct bench *b);

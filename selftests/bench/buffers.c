@@ -161,13 +161,15 @@ void bench_mr_pool(struct bench *b)
 	struct fragbuf_mr_pool_attr attr = { "bench", 4, SZ_8K };
 	struct fragbuf *buf = bench_alloc(b, SZ_8K, SZ_4K, DMA_FROM_DEVICE);
 	struct fragbuf_mr_pool *pool = fragbuf_mr_pool_create(b->pd, &attr);
-	u64 cost = 0;
+	u64 cost = 0, map = 0, plain = plain_mr_cost(b, &map);
 
 	b->failed |= IS_ERR(pool);
 	if (!b->failed)
 		cost = MEASURE(200, pooled_mr(b, pool, buf));
-	row(b, cost, plain_mr_cost(b), 10, "a new MR", "8 KiB from an MR pool, on %s",
+	row(b, cost, plain, 10, "a new MR", "8 KiB from an MR pool, on %s",
 	    dev_name(&b->pd->device->dev));
+	if (map)
+		row(b, map, plain, 0, "a new MR", "  of which the driver's ib_map_mr_sg");
 	fragbuf_mr_pool_destroy(pool);
 	fragbuf_free(buf);
 }

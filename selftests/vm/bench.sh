@@ -14,7 +14,7 @@ bench_guest()
 		MACHINE+=(-icount 'shift=0,sleep=off')
 	fi
 	# As the kernel ships, and with the default bounce pool.
-	CMDLINE=${CMDLINE/ init_on_alloc=0/}
+	[[ $1 == unzeroed ]] || CMDLINE=${CMDLINE/ init_on_alloc=0/}
 	CMDLINE=${CMDLINE/ mitigations=off/}
 	CMDLINE=${CMDLINE/swiotlb=16384,/swiotlb=}
 
@@ -25,7 +25,7 @@ bench_guest()
 
 bench()
 {
-	local unit=Instructions run dma name
+	local unit=Instructions run dma name title
 
 	[[ ${WALL-} != y ]] || unit=Nanoseconds
 	use_kernel "$1"
@@ -40,10 +40,13 @@ bench()
 		bench_guest $dma $dma "echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
 			$run edu0 buffers && { [ $dma != direct ] || /bench/run.sh rxe0 mrs | tail -n +2; }"
 	done
+	bench_guest unzeroed direct "echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
+		$run edu0 buffers | grep -E '^($unit|alloc . free|140)'"
 	wait
 
 	for name in "${GUESTS[@]}"; do
-		printf '\n== %s, Linux %s\n' "${name/fs/9P over Soft-RoCE, in ${unit,,}}" "$KERNEL_RELEASE"
+		title=${name/fs/9P over Soft-RoCE, in ${unit,,}}
+		printf '\n== %s, Linux %s\n' "${title/unzeroed/direct, init_on_alloc=0}" "$KERNEL_RELEASE"
 		# The targets are for direct DMA, but for the one that is about bouncing.
 		if [[ $name == iommu || $name == bounce ]]; then
 			sed -E '/1 MiB buffer/!s/ +[0-9]+% (met|MISSED)$//' "$OUT/logs/bench-$name.out"
