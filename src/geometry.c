@@ -83,17 +83,6 @@ u32 fragbuf_auto_frag_size(struct ib_device *dev, u32 total, u32 head, u32 max_s
 	return min(max_t(u32, needed, AUTO_FRAG_SIZE), max_frag);
 }
 
-/* Drivers that offer larger pages do not all program them, so stay at or below ours. */
-u32 fragbuf_mr_page_size(const struct ib_device *dev)
-{
-	u32 offered = dev->attrs.page_size_cap;
-	u32 small = offered & (2 * PAGE_SIZE - 1);
-
-	if (small)
-		return rounddown_pow_of_two(small);
-	return offered ? BIT(__ffs(offered)) : PAGE_SIZE;
-}
-
 /* 0 if the device has no fast registration. */
 u32 fragbuf_mr_max_pages(const struct ib_device *dev)
 {

@@ -43,8 +43,18 @@ int fragbuf_shape_init(struct fragbuf_shape *shape, struct ib_device *dev,
 u32 fragbuf_auto_frag_size(struct ib_device *dev, u32 total, u32 head, u32 max_sge,
 			   enum dma_data_direction dir);
 u32 fragbuf_frag_floor(u32 bytes, u32 frags);
-u32 fragbuf_mr_page_size(const struct ib_device *dev);
 u32 fragbuf_mr_max_pages(const struct ib_device *dev);
+
+/* Drivers that offer larger pages do not all program them, so stay at or below ours. */
+static inline u32 fragbuf_mr_page_size(const struct ib_device *dev)
+{
+	u32 offered = dev->attrs.page_size_cap;
+	u32 small = offered & (2 * PAGE_SIZE - 1);
+
+	if (small)
+		return rounddown_pow_of_two(small);
+	return offered ? BIT(__ffs(offered)) : PAGE_SIZE;
+}
 
 /* Whether @attr is valid and sets only what fragbuf_basic_shape() reads. */
 static inline bool fragbuf_is_basic(const struct fragbuf_attr *attr)

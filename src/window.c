@@ -52,17 +52,18 @@ int fragbuf_window_map(struct ib_mr *mr, const struct fragbuf *buf, u32 offset,
 	struct fragbuf_piece p;
 	int mapped;
 
-	sg_init_table(sg, fit->entries);
 	for (p = fragbuf_piece_first(buf, offset, fit->len); p.len; fragbuf_piece_next(buf, &p)) {
 		u64 dma = fragbuf_piece_dma(buf, &p);
 
 		if (!run || dma != sg_dma_address(run) + run->length) {
 			run = run ? run + 1 : sg;
+			*run = (struct scatterlist){};
 			sg_dma_address(run) = dma;
 		}
 		run->length += p.len;
 		sg_dma_len(run) = run->length;
 	}
+	sg_init_marker(sg, fit->entries);
 
 	mapped = ib_map_mr_sg(mr, sg, fit->entries, NULL, fragbuf_mr_page_size(buf->dev));
 	if (mapped < 0)
