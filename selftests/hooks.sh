@@ -22,12 +22,13 @@ round_trip()
 
 each_path()
 {
+	page=$(page_size)
 	echo "$1" >$HOOKS/device
 	for path in send read write; do
-		choose 10000 4K $path
+		choose $((2 * page + 1000)) "$page" $path
 		round_trip 0
 		round_trip 1
-		round_trip 25000
+		round_trip $((5 * page))
 		same "$(field $HOOKS/geometry messages)" 3
 		same "$(field $HOOKS/geometry source_frags)" 3
 	done

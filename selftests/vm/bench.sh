@@ -16,7 +16,7 @@ bench_guest()
 	# As the kernel ships, and with the default bounce pool.
 	[[ $1 == unzeroed ]] || CMDLINE=${CMDLINE/ init_on_alloc=0/}
 	CMDLINE=${CMDLINE/ mitigations=off/}
-	CMDLINE=${CMDLINE/swiotlb=16384,/swiotlb=}
+	CMDLINE=${CMDLINE/swiotlb=*,force/swiotlb=force}
 
 	GUESTS+=("$1")
 	wait_for_a_core

@@ -61,7 +61,7 @@ make_system()
 on_system()
 {
 	in_root "$SYSTEM" env DEBIAN_KERNEL_USE_CCACHE=1 CCACHE_DIR=/ccache INITRD=No \
-		CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime sh -ec "$1"
+		CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,locale sh -ec "$1"
 }
 
 fresh_system()

@@ -95,8 +95,10 @@ kvm_works()
 # machine DMA CPUS MEGABYTES [tcg]: sets MACHINE and CMDLINE. DMA is direct, bounce or iommu.
 machine()
 {
-	local half=$(($3 / 2))
+	local half=$(($3 / 2)) slots=16384
 
+	# The longest MR that a test fills is then 32 MiB.
+	[[ $KERNEL_NAME != arm64-64k ]] || slots=32768
 	qemu_binary
 	MACHINE=("$QEMU" -nodefaults -nic none -display none -no-reboot -smp "$2" -m "$3"
 		 -kernel "$KERNEL_DIR/image")
@@ -124,7 +126,7 @@ machine()
 	MACHINE+=(-device edu)
 
 	case $1 in
-	bounce) CMDLINE+=' swiotlb=16384,force' ;;
+	bounce) CMDLINE+=" swiotlb=$slots,force" ;;
 	iommu) CMDLINE+=' intel_iommu=on,strict iommu.strict=1 iommu.passthrough=0' ;;
 	esac
 	if [[ $1 == direct && $2 == 2 && $KERNEL_ARCH == amd64 ]]; then

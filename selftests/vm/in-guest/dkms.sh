@@ -7,13 +7,12 @@ set -e
 # shellcheck source=selftests/9p-lib.sh
 . /selftests/9p-lib.sh
 
-# The compiler cache was filled under the same locale, which is part of its keys.
 on_system()
 {
 	echo "== $1"
 	chroot /system /usr/bin/env PATH=/usr/sbin:/usr/bin DEBIAN_KERNEL_USE_CCACHE=1 INITRD=No \
-		CCACHE_DIR=/ccache CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime \
-		LC_ALL=C DEBIAN_FRONTEND=noninteractive sh -ec "$1"
+		CCACHE_DIR=/ccache CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,locale \
+		DEBIAN_FRONTEND=noninteractive sh -ec "$1"
 }
 
 installed()
