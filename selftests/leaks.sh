@@ -4,13 +4,6 @@
 # shellcheck source=selftests/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-nothing_is_held()
-{
-	for counter in buffers bytes mappings mrs pinned_pages; do
-		same "$counter $(field $DEBUGFS/fragbuf/stats $counter)" "$counter 0"
-	done
-}
-
 modules_unload()
 {
 	rmmod fragbuf_test fragbuf

@@ -120,6 +120,13 @@ eventually()
 	done
 }
 
+nothing_is_held()
+{
+	for counter in buffers bytes mappings mrs pinned_pages; do
+		same "$counter $(field "$DEBUGFS/fragbuf/stats" $counter)" "$counter 0"
+	done
+}
+
 # field FILE KEY: from lines of "KEY VALUE".
 field()
 {

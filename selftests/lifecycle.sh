@@ -17,7 +17,7 @@ link_deleted_under_load()
 	rdma link delete "$1"
 	wait $case_pid
 	fails wait $!
-	same "$(field $DEBUGFS/fragbuf/stats buffers)" 0
+	nothing_is_held
 
 	rdma link add "$1" type "${1%%[0-9]*}" netdev "$netdev"
 	eventually sh -c "echo again >$HOOKS/data"

@@ -198,7 +198,7 @@ static bool runs_here(const struct test_case *test, const struct adapter_profile
 	has |= iommu ? IF_IOMMU : 0;
 	has |= IS_ENABLED(CONFIG_FAILSLAB) ? IF_FAULTS : 0;
 	has |= __is_defined(HAVE_ITER_PIPE) ? IF_PIPE_ITER : 0;
-	if (test->where & ~(ON_ANY | ON_PROFILES | has))
+	if (test->where & ~(ON_ANY | ON_PROFILES | NOT_ALONE | has))
 		return false;
 
 	if (!profile)
@@ -230,7 +230,7 @@ static int run_case(const struct test_case *test, const char *device)
 	fragbuf_get_usage(&before);
 	err = run_on_device(test);
 	fragbuf_get_usage(&after);
-	if (memcmp(&before, &after, sizeof(before))) {
+	if (!(test->where & NOT_ALONE) && memcmp(&before, &after, sizeof(before))) {
 		test_log("leaked %ld buffers, %ld bytes, %ld mappings, %ld MRs, %ld pinned pages",
 			 after.buffers - before.buffers, after.bytes - before.bytes,
 			 after.mappings - before.mappings, after.mrs - before.mrs,

@@ -19,6 +19,8 @@ enum {
 	IF_IOMMU	= BIT(5),
 	IF_FAULTS	= BIT(6),
 	IF_PIPE_ITER	= BIT(7),
+	/* Other buffers come and go meanwhile, so its script has to look for leaks. */
+	NOT_ALONE	= BIT(8),
 };
 
 struct test_case {

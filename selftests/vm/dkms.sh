@@ -154,7 +154,7 @@ test_dkms()
 	cached "$KERNEL_DIR" make_system
 	KERNEL_RELEASE=$(<"$KERNEL_DIR/release")
 
-	say "Each of these compiles; the last takes about ten minutes without KVM"
+	say "Each of these compiles; the last takes about 15 minutes without KVM"
 	check from_a_clone
 	check packages_in_a_chroot
 	check packages_in_a_guest

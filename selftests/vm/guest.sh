@@ -97,8 +97,8 @@ machine()
 {
 	local half=$(($3 / 2)) slots=16384
 
-	# The longest MR that a test fills is then 32 MiB.
-	[[ $KERNEL_NAME != arm64-64k ]] || slots=32768
+	# A test then fills an MR of 32 MiB. arm64 would take 32768 for the default, and shrink it.
+	[[ $KERNEL_NAME != arm64-64k ]] || slots=65536
 	qemu_binary
 	MACHINE=("$QEMU" -nodefaults -nic none -display none -no-reboot -smp "$2" -m "$3"
 		 -kernel "$KERNEL_DIR/image")

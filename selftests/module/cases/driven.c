@@ -239,6 +239,6 @@ const struct test_case driven_cases[] = {
 	CASE(idle_on_offline_cpu, ON_ADAPTER),
 	CASE(on_show, ON_ANY),
 	CASE(injected, ON_ADAPTER | IF_FAULTS),
-	CASE(until_deleted, ON_WIRE),
+	CASE(until_deleted, ON_WIRE | NOT_ALONE),
 	{}
 };
