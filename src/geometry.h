@@ -124,7 +124,7 @@ static inline u32 fragbuf_grain(const struct fragbuf_shape *shape, u32 size)
 	if (total > (shape->frag_size ?: PAGE_SIZE) && PAGE_ALIGNED(shape->frag_size))
 		return PAGE_SIZE;
 	/* A bounce buffer aligns what is shorter than a page to 2 KiB only. */
-	if (PAGE_SIZE > SZ_4K && shape->align > SZ_2K)
+	if (shape->align > SZ_2K)
 		return PAGE_SIZE;
 	return shape->align;
 }

@@ -14,6 +14,7 @@ checkpatch()
 	local run=("$SOURCE/scripts/checkpatch.pl" --no-tree --strict --terse --no-summary --show-types)
 
 	cd "$TOP"
+	trap 'rm -f .checkpatch-camelcase.*' EXIT
 	# This one has to name the 9P core's "Connected" and "Disconnected".
 	"${run[@]}" --ignore CAMELCASE -f samples/9p/conn.c
 	sources -name '*.[ch]' ! -path ./samples/9p/conn.c | xargs -n 8 -P "$(nproc)" "${run[@]}" -f
