@@ -40,7 +40,7 @@ unmount_cleanly()
 {
 	clean_up
 	same "$(cat $POOLS)" ""
-	same "$(field $DEBUGFS/fragbuf/stats buffers) $(field $DEBUGFS/fragbuf/stats mrs)" "0 0"
+	nothing_is_held
 }
 
 # Makes every long message go through an MR.

@@ -31,17 +31,17 @@ bench()
 	use_kernel "$1"
 	build_modules FRAGBUF_BENCH=y
 	prepare_guest fs
-	run="cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit; /bench/run.sh"
+	run="echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
+		cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit; /bench/run.sh edu0 buffers"
 
 	GUESTS=()
 	say "Measuring; this takes a few minutes"
 	bench_guest fs direct /bench/9p.sh
 	for dma in direct iommu bounce; do
-		bench_guest $dma $dma "echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
-			$run edu0 buffers && { [ $dma != direct ] || /bench/run.sh rxe0 mrs | tail -n +2; }"
+		bench_guest $dma $dma \
+			"$run && { [ $dma != direct ] || /bench/run.sh rxe0 mrs | tail -n +2; }"
 	done
-	bench_guest unzeroed direct "echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
-		$run edu0 buffers | grep -E '^($unit|alloc . free|140)'"
+	bench_guest unzeroed direct "$run | grep -E '^($unit|alloc . free|140)'"
 	wait
 
 	for name in "${GUESTS[@]}"; do
