@@ -273,6 +273,13 @@ static int op_wait(struct link *link, struct link_op *op)
 	return -EIO;
 }
 
+/* While a connection is closing, siw rejects the requests that it would flush a moment later. */
+static int post_failed(struct link *link, int err)
+{
+	link_break(link);
+	return err == -ENOTCONN ? -EIO : err;
+}
+
 int link_post(struct link *link, enum link_side side, struct ib_send_wr *wr)
 {
 	struct link_op op;
@@ -284,9 +291,7 @@ int link_post(struct link *link, enum link_side side, struct ib_send_wr *wr)
 	wr->send_flags = IB_SEND_SIGNALED;
 	wr->next = NULL;
 	err = ib_post_send(link->qp[side], wr, NULL);
-	if (err)
-		link_break(link);
-	return err ?: op_wait(link, &op);
+	return err ? post_failed(link, err) : op_wait(link, &op);
 }
 
 int link_send(struct link *link, enum link_side side, struct ib_send_wr *send,
@@ -300,10 +305,8 @@ int link_send(struct link *link, enum link_side side, struct ib_send_wr *send,
 	recv->wr_cqe = op_init(&op);
 	recv->next = NULL;
 	err = ib_post_recv(link->qp[!side], recv, NULL);
-	if (err) {
-		link_break(link);
-		return err;
-	}
+	if (err)
+		return post_failed(link, err);
 
 	err = link_post(link, side, send);
 	recv_err = op_wait(link, &op);

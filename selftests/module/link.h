@@ -34,7 +34,7 @@ struct link *link_open(struct ib_pd *pd);
 void link_close(struct link *link);
 void link_break(struct link *link);
 
-/* These post one work request and wait for it. A failed completion is -EIO. */
+/* These post one work request and wait for it. A failed request or connection is -EIO. */
 int link_post(struct link *link, enum link_side side, struct ib_send_wr *wr);
 /* The other side posts @recv first. @wc, if given, receives its completion. */
 int link_send(struct link *link, enum link_side side, struct ib_send_wr *send,
