@@ -42,7 +42,7 @@ idle=3 replaced=0 hits=1 misses=0"
 	for event in "alloc: .* size=$size frags=1" unmap: "to_device: .* len=10" to_cpu: \
 		     "register: .* len=100" deregister: "pool_grow: pool=on_show count=2" \
 		     "pool_fail: pool=on_show count=1 err=-11" "pool_shrink: pool=on_show count=2"; do
-		grep -q "fragbuf_$event" $TRACE/trace || fail "no event like $event"
+		has_line $TRACE/trace "fragbuf_$event"
 	done
 }
 
@@ -53,14 +53,14 @@ waits_and_wraps_are_traced()
 	run_case "pool.waits_at_the_cap $1"
 	run_case "view.source_is_read_only $1"
 	same $(($(field $STATS waits) - waits)) 2
-	grep -q 'fragbuf_pool_wait: pool=unnamed count=1' $TRACE/trace
-	grep -q 'fragbuf_wrap: .* size=100' $TRACE/trace
+	has_line $TRACE/trace 'fragbuf_pool_wait: pool=unnamed count=1'
+	has_line $TRACE/trace 'fragbuf_wrap: .* size=100'
 }
 
 stragglers_are_reported()
 {
 	run_case "pool.destroyed_with_buffers_out $1"
-	dmesg | tail | grep -q 'fragbuf: pool straggler destroyed with 1 buffers out'
+	contains "$(dmesg | tail)" 'fragbuf: pool straggler destroyed with 1 buffers out'
 }
 
 need_modules

@@ -37,7 +37,7 @@ no_lost_memory()
 
 lockdep_is_still_on()
 {
-	grep -q 'debug_locks: *1' /proc/lockdep_stats
+	has_line /proc/lockdep_stats 'debug_locks: *1'
 }
 
 no_warning()

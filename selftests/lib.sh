@@ -101,6 +101,12 @@ contains()
 	esac
 }
 
+# has_line FILE PATTERN
+has_line()
+{
+	grep -Eq "$2" "$1" || fail "$1 has no line like '$2': $(tail -n 40 "$1")"
+}
+
 # fails COMMAND...
 fails()
 {

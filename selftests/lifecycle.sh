@@ -32,7 +32,7 @@ hundred_loads()
 	[ ! -e $DEBUGFS/kmemleak ] || rounds=10
 	for round in $(seq $rounds); do
 		rmmod fragbuf_test fragbuf
-		[ ! -e $DEBUGFS/fragbuf ]
+		fails test -e $DEBUGFS/fragbuf
 		insmod "$modules/fragbuf.ko"
 		insmod "$modules/fragbuf_test.ko"
 		[ $((round % 10)) != 0 ] || run_case "context.hard_interrupt $1"

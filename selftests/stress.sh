@@ -32,7 +32,8 @@ everything_at_once()
 	run_case "driven.stress edu:mlx5" || status=1
 	rm "$TMP/running"
 	wait
-	[ -z "${status-}" ] && [ -s "$TMP/plugged" ]
+	[ -z "${status-}" ]
+	[ -s "$TMP/plugged" ] || fail "no CPU went offline meanwhile"
 }
 
 idle_on_an_offline_cpu()

@@ -36,8 +36,10 @@ coverage()
 	# The counts of the last "make test-debug" serve, if it was whole and of this build.
 	if ((${#counts[@]} != $(setups | wc -l))) || [[ ! -e $OUT/logs/debug.whole ]] ||
 	   [[ -n $(find "$BUILD" -name '*.ko' ! -path '*/guest-*' -newer "$OUT/logs/debug.whole") ]]; then
-		TEST='' SETUP='' run_tests debug >"$OUT/logs/coverage.ktap" ||
+		if ! TEST='' SETUP='' run_tests debug >"$OUT/logs/coverage.ktap"; then
+			grep -E '^ *(not ok|#) ' "$OUT/logs/coverage.ktap" | grep -v '# Subtest: ' >&2
 			die "the tests failed; see $OUT/logs/coverage.ktap"
+		fi
 	fi
 
 	counted_lines | awk -v floor=$COVERAGE_FLOOR '
