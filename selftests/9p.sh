@@ -246,39 +246,59 @@ device_removed()
 	rdma link add rxe0 type rxe netdev d0
 }
 
-# The 9P core keeps spare buffers of msize in a slab cache, so those go first.
+# once_fragmented COMMAND...: what the kernel frees meanwhile may form a large block, so this
+# takes those too and tries again.
+once_fragmented()
+{
+	for _ in $(seq 30); do
+		# The 9P core keeps spare buffers of msize in a slab cache.
+		for shrink in /sys/kernel/slab/*/shrink; do
+			echo 1 >"$shrink"
+		done
+		fragment_memory 1
+		if "$@"; then
+			return
+		fi
+	done
+	fail "never so: $*; free blocks: $(cat /proc/buddyinfo)"
+}
+
 kernel_transport_fails()
 {
-	for shrink in /sys/kernel/slab/*/shrink; do
-		echo 1 >"$shrink"
-	done
-	fragment_memory 1
-	cat ${M}-rdma/in 2>&1 >/dev/null | grep "Cannot allocate memory"
+	contains "$(cat ${M}-rdma/in 2>&1 >/dev/null)" "Cannot allocate memory"
+}
+
+# The first mount fills the pools' reserves, which serve whenever one request is under way.
+mounts_on_small_fragments()
+{
+	mount_9p fragbuf $M || exit
+	has_line $POOLS 'name=9p-tx .*frag_sizes=(4096|8192|16384|32768):' &&
+		has_line $POOLS 'name=9p-rx .*frag_sizes=(4096|8192|16384|32768):' && return
+	umount $M
+	return 1
 }
 
 fragmented_memory()
 {
 	serve
 	mount_9p rdma ${M}-rdma
-	mount_9p fragbuf ${M}-cached "$(cache_options)"
-	mount_9p fragbuf $M
+	options=$(cache_options)
 	cp "$TMP/random" $EXPORT/in
 
-	trap 'fragment_memory 0; clean_up' EXIT
+	trap 'dmesg -n 5; fragment_memory 0; clean_up' EXIT
 	# The kernel's transport logs its failure with a stack trace, which is no fault of ours.
 	dmesg -n 1
-	kernel_transport_fails || kernel_transport_fails || kernel_transport_fails || status=1
+	once_fragmented kernel_transport_fails
 	dmesg -n 5
-	[ -z "${status-}" ]
 
+	once_fragmented mounts_on_small_fragments
+	mount_9p fragbuf ${M}-cached "$options"
 	copy_and_compare /tree/include $M
 	verify ${M}-cached --ioengine=psync --numjobs=3
 	verify ${M}-cached --ioengine=psync --direct=1 --numjobs=3
 	verify ${M}-cached --ioengine=mmap
 	"$HERE/user_io" --sendfile $M/in $M/out
 	cmp "$TMP/random" $EXPORT/out
-	# The pools have had to grow from small fragments.
-	grep -E 'name=9p-[rt]x .*frag_sizes=(4096|8192|16384|32768):' $POOLS
 	fragment_memory 0
 	unmount_cleanly
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The "fragment_memory" file: while it holds 1, no block of 16 pages is free. */
+/* The "fragment_memory" file: writing 1 breaks up each free block of 16 pages, until 0. */
 #include <linux/debugfs.h>
 #include <linux/mm.h>
 #include <linux/module.h>
