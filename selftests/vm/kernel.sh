@@ -8,6 +8,11 @@
 
 KERNELS='5.10 6.1 6.12 7.x arm64 arm64-64k debug'
 SOURCE_PACKAGE=linux-source-6.12
+# KASAN doubles the time to compile a file, so of the kernel it checks the parts that are handed
+# fragbuf's memory. External modules are checked whole.
+KASAN_PARTS='mm/% lib/% kernel/dma/% kernel/locking/spinlock% kernel/locking/mutex% kernel/workqueue%'
+KASAN_PARTS+=' kernel/time/timer.% kernel/sched/build_utility% fs/debugfs/% fs/seq_file% net/9p/%'
+KASAN_PARTS+=' net/sunrpc/% drivers/infiniband/% drivers/iommu/dma-iommu% drivers/dma-buf/%'
 
 # Sets SOURCE to the kernel tree that the custom kernels and the linters use.
 need_source()
@@ -98,12 +103,15 @@ build_kernel()
 	local lost
 
 	configure_kernel "$1"
-	lost=$(grep -h '=y$' "$VM_DIR/configs/base" "$VM_DIR/configs/$1" |
+	lost=$(grep -h '=[ym]$' "$VM_DIR/configs/base" "$VM_DIR/configs/$1" |
 	       grep -vxFf "$KERNEL_DIR/build/.config") && die "the kernel refused these options: $lost"
-	step "Building the $1 kernel, once: 10 to 15 minutes on two cores" \
+	step "Building the $1 kernel, once: about 10 minutes on two cores" \
+		env "KASAN_SANITIZE=\$(if \$(filter $KASAN_PARTS,\$@),,n)" \
 		"${SOURCE_MAKE[@]}" "${2##*/}" modules
 	ln -s "build/$2" "$KERNEL_DIR/image"
 	adopt_built
+	step "Installing its modules" "${SOURCE_MAKE[@]}" "INSTALL_MOD_PATH=$KERNEL_DIR/root" \
+		modules_install
 }
 
 # Headers alone. Debian's are configured for options that only gcc has.

@@ -14,7 +14,7 @@ ip link set lo up
 soft_rdma()
 {
 	ip link add "$2" type dummy
-	echo 1 >"/proc/sys/net/ipv6/conf/$2/disable_ipv6"
+	[ ! -d /proc/sys/net/ipv6 ] || echo 1 >"/proc/sys/net/ipv6/conf/$2/disable_ipv6"
 	ip link set "$2" mtu 9000 up
 	ip address add "$3/24" dev "$2"
 	rdma link add "${1}0" type "$1" netdev "$2"
