@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 
 fragbuf-root := $(abspath $(dir $(lastword $(MAKEFILE_LIST))))
-include $(fragbuf-root)/src/compat/compat.mk
-include $(fragbuf-root)/src/objects.mk
+include $(fragbuf-root)/src/kbuild/compat.mk
+include $(fragbuf-root)/src/kbuild/objects.mk
 
 export FRAGBUF_TREE := $(fragbuf-root)
 fragbuf-version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' $(fragbuf-root)/dkms.conf)
@@ -12,7 +12,7 @@ fragbuf-y := src/module.o $(fragbuf-library)
 
 subdir-ccflags-y += -DFRAGBUF_VERSION='"$(fragbuf-version)"'
 CFLAGS_src/module.o := -DFRAGBUF_RDMA_STACK='"$(fragbuf-stack)"'
-CFLAGS_src/trace.o := -I$(fragbuf-root)/src
+CFLAGS_src/base/trace.o := -I$(fragbuf-root)/src/base
 GCOV_PROFILE := $(FRAGBUF_COVERAGE)
 
 FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)
@@ -23,7 +23,7 @@ obj-m += $(addsuffix /,$(fragbuf-tests) $(fragbuf-samples))
 
 $(eval $(call fragbuf-probes,fragbuf-probes.h,$(fragbuf-root)/src/compat/probes, \
 	$(fragbuf-y) $(fragbuf-tests) $(fragbuf-samples) selftests-probes.h))
-$(eval $(call fragbuf-probes,selftests-probes.h,$(fragbuf-root)/src/compat/probes/selftests, \
+$(eval $(call fragbuf-probes,selftests-probes.h,$(fragbuf-root)/selftests/compat/probes, \
 	$(fragbuf-tests)))
 
 # Says which RDMA stack was chosen, and records it for client.mk.

@@ -16,7 +16,7 @@ OFED_INCLUDE_PATH ?= $(if $(filter n no 0,$(OFED)),,$(fragbuf-built-stack))
 endif
 endif
 
-include $(fragbuf-root)/src/compat/compat.mk
+include $(fragbuf-root)/src/kbuild/compat.mk
 
 ifneq ($(fragbuf-stack) $(fragbuf-stack-sum),$(fragbuf-built-stack) $(fragbuf-built-sum))
 $(error fragbuf: fragbuf.ko was built against another RDMA stack ($(fragbuf-built-stack)), \

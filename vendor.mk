@@ -4,8 +4,8 @@
 # several modules, set FRAGBUF_MODULE to the one that is meant.
 
 fragbuf-root := $(abspath $(dir $(lastword $(MAKEFILE_LIST))))
-include $(fragbuf-root)/src/compat/compat.mk
-include $(fragbuf-root)/src/objects.mk
+include $(fragbuf-root)/src/kbuild/compat.mk
+include $(fragbuf-root)/src/kbuild/objects.mk
 
 fragbuf-module := $(or $(FRAGBUF_MODULE),$(basename $(firstword $(obj-m))))
 fragbuf-path := $(patsubst $(abspath $(src))/%,%,$(fragbuf-root))
@@ -17,6 +17,6 @@ endif
 
 $(fragbuf-module)-y += $(fragbuf-vendored)
 subdir-ccflags-y += -DFRAGBUF_VENDORED -DFRAGBUF_INSTANCE=fragbuf_$(subst -,_,$(fragbuf-module))
-CFLAGS_$(fragbuf-path)/src/trace.o := -I$(fragbuf-root)/src
+CFLAGS_$(fragbuf-path)/src/base/trace.o := -I$(fragbuf-root)/src/base
 
 $(eval $(call fragbuf-probes,fragbuf-probes.h,$(fragbuf-root)/src/compat/probes,$(fragbuf-vendored)))

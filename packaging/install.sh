@@ -10,7 +10,7 @@ set -eu
 umask 022
 
 CLIENT_FILES='Module.symvers client.mk rdma-stack.mk include/fragbuf/*.h
-	src/compat/compat.mk src/compat/probe.sh src/compat/rdma-stack.sh'
+	src/kbuild/compat.mk src/kbuild/probe.sh src/kbuild/rdma-stack.sh'
 
 copy_client()
 {

@@ -3,7 +3,7 @@
 #include <linux/workqueue.h>
 #include <fragbuf/vendor.h>
 
-#include "registry.h"
+#include "base/registry.h"
 
 /* Replaces MRs for write-back, so it must run without free memory. */
 struct workqueue_struct *fragbuf_wq;

@@ -3,7 +3,7 @@
 #include <linux/vmalloc.h>
 
 #include "bench.h"
-#include "buffer.h"
+#include "buffer/buffer.h"
 
 /* What one BeeGFS connection takes. */
 #define CONNECTION	140

@@ -35,7 +35,7 @@ sparse_and_w1()
 	mirror_sources "$OUT/lint"
 	find "$OUT/lint" -name '*.o' -delete
 	kernel_make "$OUT/lint" W=1 C=1 FRAGBUF_TESTS=n modules >"$OUT/lint/make.log" 2>&1
-	grep -q 'CHECK.*src/pool.c' "$OUT/lint/make.log"
+	grep -q 'CHECK.*src/pool/pool.c' "$OUT/lint/make.log"
 	! grep -E '(warning|error):' "$OUT/lint/make.log" | grep -v 'compiler differs' || false
 }
 

@@ -99,7 +99,7 @@ unsupported_kernels()
 	refuses "no kernel headers in /nowhere" make -C "$WORK/unsupported" KDIR=/nowhere
 
 	# A kernel so old that it has none of the headers.
-	output=$("$TOP/src/compat/probe.sh" "$WORK/old.h" "$TOP/src/compat/probes" \
+	output=$("$TOP/src/kbuild/probe.sh" "$WORK/old.h" "$TOP/src/compat/probes" \
 		 gcc -nostdinc "-I$TOP/include" 2>&1) && die "the probes passed"
 	echo "$output"
 	[[ $(grep -vc PROBE <<<"$output") == 1 && $output == *"needs Linux 5.10"* ]]
@@ -137,7 +137,7 @@ vendor_stack()
 	copy_sources "$WORK/tree"
 	says "vendor RDMA stack in $ofed" top_make install "DESTDIR=$WORK/dest" \
 		"OFED_SEARCH=$WORK/ofa_kernel"
-	uses_stand_in "$WORK/tree" src/mr.o fragbuf.ko
+	uses_stand_in "$WORK/tree" src/mr/mr.o fragbuf.ko
 	[[ $(modinfo -F rdma_stack "$WORK/tree/fragbuf.ko") == "$ofed" ]]
 	[[ $(modinfo -F depends "$WORK/tree/fragbuf.ko") == ib_core ]]
 

@@ -2,7 +2,7 @@
 /* What only real DMA shows: syncs, bounce buffers and the IOMMU. */
 #include <linux/iommu.h>
 
-#include "buffer.h"
+#include "buffer/buffer.h"
 #include "helpers.h"
 #include "region.h"
 

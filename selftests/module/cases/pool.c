@@ -4,7 +4,7 @@
 #include <linux/sched/signal.h>
 
 #include "helpers.h"
-#include "pool.h"
+#include "pool/pool.h"
 
 struct getter {
 	struct fragbuf_pool *pool;

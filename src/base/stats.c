@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Counters for the whole module, and its debugfs folder. */
+#include <linux/debugfs.h>
+#include <linux/workqueue.h>
+#include <fragbuf/stats.h>
+
+#include "../compat/compat.h"
+#include "../compat/fault.h"
+#include "stats.h"
+
+DEFINE_PER_CPU(struct fragbuf_stats, fragbuf_stats);
+
+struct dentry *fragbuf_debugfs;
+
+static long total(enum fragbuf_counter counter)
+{
+	long sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu(fragbuf_stats, cpu).counter[counter]);
+	return sum;
+}
+
+void fragbuf_get_usage(struct fragbuf_usage *usage)
+{
+	/* Twice: destroying a discarded MR may leave its buffer's pages to unpin. */
+	flush_workqueue(fragbuf_wq);
+	flush_workqueue(fragbuf_wq);
+
+	usage->buffers = total(FRAGBUF_BUFFERS);
+	usage->bytes = total(FRAGBUF_BYTES);
+	usage->mappings = total(FRAGBUF_MAPPINGS);
+	usage->mrs = total(FRAGBUF_MRS);
+	usage->pinned_pages = total(FRAGBUF_PINNED);
+}
+EXPORT_SYMBOL_GPL(fragbuf_get_usage);
+
+/* Prints "4096:12,65536:3", or "-". */
+void fragbuf_show_sizes(struct seq_file *seq, const unsigned long *sizes)
+{
+	const char *comma = "";
+	int i;
+
+	for (i = 0; i < FRAGBUF_NR_SIZES; i++) {
+		if (!sizes[i])
+			continue;
+		seq_printf(seq, "%s%lu:%lu", comma, BIT(i), sizes[i]);
+		comma = ",";
+	}
+	if (!*comma)
+		seq_putc(seq, '-');
+}
+
+static int stats_show(struct seq_file *seq, void *unused)
+{
+	static const char * const names[FRAGBUF_NR_COUNTERS] = {
+		[FRAGBUF_BUFFERS]	= "buffers",
+		[FRAGBUF_BYTES]		= "bytes",
+		[FRAGBUF_MAPPINGS]	= "mappings",
+		[FRAGBUF_MRS]		= "mrs",
+		[FRAGBUF_PINNED]	= "pinned_pages",
+		[FRAGBUF_HITS]		= "hits",
+		[FRAGBUF_MISSES]	= "misses",
+		[FRAGBUF_WAITS]		= "waits",
+		[FRAGBUF_FAILURES]	= "failures",
+	};
+	unsigned long sizes[FRAGBUF_NR_SIZES] = {};
+	int cpu, i;
+
+	for (i = 0; i < FRAGBUF_NR_COUNTERS; i++)
+		seq_printf(seq, "%s %ld\n", names[i], total(i));
+
+	for_each_possible_cpu(cpu)
+		for (i = 0; i < FRAGBUF_NR_SIZES; i++)
+			sizes[i] += READ_ONCE(per_cpu(fragbuf_stats, cpu).sizes[i]);
+	seq_puts(seq, "frag_sizes ");
+	fragbuf_show_sizes(seq, sizes);
+	seq_putc(seq, '\n');
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(stats);
+
+void fragbuf_stats_init(void)
+{
+	fragbuf_debugfs = debugfs_create_dir(FRAGBUF_NAME, NULL);
+	debugfs_create_file("stats", 0444, fragbuf_debugfs, NULL, &stats_fops);
+	fragbuf_fault_init(fragbuf_debugfs);
+}
+
+void fragbuf_stats_exit(void)
+{
+	debugfs_remove_recursive(fragbuf_debugfs);
+}

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Slices: a table of their own over a parent's mappings. */
+#include <fragbuf/view.h>
+
+#include "../buffer/dma.h"
+#include "../base/memory.h"
+#include "slice.h"
+
+struct fragbuf *fragbuf_view_release(struct fragbuf *view, bool may_sleep)
+{
+	struct fragbuf *parent = view->parent;
+
+	/* The parent does not know what was written here. */
+	fragbuf_flush(view);
+	fragbuf_dispose(view, may_sleep);
+	atomic_dec_return_release(&parent->slices);
+	return parent;
+}
+
+struct fragbuf *fragbuf_view(struct fragbuf *parent, u32 offset, u32 len, gfp_t gfp)
+{
+	struct fragbuf_piece p = fragbuf_piece_first(parent, offset, len);
+	u32 count = fragbuf_locate(parent, offset + len - 1) - p.index + 1;
+	struct fragbuf *view;
+
+	view = fragbuf_new(parent->dev, &parent->shape, count, false, fragbuf_gfp(gfp));
+	if (!view)
+		return ERR_PTR(-ENOMEM);
+
+	for (; p.len; fragbuf_piece_next(parent, &p)) {
+		view->sge[view->nr_frags].addr = fragbuf_piece_dma(parent, &p);
+		view->frag[view->nr_frags++] = (struct fragbuf_frag){
+			.addr	= fragbuf_piece_addr(parent, &p),
+			.start	= parent->frag[p.index].start + p.skip,
+			.len	= p.len,
+		};
+	}
+
+	/*
+	 * Views are used and freed concurrently, so they cannot report to the
+	 * parent. It settles their bytes now, and has no cause to touch them again.
+	 */
+	fragbuf_clear(parent, offset + len, gfpflags_allow_blocking(gfp));
+	fragbuf_flush(parent);
+
+	view->pd = parent->pd;
+	view->size = len;
+	view->clean = len;
+	view->len = clamp(parent->len, offset, offset + len) - offset;
+	view->max_sge = parent->max_sge;
+	view->map_dir = parent->map_dir;
+	view->flags |= parent->flags & (FRAGBUF_F_SYNC | FRAGBUF_F_NONCOHERENT | FRAGBUF_F_WRAPPED);
+	view->parent = parent;
+	view->release = fragbuf_view_release;
+	refcount_inc(&parent->refs);
+	atomic_inc(&parent->slices);
+	return view;
+}
+
+struct fragbuf *fragbuf_slice(struct fragbuf *buf, size_t offset, size_t len, gfp_t gfp)
+{
+	if (!len || !fragbuf_within(offset, len, buf->size) || !fragbuf_may_share(buf, offset, len))
+		return ERR_PTR(-EINVAL);
+	if (buf->device_owns)
+		return ERR_PTR(-EBUSY);
+	return fragbuf_view(buf, offset, len, gfp);
+}
+EXPORT_SYMBOL_GPL(fragbuf_slice);
