@@ -32,7 +32,7 @@ struct fragbuf_arena_attr {
  * @gfp: as for fragbuf_alloc()
  *
  * Each slot is cache-aligned and lies in one fragment. All slots have one
- * holder: the memory is cleared now, and not when a slot is reused.
+ * user: the memory is cleared now, and not when a slot is reused.
  *
  * Context: Any context that @gfp allows.
  * Return: The arena, or an error of fragbuf_alloc().

@@ -67,8 +67,9 @@ struct fragbuf_attr {
  * @FRAGBUF_LIMIT_FRAG_SIZE: a fragment is longer than the device can map or
  *	kmalloc can give (-EINVAL)
  * @FRAGBUF_LIMIT_MAX_SGE: more fragments than the set's own max_sge (-EMSGSIZE)
- * @FRAGBUF_LIMIT_DEVICE_SGE: more fragments than the device has SGEs. Such a
- *	buffer can be allocated, and is posted through a registration or slices.
+ * @FRAGBUF_LIMIT_DEVICE_SGE: it may have more fragments than the device has SGEs.
+ *	Such a buffer can be allocated, and is posted through a registration or
+ *	slices. A max_sge within the device's limit rules this out.
  */
 enum fragbuf_limit {
 	FRAGBUF_LIMIT_NONE,
@@ -122,6 +123,9 @@ const char *fragbuf_limit_text(enum fragbuf_limit limit);
  * @attr: what to allocate
  * @gfp: for every allocation on the way. Zone modifiers and %__GFP_NOFAIL are
  *	ignored.
+ *
+ * If @gfp allows blocking, a buffer of more than 4 MiB is cleared now, so that
+ * no later call has to do that in an interrupt.
  *
  * Context: Any context that @gfp allows.
  * Return: An empty buffer that the CPU owns; -ENOMEM if memory or DMA address
@@ -203,5 +207,19 @@ u32 fragbuf_nr_frags(const struct fragbuf *buf);
  * Return: The bytes from @offset to the end of its fragment; 0 past the end.
  */
 size_t fragbuf_contig_len(const struct fragbuf *buf, size_t offset);
+
+/**
+ * fragbuf_dma_addr() - the DMA address of a byte, such as for a PD's global rkey
+ * @buf: the buffer
+ * @offset: a place in its capacity
+ * @addr: receives the address, which is good for fragbuf_contig_len() bytes
+ *
+ * A peer may use it between fragbuf_prep_remote() and the take-back. It reveals
+ * a physical address, or with virtual DMA a kernel pointer.
+ *
+ * Context: Any context.
+ * Return: 0, or -EINVAL past the end.
+ */
+int __must_check fragbuf_dma_addr(const struct fragbuf *buf, size_t offset, u64 *addr);
 
 #endif /* _FRAGBUF_BUFFER_H */

@@ -138,7 +138,7 @@ void *fragbuf_push(struct fragbuf *buf, size_t len);
  * @len: the new length
  *
  * An extension holds what was written there in place, through slices or by an
- * earlier message of this holder, and zeroes elsewhere.
+ * earlier message of this user, and zeroes elsewhere.
  *
  * Context: Any context.
  * Return: 0; -EINVAL past the capacity; -EBUSY while it has a slice.

@@ -6,7 +6,9 @@
 #include <fragbuf/backing.h>
 #include <fragbuf/buffer.h>
 #include <fragbuf/copy.h>
+#include <fragbuf/device.h>
 #include <fragbuf/handover.h>
+#include <fragbuf/io.h>
 #include <fragbuf/mr.h>
 #include <fragbuf/mr_pool.h>
 #include <fragbuf/pool.h>

@@ -48,7 +48,7 @@ int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *
  * @buf: the buffer
  * @wr: the work request
  *
- * Nothing is cleared, so give fragbuf_received() the completion's byte_len.
+ * Nothing is cleared, so take it back with fragbuf_received_wc().
  *
  * Context: Any context.
  * Return: 0, or a prep's error.
@@ -84,7 +84,7 @@ int fragbuf_prep_read(struct fragbuf *buf, size_t len, struct ib_rdma_wr *wr);
  * @buf: the buffer, whose contents are kept
  *
  * If the device may write the buffer, the rest of the capacity is cleared, once
- * for each holder. fragbuf_mr_prep_remote() stops at the end of a window.
+ * for each user. fragbuf_mr_prep_remote() stops at the end of a range.
  *
  * Context: Any context.
  * Return: 0, or -EBUSY.
@@ -112,6 +112,21 @@ void fragbuf_sent(struct fragbuf *buf);
  * nothing changes.
  */
 int fragbuf_received(struct fragbuf *buf, size_t len);
+
+/**
+ * fragbuf_received_wc() - take a buffer back by the completion of its RECV
+ * @buf: the buffer
+ * @wc: the completion
+ *
+ * An RDMA WRITE with immediate data consumes a RECV and reports a length, but
+ * puts nothing into it. Here that leaves an empty message, where
+ * fragbuf_received() with byte_len would present stale bytes.
+ *
+ * Context: Any context.
+ * Return: As fragbuf_received(); or -EIO if the RECV failed or was flushed, and
+ * the CPU then owns an empty message.
+ */
+int __must_check fragbuf_received_wc(struct fragbuf *buf, const struct ib_wc *wc);
 
 /**
  * fragbuf_set_max_sge() - lower the preps' limit to a QP's

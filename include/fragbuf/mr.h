@@ -9,24 +9,25 @@ struct fragbuf;
 struct fragbuf_mr;
 
 /**
- * fragbuf_register() - make a fast registration of a window of the capacity
+ * fragbuf_register() - make a fast registration of a range of the capacity
  * @buf: the buffer, which may have other registrations
- * @offset: where the window starts
+ * @offset: where the range starts
  * @len: its length, at least 1
  * @access: any of %IB_ACCESS_LOCAL_WRITE, %IB_ACCESS_REMOTE_READ,
  *	%IB_ACCESS_REMOTE_WRITE, %IB_ACCESS_REMOTE_ATOMIC and
- *	%IB_ACCESS_RELAXED_ORDERING. Remote writes bring local ones with them.
+ *	%IB_ACCESS_RELAXED_ORDERING, which is left to the driver. Remote writes
+ *	bring local ones with them.
  * @gfp: must allow blocking; also binds the driver's allocations
  *
  * The key works once the request from fragbuf_mr_prep_reg() has run. With remote
- * access, whatever the holder has not written to the window is now zero.
+ * access, whatever the user has not written to the range is now zero.
  *
  * Context: May sleep.
- * Return: The registration; -EINVAL for a bad window or @gfp, or an access that
+ * Return: The registration; -EINVAL for a bad range or @gfp, or an access that
  * the direction forbids; -EMSGSIZE if @len exceeds fragbuf_reg_max_len();
- * -EOPNOTSUPP if the device has no fast registration; -EBUSY if the window
+ * -EOPNOTSUPP if the device has no fast registration; -EBUSY if the range
  * needs clearing while the device owns the buffer; -EIO if the driver mapped
- * less than the window; -ENOMEM; or the driver's error.
+ * less than the range; -ENOMEM; or the driver's error.
  */
 struct fragbuf_mr *fragbuf_register(struct fragbuf *buf, size_t offset, size_t len, int access,
 				    gfp_t gfp);
@@ -36,17 +37,30 @@ struct fragbuf_mr *fragbuf_register(struct fragbuf *buf, size_t offset, size_t l
  * @mr: the registration, %NULL or an error pointer. If it is from a pool, the
  *	pool replaces it.
  *
- * Should the driver refuse, the peer may still reach the memory. It is then
- * never freed, and the kernel log says so.
+ * Its %IB_WR_REG_MR must not be queued any more, nor that request's completion.
+ *
+ * Should the driver refuse, the peer may still reach the memory, and the kernel
+ * log says so. The memory then stays until the MR's pool succeeds in another
+ * attempt, or else until the device has gone.
  *
  * Context: May sleep.
  */
 void fragbuf_deregister(struct fragbuf_mr *mr);
 
 /**
- * fragbuf_reg_max_len() - the longest window that registers
+ * fragbuf_try_deregister() - like fragbuf_deregister(), but report a refusal
+ * @mr: the registration, %NULL or an error pointer
+ *
+ * Context: May sleep.
+ * Return: 0 once the key is dead; or the driver's error, and @mr is then still
+ * the caller's.
+ */
+int __must_check fragbuf_try_deregister(struct fragbuf_mr *mr);
+
+/**
+ * fragbuf_reg_max_len() - the longest range that registers
  * @buf: the buffer
- * @offset: where the window starts
+ * @offset: where the range starts
  *
  * It ends with the capacity, at the device's page limit, or at the first gap
  * between fragments that the device cannot bridge.
@@ -75,22 +89,23 @@ u32 fragbuf_mr_rkey(const struct fragbuf_mr *mr);
 u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr);
 
 /**
- * fragbuf_mr_iova() - the address of the window's first byte
+ * fragbuf_mr_iova() - the address of the range's first byte
  * @mr: the registration
  *
  * Context: Any context.
- * Return: The address, which is known before anything is posted.
+ * Return: The address, which is known before anything is posted. It reveals no
+ * more of the memory's own address than the offset within a page.
  */
 u64 fragbuf_mr_iova(const struct fragbuf_mr *mr);
 
 /**
- * fragbuf_mr_iova_of() - the address of a slice or slot within a window
+ * fragbuf_mr_iova_of() - the address of a slice or slot within a range
  * @mr: the registration
  * @part: its buffer, or a slice or slot that comes from it
  * @iova: receives the address of @part's first byte
  *
  * Context: Any context.
- * Return: 0, or -EINVAL unless all of @part lies in the window.
+ * Return: 0, or -EINVAL unless all of @part lies in the range.
  */
 int fragbuf_mr_iova_of(const struct fragbuf_mr *mr, const struct fragbuf *part, u64 *iova);
 
@@ -99,7 +114,8 @@ int fragbuf_mr_iova_of(const struct fragbuf_mr *mr, const struct fragbuf *part, 
  * @mr: the registration, whose key must not be valid when the request runs
  * @wr: the work request; next, wr_cqe and send_flags are left alone
  *
- * Ignores who owns the buffer, changes no state, and may be repeated.
+ * Ignores who owns the buffer, and may be repeated. Call it anew for each post,
+ * once the last %IB_WR_REG_MR has run: some drivers use up the page list.
  *
  * Context: Any context.
  * Return: 0.
@@ -109,8 +125,10 @@ int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr);
 /**
  * fragbuf_mr_prep_inv() - fill in the %IB_WR_LOCAL_INV that ends the key
  * @mr: the registration
- * @wr: as for fragbuf_mr_prep_reg(). Behind an RDMA READ into the window it
- *	needs %IB_SEND_FENCE.
+ * @wr: as for fragbuf_mr_prep_reg()
+ *
+ * On some adapters it overtakes this side's own SEND, WRITE or READ through the
+ * key, fenced or not, so wait for that completion before posting it.
  *
  * Context: Any context.
  * Return: 0.
@@ -132,7 +150,7 @@ static inline bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const 
 }
 
 /**
- * fragbuf_mr_rearm() - choose a new key for the same window
+ * fragbuf_mr_rearm() - choose a new key for the same range
  * @mr: a registration whose old key has been invalidated
  *
  * Follow it with fragbuf_mr_prep_reg(). Keys repeat after 256 times.
@@ -147,7 +165,7 @@ void fragbuf_mr_rearm(struct fragbuf_mr *mr);
  * @wr: the work request, to be posted behind the %IB_WR_REG_MR
  *
  * Context: Any context.
- * Return: 0; -EMSGSIZE if the window misses part of the message; or a prep's
+ * Return: 0; -EMSGSIZE if the range misses part of the message; or a prep's
  * error.
  */
 int fragbuf_mr_prep_send(struct fragbuf_mr *mr, struct ib_send_wr *wr);
@@ -155,7 +173,7 @@ int fragbuf_mr_prep_send(struct fragbuf_mr *mr, struct ib_send_wr *wr);
 /**
  * fragbuf_mr_prep_recv() - like fragbuf_prep_recv(), as one SGE
  * @mr: a registration with write access, from the start of its buffer
- * @wr: the work request, which takes as much as the window holds. The
+ * @wr: the work request, which takes as much as the range holds. The
  *	%IB_WR_REG_MR must have run before a message can arrive.
  *
  * Context: Any context.
@@ -171,16 +189,16 @@ int fragbuf_mr_prep_recv(struct fragbuf_mr *mr, struct ib_recv_wr *wr);
  * @wr: the work request, to be posted behind the %IB_WR_REG_MR
  *
  * Context: Any context.
- * Return: 0; -EMSGSIZE if the window is shorter; -EINVAL for another kind of
+ * Return: 0; -EMSGSIZE if the range is shorter; -EINVAL for another kind of
  * registration; or a prep's error.
  */
 int fragbuf_mr_prep_read(struct fragbuf_mr *mr, size_t len, struct ib_rdma_wr *wr);
 
 /**
- * fragbuf_mr_prep_remote() - like fragbuf_prep_remote(), for one window
+ * fragbuf_mr_prep_remote() - like fragbuf_prep_remote(), for one range
  * @mr: the only registration that the peer will use
  *
- * Nothing past the window is cleared, unless fragbuf_received() claims it.
+ * Nothing past the range is cleared, unless fragbuf_received() claims it.
  *
  * Context: Any context.
  * Return: 0; -EINVAL without remote access; or -EBUSY.

@@ -19,7 +19,7 @@ enum fragbuf_pool_flags {
  * struct fragbuf_pool_attr - a pool of equal buffers; zero means the default
  * @name: for statistics and messages; copied, up to 31 characters; may repeat
  * @buf: the buffers
- * @min: how many are mapped at creation and never given back
+ * @min: the reserve, which is mapped at creation and never given back
  * @max: the cap; 0 for none
  * @flags: &enum fragbuf_pool_flags
  * @wrap_threshold: the length from which fragbuf_copy_or_wrap() wraps; by
@@ -40,12 +40,28 @@ struct fragbuf_pool_attr {
  * @dev: the device
  * @attr: the pool
  *
+ * Its buffers serve every task in turn, so no memory cgroup is charged for them.
+ *
  * Context: May sleep.
  * Return: The pool; -EINVAL for unknown flags or a min above the cap; -ENODEV if
  * the device is being removed; or an error of fragbuf_alloc().
  */
 struct fragbuf_pool *fragbuf_pool_create(struct ib_device *dev,
 					 const struct fragbuf_pool_attr *attr);
+
+/**
+ * fragbuf_pool_share() - find or make a pool that a device's connections share
+ * @dev: the device
+ * @attr: the pool. Callers whose attributes and names are equal get the same one.
+ *
+ * Each success is undone by one fragbuf_pool_destroy(), and the last of those
+ * ends the pool. A device that has been removed and comes back gets a new pool.
+ *
+ * Context: May sleep.
+ * Return: As fragbuf_pool_create().
+ */
+struct fragbuf_pool * __must_check fragbuf_pool_share(struct ib_device *dev,
+						      const struct fragbuf_pool_attr *attr);
 
 /**
  * fragbuf_pool_get() - take a buffer; fragbuf_free() returns it
@@ -65,7 +81,7 @@ struct fragbuf *fragbuf_pool_get(struct fragbuf_pool *pool, struct ib_pd *pd, gf
  * fragbuf_pool_get_bulk() - take several buffers, all of them or none
  * @pool: the pool
  * @pd: the protection domain that they are for
- * @bufs: receives them
+ * @bufs: receives them; a failure leaves it as it was
  * @count: how many. Without free memory, only a count up to min is sure to come.
  * @gfp: as for fragbuf_pool_get()
  *
@@ -79,11 +95,50 @@ int fragbuf_pool_get_bulk(struct fragbuf_pool *pool, struct ib_pd *pd, struct fr
 			  u32 count, gfp_t gfp);
 
 /**
+ * fragbuf_pool_get_bulk_timeout() - like fragbuf_pool_get_bulk(), but it gives up
+ * @pool: the pool
+ * @pd: the protection domain that they are for
+ * @bufs: receives them; a failure leaves it as it was
+ * @count: how many
+ * @gfp: as for fragbuf_pool_get()
+ * @timeout: how many jiffies to wait. With 0 it reclaims as @gfp allows, and
+ *	waits for nothing.
+ *
+ * Context: Any context that @gfp allows.
+ * Return: As fragbuf_pool_get_bulk(); with a @timeout of 0 also -EAGAIN at the
+ * cap, or -ENOMEM; with any other, -ETIMEDOUT.
+ */
+int __must_check fragbuf_pool_get_bulk_timeout(struct fragbuf_pool *pool, struct ib_pd *pd,
+					       struct fragbuf **bufs, u32 count, gfp_t gfp,
+					       unsigned long timeout);
+
+/**
+ * fragbuf_pool_get_timeout() - like fragbuf_pool_get(), but it gives up
+ * @pool: the pool
+ * @pd: the protection domain that it is for
+ * @gfp: as for fragbuf_pool_get()
+ * @timeout: as for fragbuf_pool_get_bulk_timeout()
+ *
+ * Context: Any context that @gfp allows.
+ * Return: The buffer, or an error of fragbuf_pool_get_bulk_timeout().
+ */
+static inline struct fragbuf * __must_check
+fragbuf_pool_get_timeout(struct fragbuf_pool *pool, struct ib_pd *pd, gfp_t gfp,
+			 unsigned long timeout)
+{
+	struct fragbuf *buf;
+	int err = fragbuf_pool_get_bulk_timeout(pool, pd, &buf, 1, gfp, timeout);
+
+	return err ? ERR_PTR(err) : buf;
+}
+
+/**
  * fragbuf_pool_destroy() - give up a pool, before or after its device has gone
  * @pool: the pool, %NULL or an error pointer
  *
  * Callers asleep in a get receive -ENODEV. Buffers that are still out are
- * reported in the kernel log, stay usable, and are destroyed when freed.
+ * reported in the kernel log, stay usable, and are destroyed when freed. For a
+ * shared pool, all that waits for its last user.
  *
  * Context: May sleep.
  */

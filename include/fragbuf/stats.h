@@ -7,10 +7,13 @@
 /**
  * struct fragbuf_usage - what all clients together hold
  * @buffers: buffers of every kind, idle ones included
- * @bytes: memory in fragments, wrapped memory aside
+ * @bytes: what the allocator gave for fragments, wrapped memory aside
  * @mappings: DMA mappings
  * @mrs: memory regions, idle ones included
  * @pinned_pages: user pages
+ * @ios: I/Os, empty ones included
+ * @stuck_mrs: those of @mrs that were given up, and that a driver has refused to
+ *	destroy
  */
 struct fragbuf_usage {
 	long buffers;
@@ -18,6 +21,8 @@ struct fragbuf_usage {
 	long mappings;
 	long mrs;
 	long pinned_pages;
+	long ios;
+	long stuck_mrs;
 };
 
 /**

@@ -5,7 +5,7 @@
 #include <linux/uio.h>
 #include <fragbuf/pool.h>
 
-/* From these lengths on, wrapping scattered pages costs no more than copying them. */
+/* From these lengths on, fragbuf_copy_or_wrap() wraps by default. */
 #define FRAGBUF_WRAP_THRESHOLD		SZ_16K
 #define FRAGBUF_WRAP_THRESHOLD_USER	SZ_512K
 
