@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * An RDMA device with real DMA: QEMU's "edu" function with the limits of an
- * adapter. It has PDs and MRs but no QPs; adapter_peer.c plays the engine.
+ * An RDMA device with real DMA: QEMU's "edu" function with the ways of a real
+ * driver. It has PDs and MRs but no QPs; adapter_peer.c plays the engine.
  */
 #include <linux/debugfs.h>
 #include <linux/dma-direct.h>
@@ -13,19 +13,6 @@
 #include "adapter.h"
 #include "compat/selftests.h"
 
-#define ANY_PAGE	(~0xfffULL)
-
-const struct adapter_profile adapter_profiles[] = {
-	{ "mlx5", 30, 30, 65536, ANY_PAGE, SZ_2G, .sg_gaps = true },
-	{ "mlx5-nogaps", 30, 30, 65536, ANY_PAGE, SZ_2G },
-	{ "x722", 3, 1, 262144, SZ_4K | SZ_2M, SZ_64K, .iwarp = true },
-	{ "bnxt_re", 6, 6, 512, ANY_PAGE & (SZ_2G - 1), SZ_64K },
-	{ "siw", 6, 1, 256, PAGE_SIZE, SZ_2G, .iwarp = true },
-	{ "no-fastreg", 30, 30, 0, ANY_PAGE, SZ_64K },
-	{ "noncoherent", 30, 30, 65536, ANY_PAGE, SZ_2G, .noncoherent = true },
-	{}
-};
-
 static struct device *edu;
 
 static int query_device(struct ib_device *dev, struct ib_device_attr *attr, struct ib_udata *udata)
@@ -33,7 +20,7 @@ static int query_device(struct ib_device *dev, struct ib_device_attr *attr, stru
 	const struct adapter_profile *profile = to_adapter(dev)->profile;
 
 	attr->max_send_sge = profile->max_sge;
-	attr->max_recv_sge = profile->max_sge;
+	attr->max_recv_sge = profile->max_recv_sge;
 	attr->max_sge_rd = profile->max_sge_rd;
 	attr->max_fast_reg_page_list_len = profile->mr_pages;
 	attr->page_size_cap = profile->page_sizes;
@@ -70,135 +57,24 @@ struct adapter_pd {
 	struct ib_pd ib;
 };
 
-static int pd_op(struct ib_pd *pd, struct ib_udata *udata)
+static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	return 0;
+	return to_adapter(pd->device)->profile->no_kernel_pd ? -EOPNOTSUPP : 0;
 }
 
-static bool mr_call_fails(struct adapter *adapter)
+static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	atomic_inc(&adapter->mr_calls);
-	return atomic_dec_if_positive(&adapter->fail_mr_call) == 0;
-}
-
-static struct ib_mr *new_mr(struct adapter *adapter, u32 slots, bool is_dma)
-{
-	struct adapter_mr *mr = kvzalloc(struct_size(mr, runs, slots), GFP_KERNEL | __GFP_NOWARN);
-
-	if (!mr)
-		return ERR_PTR(-ENOMEM);
-	if (xa_alloc_irq(&adapter->mrs, &mr->index, mr, XA_LIMIT(1, 0xffffff), GFP_KERNEL)) {
-		kvfree(mr);
-		return ERR_PTR(-ENOMEM);
-	}
-	mr->slots = slots;
-	mr->is_dma = is_dma;
-	mr->alloc_flags = current->flags & (PF_MEMALLOC_NOFS | PF_MEMALLOC_NOIO);
-	mr->key = mr->index << 8;
-	mr->ib.lkey = mr->key;
-	mr->ib.rkey = mr->key;
-	atomic_add(!is_dma, &adapter->nr_mrs);
-	return &mr->ib;
-}
-
-/* The device offers no key of its own, so every PD has a different local_dma_lkey. */
-static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
-{
-	return new_mr(to_adapter(pd->device), 0, true);
-}
-
-static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 slots)
-{
-	struct adapter *adapter = to_adapter(pd->device);
-
-	might_sleep();
-	if (!slots || slots > adapter->profile->mr_pages ||
-	    (type != IB_MR_TYPE_MEM_REG && !adapter->profile->sg_gaps))
-		return ERR_PTR(-EINVAL);
-	if (mr_call_fails(adapter))
-		return ERR_PTR(-ENOSPC);
-	return new_mr(adapter, slots, false);
-}
-
-static int add_run(struct adapter_mr *mr, u64 dma, u32 len)
-{
-	if (mr->used + to_adapter(mr->ib.device)->missing_slots >= mr->slots)
-		return -ENOMEM;
-	mr->runs[mr->used++] = (struct adapter_run){ dma, len };
-	return 0;
-}
-
-static int add_page(struct ib_mr *ib, u64 dma)
-{
-	return add_run(container_of(ib, struct adapter_mr, ib), dma, ib->page_size);
-}
-
-static int map_with_gaps(struct adapter_mr *mr, struct scatterlist *list, int entries)
-{
-	struct scatterlist *sg;
-	int i;
-
-	mr->ib.iova = sg_dma_address(list);
-	mr->ib.length = 0;
-	for_each_sg(list, sg, entries, i) {
-		if (add_run(mr, sg_dma_address(sg), sg_dma_len(sg)))
-			break;
-		mr->ib.length += sg_dma_len(sg);
-	}
-	return i;
-}
-
-static int map_mr_sg(struct ib_mr *ib, struct scatterlist *sg, int entries, unsigned int *offset)
-{
-	struct adapter_mr *mr = container_of(ib, struct adapter_mr, ib);
-	struct adapter *adapter = to_adapter(ib->device);
-	int mapped;
-
-	if (mr->valid || !(ib->page_size & adapter->profile->page_sizes) || entries > mr->slots)
-		return -EINVAL;
-	if (mr_call_fails(adapter))
-		return -ENOSPC;
-
-	mr->used = 0;
-	if (ib->type == IB_MR_TYPE_SG_GAPS)
-		mapped = map_with_gaps(mr, sg, entries);
-	else
-		mapped = ib_sg_to_pages(ib, sg, entries, offset, add_page);
-	ib->length -= adapter->missing_bytes;
-	return mapped;
-}
-
-static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
-{
-	struct adapter_mr *mr = container_of(ib, struct adapter_mr, ib);
-	struct adapter *adapter = to_adapter(ib->device);
-	u8 byte;
-
-	might_sleep();
-	if (!mr->is_dma && mr_call_fails(adapter))
-		return -ENOSPC;
-	/* Behind an IOMMU, this catches memory that was unmapped while a key reached it. */
-	WARN_ON(mr->valid && adapter_dma(mr->runs[0].dma, &byte, 1, false));
-
-	atomic_sub(!mr->is_dma, &adapter->nr_mrs);
-	xa_erase_irq(&adapter->mrs, mr->index);
-	kvfree(mr);
 	return 0;
 }
 
 static const struct ib_device_ops adapter_ops = {
 	.owner			= THIS_MODULE,
-	.driver_id		= RDMA_DRIVER_UNKNOWN,
 	.query_device		= query_device,
 	.query_port		= query_port,
 	.query_gid		= query_gid,
 	.get_port_immutable	= get_port_immutable,
-	.alloc_pd		= pd_op,
-	.dealloc_pd		= pd_op,
-	.get_dma_mr		= get_dma_mr,
-	.alloc_mr		= alloc_mr,
-	.map_mr_sg		= map_mr_sg,
-	.dereg_mr		= dereg_mr,
+	.alloc_pd		= alloc_pd,
+	.dealloc_pd		= dealloc_pd,
 	INIT_RDMA_OBJ_SIZE(ib_pd, adapter_pd, ib),
 };
 
@@ -238,9 +114,31 @@ int adapter_dma(u64 dma, void *data, size_t len, bool write)
 	return 0;
 }
 
-bool adapter_usable(const struct adapter_profile *profile)
+/* The same for any personality, one with virtual DMA included. */
+int adapter_reach(struct adapter *adapter, u64 dma, void *data, size_t len, bool write)
 {
-	return edu && (!profile->noncoherent || __is_defined(HAVE_DMA_COHERENT_FLAG));
+	void *addr = (void *)(uintptr_t)dma;
+
+	if (!adapter->profile->virt_dma)
+		return adapter_dma(dma, data, len, write);
+	if (!virt_addr_valid(addr))
+		return -EFAULT;
+	memcpy(write ? addr : data, write ? data : addr, len);
+	return 0;
+}
+
+/* Returns NULL if this machine can have that personality. */
+const char *adapter_why_unusable(const struct adapter_profile *profile)
+{
+	if (!edu)
+		return "needs QEMU's edu device";
+	if (profile->noncoherent && !__is_defined(HAVE_DMA_COHERENT_FLAG))
+		return "needs a machine that has non-coherent DMA";
+	if (profile->virt_dma && adapter_dma_setup() != DMA_DIRECT)
+		return "its virtual DMA would bypass the bounce buffer or IOMMU";
+	if (profile->unsynced_page_list && adapter_dma_setup() == DMA_BOUNCE)
+		return "its driver's MRs do not work behind swiotlb";
+	return NULL;
 }
 
 const struct adapter_profile *adapter_find_profile(const char *name)
@@ -272,10 +170,12 @@ struct adapter *adapter_plug(const struct adapter_profile *profile)
 	adapter->ib.num_comp_vectors = 1;
 	adapter->ib.dev.parent = edu;
 	ib_set_device_ops(&adapter->ib, &adapter_ops);
+	ib_set_device_ops(&adapter->ib, &adapter_mr_ops);
+	adapter->ib.ops.driver_id = profile->driver_id;
 	/* The core asks an iWARP port's network device for its state. */
 	if (profile->iwarp)
 		err = ib_device_set_netdev(&adapter->ib, init_net.loopback_dev, 1);
-	err = err ?: ib_register_device(&adapter->ib, "edu%d", edu);
+	err = err ?: ib_register_device(&adapter->ib, "edu%d", profile->virt_dma ? NULL : edu);
 	if (err) {
 		ib_dealloc_device(&adapter->ib);
 		return ERR_PTR(err);
@@ -286,6 +186,7 @@ struct adapter *adapter_plug(const struct adapter_profile *profile)
 void adapter_unplug(struct adapter *adapter)
 {
 	ib_unregister_device(&adapter->ib);
+	adapter_forget_refused_mrs(adapter);
 	/* A PD or an MR has outlived the device. */
 	WARN_ON(!xa_empty(&adapter->mrs));
 	if (adapter->profile->noncoherent)

@@ -3,6 +3,11 @@
 #include "adapter.h"
 #include "peer.h"
 
+static const struct adapter_profile *profile_of(struct peer *peer)
+{
+	return to_adapter(peer->pd->device)->profile;
+}
+
 static struct adapter_mr *find_mr(struct peer *peer, u32 key)
 {
 	struct adapter_mr *mr = xa_load(&to_adapter(peer->pd->device)->mrs, key >> 8);
@@ -10,29 +15,33 @@ static struct adapter_mr *find_mr(struct peer *peer, u32 key)
 	return mr && mr->ib.pd == peer->pd ? mr : NULL;
 }
 
-static int move_by_key(struct peer *peer, u32 key, int access, u64 addr, void *data, size_t len,
-		       bool write)
+/* @key is in the form of an rkey. */
+static int move_by_key(struct peer *peer, u32 key, bool local, int access, u64 addr, void *data,
+		       size_t len, bool write)
 {
+	struct adapter *adapter = to_adapter(peer->pd->device);
 	struct adapter_mr *mr = find_mr(peer, key);
 	const struct adapter_run *run;
-	u64 skip;
+	u64 base, skip;
 
 	if (!mr || mr->key != key)
 		return -EIO;
 	if (mr->is_dma)
-		return access & ~IB_ACCESS_LOCAL_WRITE || adapter_dma(addr, data, len, write) ?
-		       -EIO : 0;
-	if (!mr->valid || (mr->access & access) != access || addr < mr->ib.iova ||
-	    addr + len > mr->ib.iova + mr->ib.length)
+		return access & ~IB_ACCESS_LOCAL_WRITE ||
+		       adapter_reach(adapter, addr, data, len, write) ? -EIO : 0;
+
+	base = local && adapter->profile->lkey_keeps_mapped_iova ? mr->mapped_iova : mr->iova;
+	if (!mr->valid || mr->wrong_pages || (mr->access & access) != access || addr < base ||
+	    addr - base > mr->length || len > mr->length - (addr - base))
 		return -EIO;
 
-	skip = addr - mr->ib.iova;
+	skip = addr - base;
 	if (mr->ib.type == IB_MR_TYPE_MEM_REG)
-		skip += mr->ib.iova & (mr->ib.page_size - 1);
+		skip += base & (mr->ib.page_size - 1);
 	for (run = mr->runs; len && run < mr->runs + mr->used; run++) {
 		size_t part = skip < run->len ? min_t(size_t, len, run->len - skip) : 0;
 
-		if (adapter_dma(run->dma + skip, data, part, write))
+		if (part && adapter_reach(adapter, run->dma + skip, data, part, write))
 			return -EIO;
 		skip -= min_t(u64, skip, run->len);
 		data += part;
@@ -45,6 +54,7 @@ static int move_by_key(struct peer *peer, u32 key, int access, u64 addr, void *d
 static ssize_t move_by_list(struct peer *peer, const struct ib_sge *sge, u32 count, u32 max_sge,
 			    int access, void *data, size_t len)
 {
+	u32 lkey_bit = profile_of(peer)->distinct_lkey ? ADAPTER_LKEY_BIT : 0;
 	size_t done = 0;
 
 	if (count > max_sge)
@@ -52,17 +62,12 @@ static ssize_t move_by_list(struct peer *peer, const struct ib_sge *sge, u32 cou
 	for (; count--; sge++) {
 		size_t part = min_t(size_t, sge->length, len - done);
 
-		if (!sge->length ||
-		    move_by_key(peer, sge->lkey, access, sge->addr, data + done, part, access))
+		if (!sge->length || move_by_key(peer, sge->lkey ^ lkey_bit, true, access, sge->addr,
+						data + done, part, access))
 			return -EIO;
 		done += part;
 	}
 	return done;
-}
-
-static const struct adapter_profile *profile_of(struct peer *peer)
-{
-	return to_adapter(peer->pd->device)->profile;
 }
 
 static int invalidate(struct peer *peer, u32 key)
@@ -75,25 +80,37 @@ static int invalidate(struct peer *peer, u32 key)
 	return 0;
 }
 
-static int adapter_post(struct peer *peer, struct ib_send_wr *wr)
+static int register_mr(struct peer *peer, const struct ib_reg_wr *reg)
 {
-	const struct ib_reg_wr *reg;
-	struct adapter_mr *mr;
+	const struct adapter_profile *profile = profile_of(peer);
+	struct adapter_mr *mr = find_mr(peer, reg->key);
 
-	if (wr->opcode == IB_WR_LOCAL_INV)
-		return invalidate(peer, wr->ex.invalidate_rkey);
-	if (wr->opcode != IB_WR_REG_MR)
-		return -EIO;
-
-	reg = reg_wr(wr);
-	mr = find_mr(peer, reg->key);
 	if (!mr || &mr->ib != reg->mr || mr->valid ||
-	    ((reg->access & IB_ACCESS_REMOTE_WRITE) && !(reg->access & IB_ACCESS_LOCAL_WRITE)))
+	    ((reg->access & IB_ACCESS_REMOTE_WRITE) && !(reg->access & IB_ACCESS_LOCAL_WRITE)) ||
+	    ((reg->access & IB_ACCESS_RELAXED_ORDERING) && profile->no_relaxed_ordering))
 		return -EIO;
+
+	mr->wrong_pages = mr->swapped ||
+			  (profile->sound_mr_pages && mr->max_runs > profile->sound_mr_pages);
+	if (profile->swaps_list_above && mr->used > profile->swaps_list_above)
+		mr->swapped = !mr->swapped;
+
+	mr->access &= profile->sticky_atomic ? IB_ACCESS_REMOTE_ATOMIC : 0;
+	mr->access |= reg->access;
 	mr->key = reg->key;
-	mr->access = reg->access;
+	mr->iova = mr->ib.iova;
+	mr->length = mr->ib.length;
 	mr->valid = true;
 	return 0;
+}
+
+static int adapter_post(struct peer *peer, struct ib_send_wr *wr)
+{
+	if (wr->opcode == IB_WR_REG_MR)
+		return register_mr(peer, reg_wr(wr));
+	if (wr->opcode == IB_WR_LOCAL_INV && !profile_of(peer)->no_local_inv)
+		return invalidate(peer, wr->ex.invalidate_rkey);
+	return -EIO;
 }
 
 static ssize_t adapter_take(struct peer *peer, struct ib_send_wr *wr, void *data)
@@ -105,7 +122,7 @@ static ssize_t adapter_take(struct peer *peer, struct ib_send_wr *wr, void *data
 static int adapter_give(struct peer *peer, struct ib_recv_wr *wr, const void *data, size_t len,
 			u32 rkey, struct ib_wc *wc)
 {
-	if (move_by_list(peer, wr->sg_list, wr->num_sge, profile_of(peer)->max_sge,
+	if (move_by_list(peer, wr->sg_list, wr->num_sge, profile_of(peer)->max_recv_sge,
 			 IB_ACCESS_LOCAL_WRITE, (void *)data, len) != len)
 		return -EIO;
 	*wc = (struct ib_wc){
@@ -127,8 +144,9 @@ static int adapter_serve(struct peer *peer, struct ib_rdma_wr *wr, const void *d
 
 static int adapter_access(struct peer *peer, u32 rkey, u64 iova, void *data, size_t len, bool write)
 {
-	return move_by_key(peer, rkey, write ? IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_READ,
-			   iova, data, len, write);
+	int access = write ? IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_READ;
+
+	return move_by_key(peer, rkey, false, access, iova, data, len, write);
 }
 
 static void adapter_close(struct peer *peer)
@@ -151,6 +169,6 @@ struct peer *adapter_peer_open(struct ib_pd *pd)
 
 	if (!peer)
 		return ERR_PTR(-ENOMEM);
-	*peer = (struct peer){ &adapter_peer_ops, pd };
+	*peer = (struct peer){ .ops = &adapter_peer_ops, .pd = pd };
 	return peer;
 }

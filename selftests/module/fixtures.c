@@ -144,61 +144,65 @@ static void backing_free(struct fragbuf_backing *backing, void *addr, size_t siz
 
 struct test_backing *new_backing(struct fragbuf_backing *lower)
 {
-	static const struct fragbuf_backing_ops ops = { backing_alloc, backing_free };
+	static const struct fragbuf_backing_ops ops = {
+		.alloc	= backing_alloc,
+		.free	= backing_free,
+	};
 	struct test_backing *test = (struct test_backing *)scratch(sizeof(*test));
 
-	test->backing = (struct fragbuf_backing){ &ops, lower ?: &fragbuf_backing_kmalloc };
+	test->backing.ops = &ops;
+	test->backing.lower = lower ?: &fragbuf_backing_kmalloc;
 	test->max_size = SIZE_MAX;
 	atomic_set(&test->budget, INT_MAX);
 	return test;
 }
 
-static void let_go(struct doomed *doomed)
+static void let_go(struct removable *second)
 {
-	if (!doomed->pd)
+	if (!second->pd)
 		return;
-	if (!IS_ERR(doomed->pd))
-		ib_dealloc_pd(doomed->pd);
-	doomed->pd = NULL;
-	ib_device_put(&doomed->adapter->ib);
+	if (!IS_ERR(second->pd))
+		ib_dealloc_pd(second->pd);
+	second->pd = NULL;
+	ib_device_put(&second->adapter->ib);
 }
 
 /* Waits to be told, because it must be kept from before whatever uses the device. */
 static int remove_adapter(struct job *job)
 {
-	struct doomed *doomed = job->arg;
+	struct removable *second = job->arg;
 
 	while (!READ_ONCE(job->stop))
 		schedule_timeout_idle(1);
-	adapter_unplug(doomed->adapter);
+	adapter_unplug(second->adapter);
 	return 0;
 }
 
-static void end_doomed(void *doomed)
+static void end_removable(void *second)
 {
-	let_go(doomed);
+	let_go(second);
 }
 
-struct doomed *new_doomed(void)
+struct removable *new_removable(void)
 {
-	struct doomed *doomed = (struct doomed *)scratch(sizeof(*doomed));
+	struct removable *second = (struct removable *)scratch(sizeof(*second));
 
-	doomed->adapter = MUST(adapter_plug(env.adapter->profile));
-	doomed->removal = start_job(remove_adapter, doomed, -1);
-	CHECK(ib_device_try_get(&doomed->adapter->ib));
-	doomed->pd = ib_alloc_pd(&doomed->adapter->ib, 0);
-	keep(doomed, end_doomed);
-	MUST(doomed->pd);
-	return doomed;
+	second->adapter = MUST(adapter_plug(env.adapter->profile));
+	second->removal = start_job(remove_adapter, second, -1);
+	CHECK(ib_device_try_get(&second->adapter->ib));
+	second->pd = ib_alloc_pd(&second->adapter->ib, 0);
+	keep(second, end_removable);
+	MUST(second->pd);
+	return second;
 }
 
-void start_removal(struct doomed *doomed)
+void start_removal(struct removable *second)
 {
-	WRITE_ONCE(doomed->removal->stop, true);
+	WRITE_ONCE(second->removal->stop, true);
 }
 
-void finish_removal(struct doomed *doomed)
+void finish_removal(struct removable *second)
 {
-	let_go(doomed);
-	CHECK_OK(join_job(doomed->removal));
+	let_go(second);
+	CHECK_OK(join_job(second->removal));
 }

@@ -117,7 +117,9 @@ static void free_mr_pool(void *pool)
 
 struct fragbuf_mr_pool *new_mr_pool(struct ib_pd *pd, u32 count, size_t max_len, u32 flags)
 {
-	struct fragbuf_mr_pool_attr attr = { "test MRs", count, max_len, flags };
+	struct fragbuf_mr_pool_attr attr = {
+		.name = "test MRs", .count = count, .max_len = max_len, .flags = flags,
+	};
 
 	return keep(MUST(fragbuf_mr_pool_create(pd, &attr)), free_mr_pool);
 }
@@ -129,7 +131,9 @@ static void free_arena(void *arena)
 
 struct fragbuf_arena *new_arena(size_t slot_size, u32 nr_slots, enum dma_data_direction dir)
 {
-	struct fragbuf_arena_attr attr = { slot_size, nr_slots, dir };
+	struct fragbuf_arena_attr attr = {
+		.slot_size = slot_size, .nr_slots = nr_slots, .dir = dir,
+	};
 
 	return keep(MUST(fragbuf_arena_create(env.pd, &attr, GFP_KERNEL)), free_arena);
 }
@@ -211,6 +215,23 @@ int post_inv(struct fragbuf_mr *mr)
 
 	CHECK_OK(fragbuf_mr_prep_inv(mr, &wr));
 	return peer()->ops->post(peer(), &wr);
+}
+
+void end_key(struct fragbuf_mr *mr)
+{
+	struct ib_recv_wr empty = {};
+	struct ib_wc wc;
+
+	if (env.adapter && env.adapter->profile->no_local_inv)
+		CHECK_OK(peer()->ops->give(peer(), &empty, NULL, 0, fragbuf_mr_rkey(mr), &wc));
+	else
+		CHECK_OK(post_inv(mr));
+}
+
+size_t mr_bytes(u32 pages)
+{
+	pages = min(pages, env.dev->attrs.max_fast_reg_page_list_len);
+	return min_t(size_t, pages * PAGE_SIZE, PEER_MAX_LEN);
 }
 
 struct fragbuf_mr *live_mr(struct fragbuf *buf, size_t offset, size_t len, int access)

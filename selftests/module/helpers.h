@@ -47,6 +47,10 @@ struct link *new_link(void);
 struct peer *peer(void);
 int post_reg(struct fragbuf_mr *mr);
 int post_inv(struct fragbuf_mr *mr);
+/* Invalidates the key: by the peer's SEND, where the device has no LOCAL_INV. */
+void end_key(struct fragbuf_mr *mr);
+/* @pages in bytes, or less if the device says that an MR holds less, or a peer moves less. */
+size_t mr_bytes(u32 pages);
 /* Registers, and posts the registration. */
 struct fragbuf_mr *live_mr(struct fragbuf *buf, size_t offset, size_t len, int access);
 int peer_read(struct fragbuf_mr *mr, s64 offset, void *data, size_t len);
@@ -95,15 +99,15 @@ struct test_backing {
 struct test_backing *new_backing(struct fragbuf_backing *lower);
 
 /* A second adapter that is removed while the case holds it, as under an rdma_cm client. */
-struct doomed {
+struct removable {
 	struct adapter *adapter;
 	struct ib_pd *pd;
 	struct job *removal;
 };
 
-struct doomed *new_doomed(void);
-void start_removal(struct doomed *doomed);
+struct removable *new_removable(void);
+void start_removal(struct removable *second);
 /* Frees the PD, lets go of the device, and waits until it has gone. */
-void finish_removal(struct doomed *doomed);
+void finish_removal(struct removable *second);
 
 #endif /* FRAGBUF_TEST_HELPERS_H */

@@ -7,7 +7,7 @@ struct errand {
 	struct fragbuf_pool *pool;
 	struct fragbuf_mr_pool *mrs;
 	struct fragbuf_arena *arena;
-	struct fragbuf *doomed[3];
+	struct fragbuf *to_free[3];
 	u8 *data, *got;
 };
 
@@ -48,8 +48,8 @@ static int run_errand(void *arg)
 	struct fragbuf *wrap;
 	int i;
 
-	for (i = 0; i < ARRAY_SIZE(e->doomed); i++)
-		fragbuf_free(e->doomed[i]);
+	for (i = 0; i < ARRAY_SIZE(e->to_free); i++)
+		fragbuf_free(e->to_free[i]);
 
 	iov_iter_kvec(&iter, WRITE, &kvec, 1, 200);
 	wrap = fragbuf_wrap(env.pd, &iter, 200, GFP_ATOMIC);
@@ -74,14 +74,14 @@ static void from_interrupt(bool hard)
 	int i;
 
 	/* What takes sleeping to free: a vmalloc'ed table, and pages to dirty. */
-	e.doomed[0] = NEW_BUF(.size = FRAGBUF_ATOMIC_FRAGS * 64, .frag_size = 64);
+	e.to_free[0] = NEW_BUF(.size = FRAGBUF_ATOMIC_FRAGS * 64, .frag_size = 64);
 	for (i = 0; i < 2; i++) {
 		region_iter(region, &iter, KIND_IOVEC, i ? READ : WRITE, i * 2 * PAGE_SIZE,
 			    2 * PAGE_SIZE);
-		e.doomed[1 + i] = kept_buf(fragbuf_wrap(env.pd, &iter, SIZE_MAX, GFP_KERNEL));
+		e.to_free[1 + i] = kept_buf(fragbuf_wrap(env.pd, &iter, SIZE_MAX, GFP_KERNEL));
 	}
-	for (i = 0; i < ARRAY_SIZE(e.doomed); i++)
-		forget(e.doomed[i]);
+	for (i = 0; i < ARRAY_SIZE(e.to_free); i++)
+		forget(e.to_free[i]);
 	CHECK_OK(in_interrupt_do(hard, run_errand, &e));
 }
 

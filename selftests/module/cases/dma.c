@@ -22,7 +22,7 @@ static void syncs_only_what_was_written(void)
 	u64 dma = first_dma(buf);
 	struct ib_recv_wr wr;
 
-	/* Mark the bounce slot, where a needless sync in either direction would show. */
+	/* Mark the bounce buffer, where a needless sync in either direction would show. */
 	CHECK_OK(adapter_dma(dma, mark, SZ_64K, true));
 	CHECK_OK(fragbuf_write(buf, 1000, data + 1000, 64));
 	CHECK_OK(adapter_dma(dma, got, SZ_64K, false));
@@ -68,13 +68,13 @@ static void bounce_pool_full(void)
 	CHECK_EQ(usage().mappings, before.mappings);
 	CHECK_EQ(usage().pinned_pages, before.pinned_pages);
 
-	/* Had any of those kept a slot, this would not fit. */
+	/* Had any of those kept its bounce buffer, this would not fit. */
 	drop(MUST(last));
 	buf = NEW_BUF(.size = SZ_1M);
 	CHECK_MESSAGE(buf, deliver(buf, 1000), 1000);
 }
 
-/* The last holder's bytes are in the bounce slot as well as in memory. */
+/* The last user's bytes are in the bounce buffer as well as in memory. */
 static void recycled_is_clean(void)
 {
 	enum dma_data_direction dir;

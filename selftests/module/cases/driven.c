@@ -95,10 +95,10 @@ static void stress(void)
 	for (round = 0; round < STRESS_ROUNDS; round++) {
 		struct fragbuf_pool_attr attr = { "stress", { 8192, 4096 }, 2, 10 };
 		struct stress *s = (struct stress *)scratch(sizeof(*s));
-		struct doomed *doomed = new_doomed();
+		struct removable *second = new_removable();
 		int seen = 0, idle = 0;
 
-		s->pd = doomed->pd;
+		s->pd = second->pd;
 		s->pools[0] = new_pool(s->pd->device, &attr);
 		attr.flags = FRAGBUF_POOL_OVERFLOW;
 		s->pools[1] = new_pool(s->pd->device, &attr);
@@ -114,12 +114,12 @@ static void stress(void)
 			CHECK(idle < 600);
 		}
 
-		start_removal(doomed);
+		start_removal(second);
 		for (i = 0; i < STRESS_JOBS; i++)
 			CHECK_EQ(join_job(jobs[i]), -ENODEV);
 		drop(s);
 		drop(s->mrs);
-		finish_removal(doomed);
+		finish_removal(second);
 	}
 }
 

@@ -202,7 +202,7 @@ const struct test_case geometry_cases[] = {
 	CASE(bad_attributes, ON_ANY),
 	CASE(limits, ON_ANY),
 	CASE(query, ON_ANY),
-	CASE(automatic_starts_large, ON_ANY, "bnxt_re"),
+	CASE(automatic_starts_large, ON_ANY, "generic"),
 	CASE(automatic_grows_for_max_sge, ON_ADAPTER | IF_NO_BOUNCE),
 	CASE(automatic_steps_down, ON_EVERY),
 	CASE(stepping_keeps_max_sge, ON_ADAPTER),

@@ -6,7 +6,8 @@ static void send_and_receive(void)
 {
 	static const size_t lengths[] = { 1, 4095, 4096, 4097, 10000, 0, 64 };
 	struct fragbuf *out = NEW_BUF(.size = 10000, .frag_size = 4096, .dir = DMA_TO_DEVICE);
-	struct fragbuf *in = NEW_BUF(.size = 10000, .frag_size = 4096, .dir = DMA_FROM_DEVICE);
+	size_t in_frag = env.dev->attrs.max_recv_sge < 3 ? 10000 : 4096;
+	struct fragbuf *in = NEW_BUF(.size = 10000, .frag_size = in_frag, .dir = DMA_FROM_DEVICE);
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(lengths); i++) {
@@ -221,7 +222,7 @@ static void read_sink(void)
 {
 	read_into(3 * PAGE_SIZE, 100);
 	read_into(3 * PAGE_SIZE, 2 * PAGE_SIZE + 1);
-	read_into(min_t(size_t, 40 * PAGE_SIZE, SZ_1M), min_t(size_t, 40 * PAGE_SIZE, SZ_1M) - 1);
+	read_into(mr_bytes(40), mr_bytes(40) - 1);
 }
 
 const struct test_case handover_cases[] = {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Registration: windows, access, keys and stale bytes. */
+/* Registration: ranges, access, keys and stale bytes. */
 #include "helpers.h"
 
 static struct fragbuf_mr *try_register(struct fragbuf *buf, size_t offset, size_t len, int access)
@@ -7,8 +7,8 @@ static struct fragbuf_mr *try_register(struct fragbuf *buf, size_t offset, size_
 	return fragbuf_register(buf, offset, len, access, GFP_KERNEL);
 }
 
-/* The peer reads all of the window, and writes it. */
-static void check_window(struct fragbuf *buf, size_t offset, size_t len)
+/* The peer reads all of the range, and writes it. */
+static void check_range(struct fragbuf *buf, size_t offset, size_t len)
 {
 	size_t size = fragbuf_size(buf);
 	u8 *data = fill_random(buf, size), *got = scratch(len);
@@ -24,17 +24,17 @@ static void check_window(struct fragbuf *buf, size_t offset, size_t len)
 	drop(mr);
 }
 
-static void whole_window(void)
+static void whole_range(void)
 {
 	size_t page = PAGE_SIZE;
 
-	check_window(NEW_BUF(.size = 16 * page, .frag_size = min_t(size_t, 4 * page, SZ_64K)),
-		     0, 16 * page);
-	check_window(NEW_BUF(.size = 8192, .frag_size = 8192), 0, 8192);
-	check_window(NEW_BUF(.size = 2 * page + 30, .frag_size = page), 0, 2 * page + 30);
-	check_window(NEW_BUF(.size = 4 * page, .frag_size = page), page - 1, 2 * page + 2);
-	check_window(NEW_BUF(.size = 4 * page, .frag_size = page), 4 * page - 1, 1);
-	check_window(NEW_BUF(.size = 4 * page, .headroom = 100), 0, 4 * page);
+	check_range(NEW_BUF(.size = 16 * page, .frag_size = min_t(size_t, 4 * page, SZ_64K)),
+		    0, 16 * page);
+	check_range(NEW_BUF(.size = 8192, .frag_size = 8192), 0, 8192);
+	check_range(NEW_BUF(.size = 2 * page + 30, .frag_size = page), 0, 2 * page + 30);
+	check_range(NEW_BUF(.size = 4 * page, .frag_size = page), page - 1, 2 * page + 2);
+	check_range(NEW_BUF(.size = 4 * page, .frag_size = page), 4 * page - 1, 1);
+	check_range(NEW_BUF(.size = 4 * page, .headroom = 100), 0, 4 * page);
 }
 
 static void gaps(void)
@@ -46,10 +46,10 @@ static void gaps(void)
 	CHECK_EQ(fragbuf_reg_max_len(buf, 6001), 5999);
 	CHECK_EQ(fragbuf_reg_max_len(buf, 12000), 0);
 	if (bridged)
-		check_window(buf, 0, 12000);
+		check_range(buf, 0, 12000);
 	else
 		CHECK_ERR(try_register(buf, 0, 6001, 0), -EMSGSIZE);
-	check_window(buf, 100, 5900);
+	check_range(buf, 100, 5900);
 }
 
 static enum ib_mr_type type_of(struct fragbuf *buf)
@@ -95,14 +95,14 @@ static void driver_maps_short(void)
 	struct fragbuf *pages = NEW_BUF(.size = 4 * PAGE_SIZE, .frag_size = PAGE_SIZE);
 	struct fragbuf *odd = NEW_BUF(.size = 12000, .frag_size = 6000);
 
-	env.adapter->missing_slots = 1;
+	env.adapter->missing_entries = 1;
 	CHECK_ERR(try_register(odd, 0, 12000, 0), -EIO);
 	CHECK(IS_ERR(try_register(pages, 0, 4 * PAGE_SIZE, 0)));
-	env.adapter->missing_slots = 0;
+	env.adapter->missing_entries = 0;
 	env.adapter->missing_bytes = 1;
 	CHECK_ERR(try_register(pages, 0, 4 * PAGE_SIZE, 0), -EIO);
 	env.adapter->missing_bytes = 0;
-	check_window(pages, 0, 4 * PAGE_SIZE);
+	check_range(pages, 0, 4 * PAGE_SIZE);
 }
 
 static void bad_requests(void)
@@ -207,7 +207,7 @@ static void invalidate_and_rearm(void)
 
 static void one_sge(void)
 {
-	size_t size = min_t(size_t, 100 * PAGE_SIZE, PEER_MAX_LEN);
+	size_t size = mr_bytes(100);
 	struct fragbuf *buf = NEW_BUF(.size = size, .frag_size = PAGE_SIZE);
 	struct fragbuf_mr *mr = live_mr(buf, 0, size - 5, IB_ACCESS_LOCAL_WRITE);
 	u8 *data = fill_random(buf, size);
@@ -273,7 +273,7 @@ static void no_stale_bytes(void)
 	CHECK_OK(peer_read(live_mr(buf, 0, attr.size, IB_ACCESS_REMOTE_READ), 0, got, attr.size));
 	CHECK_BYTES(got, want, attr.size);
 
-	/* After a peer's false claim, within its window and beyond. */
+	/* After a peer's false claim, within its range and beyond. */
 	attr.dir = DMA_FROM_DEVICE;
 	buf = kept_buf(try_alloc(&attr));
 	mr = live_mr(buf, 0, PAGE_SIZE, IB_ACCESS_REMOTE_WRITE);
@@ -344,7 +344,7 @@ static void each_driver_call_fails(void)
 }
 
 const struct test_case mr_cases[] = {
-	CASE(whole_window, ON_EVERY),
+	CASE(whole_range, ON_EVERY),
 	CASE(gaps, ON_EVERY),
 	CASE(gaps_only_when_needed, ON_ADAPTER),
 	CASE(page_limit, 0, "bnxt_re"),

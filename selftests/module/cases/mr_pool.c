@@ -19,6 +19,7 @@ static void new_key_on_every_io(void)
 {
 	struct fragbuf_mr_pool *pool = new_mr_pool(env.pd, 1, 2 * PAGE_SIZE, 0);
 	struct fragbuf *buf = NEW_BUF(.size = 4 * PAGE_SIZE, .frag_size = PAGE_SIZE);
+	gfp_t gfp = env.adapter && env.adapter->profile->map_sleeps ? GFP_NOIO : GFP_ATOMIC;
 	u8 *got = scratch(2 * PAGE_SIZE);
 	long mrs = usage().mrs;
 	u32 last = 0;
@@ -30,14 +31,14 @@ static void new_key_on_every_io(void)
 		struct fragbuf_mr *mr;
 
 		mr = kept_mr(fragbuf_mr_pool_get(pool, buf, offset, 2 * PAGE_SIZE,
-						 IB_ACCESS_REMOTE_READ, GFP_ATOMIC));
+						 IB_ACCESS_REMOTE_READ, gfp));
 		CHECK(!i || (fragbuf_mr_rkey(mr) != last && fragbuf_mr_rkey(mr) >> 8 == last >> 8));
 		last = fragbuf_mr_rkey(mr);
 		CHECK_OK(post_reg(mr));
 		CHECK_OK(fragbuf_mr_prep_remote(mr));
 		CHECK_OK(peer_read(mr, 0, got, 2 * PAGE_SIZE));
 		CHECK_BYTES(got, data + offset, 2 * PAGE_SIZE);
-		CHECK_OK(post_inv(mr));
+		end_key(mr);
 		put_mr(mr);
 		fragbuf_sent(buf);
 	}
@@ -213,25 +214,25 @@ static void destroyed_with_mrs_out(void)
 
 static void mr_pool_device_removal(void)
 {
-	struct doomed *doomed = new_doomed();
-	struct fragbuf_mr_pool *spare = new_mr_pool(doomed->pd, 4, 64, 0);
-	struct fragbuf_mr_pool *pool = new_mr_pool(doomed->pd, 1, 64, 0);
+	struct removable *second = new_removable();
+	struct fragbuf_mr_pool *spare = new_mr_pool(second->pd, 4, 64, 0);
+	struct fragbuf_mr_pool *pool = new_mr_pool(second->pd, 1, 64, 0);
 	struct fragbuf *buf;
 	struct fragbuf_mr *mr;
 	struct job *job;
 
-	buf = kept_buf(fragbuf_alloc(doomed->pd, &(struct fragbuf_attr){ 64 }, GFP_KERNEL));
+	buf = kept_buf(fragbuf_alloc(second->pd, &(struct fragbuf_attr){ 64 }, GFP_KERNEL));
 	mr = kept_mr(get_mr(pool, buf, GFP_KERNEL));
-	job = start_wish(pool, doomed->pd);
+	job = start_wish(pool, second->pd);
 
-	start_removal(doomed);
+	start_removal(second);
 	CHECK_EQ(join_job(job), -ENODEV);
-	CHECK_EQ(atomic_read(&doomed->adapter->nr_mrs), 1);
+	CHECK_EQ(atomic_read(&second->adapter->nr_mrs), 1);
 	CHECK_ERR(get_mr(spare, buf, GFP_KERNEL), -ENODEV);
 	drop(((struct wish *)job->arg)->buf);
 	drop(mr);
 	drop(buf);
-	finish_removal(doomed);
+	finish_removal(second);
 }
 
 const struct test_case mr_pool_cases[] = {

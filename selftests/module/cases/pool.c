@@ -88,7 +88,7 @@ static void bad_pools(void)
 	fragbuf_pool_destroy(NULL);
 
 	drop(pool_buf(pool));
-	CHECK_ERR(fragbuf_pool_get(pool, new_doomed()->pd, GFP_KERNEL), -EINVAL);
+	CHECK_ERR(fragbuf_pool_get(pool, new_removable()->pd, GFP_KERNEL), -EINVAL);
 	CHECK_EQ(fragbuf_pool_get_bulk(pool, env.pd, bufs, 3, GFP_KERNEL), -EINVAL);
 	CHECK_OK(fragbuf_pool_get_bulk(pool, env.pd, bufs, 0, GFP_KERNEL));
 }
@@ -182,8 +182,8 @@ static void bulk_is_not_starved(void)
 	get_on_cpu(pool, 3, GFP_KERNEL, -1);
 }
 
-/* A bulk waiter must not keep a buffer from the holder that it is waiting for. */
-static void holder_passes_a_bulk_waiter(void)
+/* A bulk waiter must not keep a buffer from the user that it is waiting for. */
+static void user_passes_a_bulk_waiter(void)
 {
 	struct fragbuf_pool *pool = NEW_POOL(.buf.size = 64, .min = 2, .max = 2);
 	struct fragbuf *held = pool_buf(pool);
@@ -268,21 +268,21 @@ static void device_removal(void)
 	struct test_backing *memory = new_backing(NULL);
 	struct fragbuf_pool_attr attr = { "removed", { 64, .backing = &memory->backing }, 3, 3 };
 	struct fragbuf_mr_pool_attr mr_attr = { .count = 1, .max_len = 64 };
-	struct doomed *doomed = new_doomed();
-	struct fragbuf_pool *pool = new_pool(&doomed->adapter->ib, &attr);
-	struct fragbuf *buf = kept_buf(fragbuf_pool_get(pool, doomed->pd, GFP_KERNEL));
-	struct job *job = start_waiter(pool, doomed->pd, 3, GFP_KERNEL);
+	struct removable *second = new_removable();
+	struct fragbuf_pool *pool = new_pool(&second->adapter->ib, &attr);
+	struct fragbuf *buf = kept_buf(fragbuf_pool_get(pool, second->pd, GFP_KERNEL));
+	struct job *job = start_waiter(pool, second->pd, 3, GFP_KERNEL);
 
-	start_removal(doomed);
+	start_removal(second);
 	CHECK_EQ(join_job(job), -ENODEV);
-	CHECK_ERR(fragbuf_pool_get(pool, doomed->pd, GFP_KERNEL), -ENODEV);
-	CHECK_ERR(fragbuf_pool_create(&doomed->adapter->ib, &attr), -ENODEV);
-	CHECK_ERR(fragbuf_mr_pool_create(doomed->pd, &mr_attr), -ENODEV);
+	CHECK_ERR(fragbuf_pool_get(pool, second->pd, GFP_KERNEL), -ENODEV);
+	CHECK_ERR(fragbuf_pool_create(&second->adapter->ib, &attr), -ENODEV);
+	CHECK_ERR(fragbuf_mr_pool_create(second->pd, &mr_attr), -ENODEV);
 	CHECK_EQ(atomic_read(&memory->live), 1);
 	drop(buf);
 	CHECK_EQ(atomic_read(&memory->live), 0);
 
-	finish_removal(doomed);
+	finish_removal(second);
 	CHECK_ERR(fragbuf_pool_get(pool, env.pd, GFP_KERNEL), -ENODEV);
 }
 
@@ -331,7 +331,7 @@ const struct test_case pool_cases[] = {
 	CASE(reserve_keeps_moving, ON_ADAPTER),
 	CASE(bulk_is_all_or_nothing, ON_ANY),
 	CASE(bulk_is_not_starved, ON_ADAPTER),
-	CASE(holder_passes_a_bulk_waiter, ON_ADAPTER),
+	CASE(user_passes_a_bulk_waiter, ON_ADAPTER),
 	CASE(idle_on_another_cpu, ON_ANY),
 	CASE(overflow, ON_ANY),
 	CASE(shrinker, ON_ANY),

@@ -67,7 +67,7 @@ static void fragmented_memory(void)
 }
 
 const struct test_case scale_cases[] = {
-	CASE(one_gibibyte, IF_NO_BOUNCE, "x722"),
+	CASE(one_gibibyte, IF_NO_BOUNCE, "generic"),
 	CASE(fragmented_memory, ON_ANY),
 	{}
 };

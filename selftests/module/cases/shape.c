@@ -146,7 +146,10 @@ static void free_base(void *base)
 
 static void reserved_region(void)
 {
-	static const struct fragbuf_backing_ops ops = { reserved_alloc, reserved_free };
+	static const struct fragbuf_backing_ops ops = {
+		.alloc	= reserved_alloc,
+		.free	= reserved_free,
+	};
 	struct reserved *r = (struct reserved *)scratch(sizeof(*r));
 	struct fragbuf_attr attr = { 4 * PAGE_SIZE, PAGE_SIZE, .backing = &r->backing };
 	struct fragbuf *buf;

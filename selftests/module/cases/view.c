@@ -339,7 +339,7 @@ static void slices_nest_deeply(void)
 const struct test_case view_cases[] = {
 	CASE(wrap_every_iterator, ON_ANY, "x722"),
 	CASE(adjacent_pages_merge, ON_ANY),
-	CASE(long_runs_split, 0, "bnxt_re"),
+	CASE(long_runs_split, 0, "generic"),
 	CASE(cannot_be_wrapped, ON_ANY),
 	CASE(source_is_read_only, ON_ANY),
 	CASE(pages_are_dirtied_and_released, ON_ANY),
