@@ -2,6 +2,11 @@
 # shellcheck shell=bash
 # Builds modules for the kernel of use_kernel, away from the sources.
 
+# What the folder that is being built is called in the compiler's messages and in gcov's notes.
+BUILD_ALIAS=/dev/fd/8
+export CCACHE_DIR=$CACHE/ccache CCACHE_DEPEND=1
+export CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,locale
+
 # mirror_sources DIR: links to every source file, for Kbuild to build among.
 mirror_sources()
 {
@@ -55,14 +60,17 @@ kernel_make()
 	shift
 
 	# Debug information takes a third of the time, and BTF another package.
-	set -- CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES= "$@"
+	set -- "-j${JOBS:-$(nproc)}" CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES= "$@"
 
-	if [[ ! -x $root/usr/bin/make ]]; then
-		make -C "$KERNEL_DIR/build" "M=$dir" "-j$(nproc)" "${KERNEL_MAKE[@]}" "$@"
+	if [[ -x $root/usr/bin/make ]]; then
+		# This kernel's tools run only in its own root.
+		in_root "$root" make -C "/usr/src/linux-headers-$KERNEL_RELEASE" "M=$dir" "$@"
 		return
 	fi
-	# This kernel's tools run only in its own root.
-	in_root "$root" make -C "/usr/src/linux-headers-$KERNEL_RELEASE" "M=$dir" "-j$(nproc)" "$@"
+	# ccache keys on paths, so every folder is built under the same one.
+	CCACHE_PREFIX=${CCACHE_PREFIX-$VM_DIR/precompile} PRECOMPILED=$KERNEL_DIR/precompiled \
+		make -C "$KERNEL_DIR/build" "M=$BUILD_ALIAS" "${KERNEL_MAKE[@]/#CC=/CC=ccache }" \
+		"$@" 8<"$dir"
 }
 
 # quiet_make DIR ARGUMENT...: the same, where a warning is a failure.
@@ -82,7 +90,10 @@ build_modules()
 
 	[[ $KERNEL_NAME != debug ]] || coverage=y
 	BUILD=$OUT/$KERNEL_NAME${BUILD_VARIANT:+-$BUILD_VARIANT}
-	mirror_sources "$BUILD"
-	step "Building the modules for $KERNEL_RELEASE" \
-		quiet_make "$BUILD" "FRAGBUF_COVERAGE=$coverage" "$@" modules
+	(
+		flock 9
+		mirror_sources "$BUILD"
+		step "Building the modules for $KERNEL_RELEASE" \
+			quiet_make "$BUILD" "FRAGBUF_COVERAGE=$coverage" "$@" modules
+	) 9>"$BUILD.lock"
 }

@@ -16,8 +16,8 @@ builds_with_clang()
 	use_kernel clang
 	mirror_sources "$WORK/clang"
 	# That tree has no symbols to link against.
-	kernel_make "$WORK/clang" KBUILD_MODPOST_WARN=1 FRAGBUF_TESTS=n modules >"$WORK/clang/make.log" 2>&1 ||
-		{ cat "$WORK/clang/make.log"; false; }
+	CCACHE_PREFIX='' kernel_make "$WORK/clang" KBUILD_MODPOST_WARN=1 FRAGBUF_TESTS=n modules \
+		>"$WORK/clang/make.log" 2>&1 || { cat "$WORK/clang/make.log"; false; }
 	[[ $(modinfo -F name "$WORK/clang/fragbuf.ko") == fragbuf ]]
 	! grep -E '(warning|error):' "$WORK/clang/make.log" || false
 	grep -q 'clang version' "$WORK/clang/fragbuf.ko"
@@ -42,7 +42,8 @@ build_client()
 # kbuild_cleans DIR ARGUMENT...: as DKMS does, before and after each build.
 kbuild_cleans()
 {
-	kernel_make "$@" clean
+	# By its own name, since Kbuild's "find" follows no link.
+	BUILD_ALIAS=$1 kernel_make "$@" clean
 	! find "$1" -name '*.ko' -o -name '*.o' -o -name '*-probes.h*' -o -name 'rdma-stack.mk' -o \
 		-name '*.symvers' | grep . || die "clean has left those"
 }
