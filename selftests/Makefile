@@ -3,7 +3,7 @@
 
 TEST_PROGS := cases.sh model.sh hooks.sh debugfs.sh samples.sh faults.sh stress.sh \
 	memory.sh 9p.sh lifecycle.sh leaks.sh
-TEST_FILES := lib.sh 9p-lib.sh run_kselftest.sh config settings
+TEST_FILES := ktap.sh lib.sh 9p-lib.sh run_kselftest.sh config settings
 TEST_GEN_FILES := user_io
 
 CFLAGS ?= -O2 -Wall

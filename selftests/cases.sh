@@ -6,5 +6,14 @@
 
 need_modules
 begin
-run_suites geometry copy handover mr dma context pool mr_pool view arena shape parser flight examples
+set --
+# shellcheck disable=SC2013 # one word a line
+for suite in $(cut -d . -f 1 $HOOKS/cases $HOOKS/left_out | sort -u); do
+	# The other suites are run by programs of their own.
+	case $suite in
+	driven | scale) ;;
+	*) [ -e "$HERE/$suite.sh" ] || set -- "$@" "$suite" ;;
+	esac
+done
+run_suites "$@"
 finish

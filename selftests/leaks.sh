@@ -7,6 +7,8 @@
 modules_unload()
 {
 	rmmod fragbuf_test fragbuf
+	# The RDMA core keeps buffers of its own mapped for as long as a device lives.
+	! rxe_has_real_dma || rdma link delete rxe0
 }
 
 no_pinned_page()
@@ -17,11 +19,13 @@ no_pinned_page()
 
 no_bounce_slot()
 {
+	needs swiotlb=force bounces
 	same "$(cat $DEBUGFS/swiotlb/io_tlb_used)" 0
 }
 
 no_mapping()
 {
+	needs CONFIG_DMA_API_DEBUG test -d $DEBUGFS/dma-api
 	same "$(cat $DEBUGFS/dma-api/disabled) $(cat $DEBUGFS/dma-api/error_count)" "N 0"
 	same "$(grep '^\(pci\|fragbuf_test\) ' $DEBUGFS/dma-api/dump | head)" ""
 }
@@ -29,6 +33,7 @@ no_mapping()
 # An object is reported once it is five seconds old and unchanged between two scans.
 no_lost_memory()
 {
+	needs CONFIG_DEBUG_KMEMLEAK test -e $DEBUGFS/kmemleak
 	echo scan >$DEBUGFS/kmemleak
 	sleep 5
 	echo scan >$DEBUGFS/kmemleak
@@ -37,6 +42,7 @@ no_lost_memory()
 
 lockdep_is_still_on()
 {
+	needs CONFIG_PROVE_LOCKING test -e /proc/lockdep_stats
 	has_line /proc/lockdep_stats 'debug_locks: *1'
 }
 
@@ -53,9 +59,9 @@ begin
 check nothing_is_held
 check modules_unload
 check no_pinned_page
-! grep -q 'swiotlb=.*force' /proc/cmdline || check no_bounce_slot
-[ ! -d $DEBUGFS/dma-api ] || check no_mapping
-[ ! -e $DEBUGFS/kmemleak ] || check no_lost_memory
-[ ! -e /proc/lockdep_stats ] || check lockdep_is_still_on
+check no_bounce_slot
+check no_mapping
+check no_lost_memory
+check lockdep_is_still_on
 check no_warning
 finish

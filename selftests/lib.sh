@@ -4,22 +4,22 @@
 #
 # TEST=PATTERN      run only "suite.name"s that match, or one suite
 # DEVICES=PATTERN   run in-kernel cases only on these devices
+# ALL_PROFILES=0    of the test adapter's profiles, only two and those that a case names
 # SEED, CALLS       for the random cases
 # FRAGBUF_GUEST=1   allows tests that wreck the machine
 
 KSFT_SKIP=4
 DEBUGFS=/sys/kernel/debug
 HOOKS=$DEBUGFS/fragbuf_test
-# shellcheck disable=SC2034 # for the programs
 HERE=$(cd "$(dirname "$0")" && pwd)
 TMP=$(mktemp -d)
 trap 'rm -rf "$TMP"' EXIT
-count=0 failures=0
+# shellcheck source=selftests/ktap.sh
+. "$HERE/ktap.sh"
 
 skip_all()
 {
-	echo "KTAP version 1"
-	echo "1..0 # SKIP $*"
+	ktap_skip_all "$*"
 	exit $KSFT_SKIP
 }
 
@@ -35,18 +35,18 @@ need_modules()
 	read -r _ <$HOOKS/cases || skip_all "needs an RDMA device"
 	echo "${SEED:-0}" >$HOOKS/seed
 	echo "${CALLS:-100000}" >$HOOKS/calls
+	echo "${ALL_PROFILES:-1}" >$HOOKS/all_profiles
 }
 
 begin()
 {
-	echo "KTAP version 1"
-	echo "# Subtest: ${0##*/}"
+	ktap_begin "${0##*/}"
+	start_clock
 }
 
 finish()
 {
-	echo "1..$count"
-	[ $failures = 0 ]
+	ktap_end
 }
 
 wanted()
@@ -58,16 +58,25 @@ wanted()
 	return 1
 }
 
+start_clock()
+{
+	read -r started _ </proc/uptime
+}
+
 # report STATUS NAME LOG
 report()
 {
-	count=$((count + 1))
+	read -r now _ </proc/uptime
+	took=$((${now%.*} - ${started%.*}))
+	[ $took -lt 3 ] || echo "$2 took $took s" | ktap_comment
 	if [ "$1" = 0 ]; then
-		echo "ok $count $2"
+		ktap_pass "$2"
+	elif { read -r only_line && ! read -r _; } <"$3" &&
+	     [ "${only_line#left out: }" != "$only_line" ]; then
+		ktap_skip "$2" "${only_line#left out: }"
 	else
-		sed 's/^/# /' "$3"
-		echo "not ok $count $2"
-		failures=$((failures + 1))
+		ktap_comment <"$3"
+		ktap_fail "$2"
 	fi
 }
 
@@ -76,8 +85,19 @@ check()
 {
 	suite=${0##*/}
 	wanted "${suite%.sh}.$1" || return 0
+	start_clock
 	(set -e; "$@") >"$TMP/log" 2>&1
 	report $? "${suite%.sh}.$*" "$TMP/log"
+}
+
+# needs WHAT COMMAND...: first in a test. Unless the command succeeds, the test is left out.
+needs()
+{
+	what=$1
+	shift
+	"$@" >/dev/null 2>&1 && return
+	echo "left out: needs $what"
+	exit $KSFT_SKIP
 }
 
 fail()
@@ -145,20 +165,32 @@ run_case()
 	echo "$1" >$HOOKS/run || { cat $HOOKS/log; return 1; }
 }
 
+# chosen NAME DEVICE PATTERN
+chosen()
+{
+	# shellcheck disable=SC2254 # they are patterns
+	case "$1 $2" in
+	$3.*\ ${DEVICES:-*} | $3\ ${DEVICES:-*}) wanted "$1" ;;
+	*) return 1 ;;
+	esac
+}
+
 # run_suites PATTERN...: each in-kernel case that matches, on each device that it is for.
 run_suites()
 {
-	cat $HOOKS/cases >"$TMP/cases"
+	cat $HOOKS/cases $HOOKS/left_out >"$TMP/cases"
 	for pattern; do
-		while read -r name device; do
-			# shellcheck disable=SC2254 # they are patterns
-			case "$name $device" in
-			$pattern.*\ ${DEVICES:-*} | $pattern\ ${DEVICES:-*}) wanted "$name" || continue ;;
-			*) continue ;;
-			esac
+		grep "^${pattern%%[.*?[]*}" "$TMP/cases" >"$TMP/suite"
+		while read -r name device reason; do
+			chosen "$name" "$device" "$pattern" || continue
+			if [ -n "$reason" ]; then
+				ktap_skip "$name $device" "$reason"
+				continue
+			fi
+			start_clock
 			run_case "$name $device" >"$TMP/log" 2>/dev/null
 			report $? "$name $device" "$TMP/log"
-		done <"$TMP/cases"
+		done <"$TMP/suite"
 	done
 }
 
@@ -176,6 +208,17 @@ page_size()
 has_adapter()
 {
 	grep -q ' edu:' $HOOKS/cases
+}
+
+# Whether rxe0 maps and syncs through the DMA API, as an adapter does.
+rxe_has_real_dma()
+{
+	grep -qw rxe_real_dma /proc/cmdline
+}
+
+bounces()
+{
+	grep -q 'swiotlb=.*force' /proc/cmdline
 }
 
 # fragment_memory 1|0. Reclaim must find nothing to make a large block from.

@@ -20,7 +20,8 @@ link_deleted_under_load()
 	nothing_is_held
 
 	rdma link add "$1" type "${1%%[0-9]*}" netdev "$netdev"
-	eventually sh -c "echo again >$HOOKS/data"
+	eventually grep -q ACTIVE "/sys/class/infiniband/$1/ports/1/state"
+	echo again >$HOOKS/data
 	same "$(cat $HOOKS/data)" again
 }
 

@@ -9,22 +9,21 @@ cd "$(dirname "$0")" || exit
 [ $# -gt 0 ] || set -- $(sed 's/^fragbuf://' kselftest-list.txt)
 limit=$(sed -n 's/^timeout=//p' settings)
 status_file=$(mktemp)
-count=0 result=4
+# shellcheck source=selftests/ktap.sh
+. ./ktap.sh
 
-echo "KTAP version 1"
-echo "1..$#"
+ktap_begin
 for program; do
-	count=$((count + 1))
-	{ timeout "$limit" "./$program" 2>&1; echo $? >"$status_file"; } |
-		while IFS= read -r line; do
-			printf '  %s\n' "$line"
-		done
+	start=$(date +%s)
+	{ timeout "$limit" "./$program" 2>&1; echo $? >"$status_file"; } | ktap_nest
+	echo "$program took $(($(date +%s) - start)) s" | ktap_comment
 	read -r status <"$status_file"
 	case $status in
-	0) echo "ok $count $program"; [ $result = 1 ] || result=0 ;;
-	4) echo "ok $count $program # SKIP" ;;
-	*) echo "not ok $count $program # exit=$status"; result=1 ;;
+	0) ktap_pass "$program" ;;
+	4) ktap_skip "$program" ;;
+	*) ktap_fail "$program # exit=$status" ;;
 	esac
 done
 rm -f "$status_file"
-exit $result
+ktap_end || exit 1
+[ $ktap_skipped -lt $ktap_count ] || exit 4

@@ -3,7 +3,6 @@
 #include <linux/slab.h>
 
 #include "devices.h"
-#include "hooks.h"
 
 struct known_device {
 	struct list_head link;
@@ -13,6 +12,7 @@ struct known_device {
 static DEFINE_MUTEX(devices_mutex);
 static LIST_HEAD(devices);
 static struct ib_client client;
+static void (*device_gone)(struct ib_device *dev);
 
 static int add_device(struct ib_device *dev)
 {
@@ -36,7 +36,7 @@ static void remove_device(struct ib_device *dev, void *data)
 	list_del(&known->link);
 	mutex_unlock(&devices_mutex);
 	kfree(known);
-	hooks_device_gone(dev);
+	device_gone(dev);
 }
 
 static struct ib_client client = {
@@ -72,8 +72,9 @@ struct ib_device *devices_get_nth(unsigned int index)
 	return find(NULL, index);
 }
 
-int devices_init(void)
+int devices_init(void (*gone)(struct ib_device *dev))
 {
+	device_gone = gone;
 	return ib_register_client(&client);
 }
 

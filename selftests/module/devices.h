@@ -10,7 +10,8 @@ struct ib_device *devices_get(const char *name);
 /* The same for the @index-th device that can make QPs. */
 struct ib_device *devices_get_nth(unsigned int index);
 
-int devices_init(void);
+/* @gone is called for each device that is being removed. */
+int devices_init(void (*gone)(struct ib_device *dev));
 void devices_exit(void);
 
 #endif /* FRAGBUF_TEST_DEVICES_H */

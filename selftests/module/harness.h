@@ -13,16 +13,19 @@ enum {
 	ON_PROFILES	= BIT(2),	/* each of its profiles that can register */
 	ON_ANY		= ON_WIRE | ON_ADAPTER,
 	ON_EVERY	= ON_WIRE | ON_PROFILES,
-	/* What it needs besides. */
+	/* What it needs besides; why_left_out() has a row for each. */
 	IF_BOUNCE	= BIT(3),
 	IF_NO_BOUNCE	= BIT(4),
 	IF_IOMMU	= BIT(5),
 	IF_FAULTS	= BIT(6),
 	IF_PIPE_ITER	= BIT(7),
+	IF_REAL_DMA	= BIT(8),
+	IF_P2PDMA	= BIT(9),
 	/* Other buffers come and go meanwhile, so its script has to look for leaks. */
-	NOT_ALONE	= BIT(8),
+	NOT_ALONE	= BIT(30),
 };
 
+/* cases/NAME.c ends with a table of these, NAME_cases, whose last entry is empty. */
 struct test_case {
 	const char *name;
 	void (*run)(void);
@@ -31,12 +34,6 @@ struct test_case {
 };
 
 #define CASE(fn, ...) { #fn, fn, __VA_ARGS__ }
-
-/* Each ends with an empty entry. */
-extern const struct test_case geometry_cases[], copy_cases[], handover_cases[], mr_cases[],
-	dma_cases[], context_cases[], pool_cases[], mr_pool_cases[], view_cases[], arena_cases[],
-	shape_cases[], parser_cases[], model_cases[], flight_cases[], faults_cases[], scale_cases[],
-	driven_cases[], examples_cases[];
 
 /* What the running case has been given. */
 struct test_env {
@@ -53,6 +50,8 @@ extern struct test_env env;
 __printf(1, 2) void test_log(const char *fmt, ...);
 /* These are for the case's own thread alone. */
 __printf(3, 4) void test_fail(const char *file, int line, const char *fmt, ...);
+/* Ends a case that finds the device or kernel to lack something. That is not a pass. */
+void test_leave_out(const char *reason);
 void test_check_eq(const char *file, int line, const char *what, s64 got, s64 want);
 void *test_check_ptr(const char *file, int line, const char *what, const void *ptr);
 
@@ -69,6 +68,12 @@ void *keep(void *ptr, void (*free)(void *ptr));
 void drop(const void *ptr);
 void forget(const void *ptr);
 
-void harness_init(struct dentry *dir);
+/*
+ * Runs a case on env.dev, with a random seed if @seed is 0. Returns -EIO if it
+ * failed, and -ECANCELED if it left itself out. The caller serialises these three.
+ */
+int test_run(const struct test_case *test, u64 seed);
+void test_clear_log(void);
+const char *test_read_log(void);
 
 #endif /* FRAGBUF_TEST_HARNESS_H */

@@ -19,7 +19,7 @@ static struct ib_qp_init_attr qp_attr(struct link *link)
 		.send_cq	= link->cq,
 		.recv_cq	= link->cq,
 		.qp_type	= IB_QPT_RC,
-		.sq_sig_type	= IB_SIGNAL_ALL_WR,
+		.sq_sig_type	= IB_SIGNAL_REQ_WR,
 		.cap		= {
 			.max_send_wr	= LINK_DEPTH,
 			.max_recv_wr	= LINK_DEPTH,
@@ -170,7 +170,7 @@ static int cm_listen(struct link *link)
 
 	while (count--) {
 		struct sockaddr_in sin = { .sin_family = AF_INET,
-					   .sin_addr = { addresses[count] } };
+					   .sin_addr.s_addr = addresses[count] };
 		struct rdma_cm_id *id;
 
 		id = rdma_create_id(&init_net, cm_event, link, RDMA_PS_TCP, IB_QPT_RC);
@@ -229,7 +229,7 @@ static void op_done(struct ib_cq *cq, struct ib_wc *wc)
 	complete(&op->done);
 }
 
-static struct ib_cqe *op_init(struct link_op *op)
+struct ib_cqe *link_op_init(struct link_op *op)
 {
 	op->cqe.done = op_done;
 	init_completion(&op->done);
@@ -257,7 +257,7 @@ static bool is_in_error(struct ib_qp *qp)
 	return !ib_query_qp(qp, &attr, IB_QP_STATE, &init) && attr.qp_state == IB_QPS_ERR;
 }
 
-static int op_wait(struct link *link, struct link_op *op)
+int link_op_wait(struct link *link, struct link_op *op)
 {
 	unsigned long deadline = jiffies + link->patience;
 
@@ -287,11 +287,11 @@ int link_post(struct link *link, enum link_side side, struct ib_send_wr *wr)
 
 	if (link->broken)
 		return -EIO;
-	wr->wr_cqe = op_init(&op);
+	wr->wr_cqe = link_op_init(&op);
 	wr->send_flags = IB_SEND_SIGNALED;
 	wr->next = NULL;
 	err = ib_post_send(link->qp[side], wr, NULL);
-	return err ? post_failed(link, err) : op_wait(link, &op);
+	return err ? post_failed(link, err) : link_op_wait(link, &op);
 }
 
 int link_send(struct link *link, enum link_side side, struct ib_send_wr *send,
@@ -302,14 +302,14 @@ int link_send(struct link *link, enum link_side side, struct ib_send_wr *send,
 
 	if (link->broken)
 		return -EIO;
-	recv->wr_cqe = op_init(&op);
+	recv->wr_cqe = link_op_init(&op);
 	recv->next = NULL;
 	err = ib_post_recv(link->qp[!side], recv, NULL);
 	if (err)
 		return post_failed(link, err);
 
 	err = link_post(link, side, send);
-	recv_err = op_wait(link, &op);
+	recv_err = link_op_wait(link, &op);
 	if (wc)
 		*wc = op.wc;
 	return err ?: recv_err;

@@ -34,6 +34,10 @@ struct link *link_open(struct ib_pd *pd);
 void link_close(struct link *link);
 void link_break(struct link *link);
 
+/* For a request that the caller posts: its wr_cqe, and the wait for it. A failure is -EIO. */
+struct ib_cqe *link_op_init(struct link_op *op);
+int link_op_wait(struct link *link, struct link_op *op);
+
 /* These post one work request and wait for it. A failed request or connection is -EIO. */
 int link_post(struct link *link, enum link_side side, struct ib_send_wr *wr);
 /* The other side posts @recv first. @wc, if given, receives its completion. */

@@ -6,8 +6,8 @@
 #include "adapter.h"
 #include "devices.h"
 #include "fragmenter.h"
-#include "harness.h"
 #include "hooks.h"
+#include "suites.h"
 
 static struct dentry *dir;
 
@@ -15,7 +15,7 @@ static int __init fragbuf_test_init(void)
 {
 	int err;
 
-	err = devices_init();
+	err = devices_init(hooks_device_gone);
 	if (err)
 		return err;
 
@@ -27,7 +27,7 @@ static int __init fragbuf_test_init(void)
 		return err;
 	}
 	hooks_init(dir);
-	harness_init(dir);
+	suites_init(dir);
 	fragmenter_init(dir);
 	return 0;
 }

@@ -48,7 +48,11 @@ static int lend(struct wire_peer *wire, const void *data, size_t len)
 		memcpy(wire->memory, data, len);
 	if (!ib_uses_virt_dma(dev))
 		dma_sync_sg_for_device(dev->dma_device, wire->sg, NR_PAGES, DMA_BIDIRECTIONAL);
-	wire->sge = (struct ib_sge){ wire->mr->iova, len, wire->mr->lkey };
+	wire->sge = (struct ib_sge){
+		.addr	= wire->mr->iova,
+		.length	= len,
+		.lkey	= wire->mr->lkey,
+	};
 	return reconnect(wire);
 }
 
@@ -178,7 +182,7 @@ struct peer *wire_peer_open(struct ib_pd *pd)
 
 	if (!wire)
 		return ERR_PTR(-ENOMEM);
-	wire->peer = (struct peer){ &wire_ops, pd };
+	wire->peer = (struct peer){ .ops = &wire_ops, .pd = pd };
 	err = register_memory(wire);
 	if (err) {
 		wire_close(&wire->peer);

@@ -1,33 +1,31 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# KTAP for the tests that run on the host.
-
-PASSED=0 FAILED=0
+# The tests that run on the host.
 
 # check FUNCTION [ARGUMENT...]: a test, which its first failing command ends.
 check()
 {
-	local log=$OUT/logs/check-$1.log status
+	local log=$OUT/logs/check-$1.log start=$SECONDS status
 
 	[[ ${TEST:-$1} == "$1" ]] || return 0
-	((PASSED + FAILED)) || echo "KTAP version 1"
+	((ktap_count)) || ktap_begin
 	set +e
 	(set -e; "$@") >"$log" 2>&1 </dev/null
 	status=$?
 	set -e
 	if ((status == 0)); then
-		echo "ok $((++PASSED + FAILED)) $*"
+		ktap_pass "$* # $((SECONDS - start)) s"
 	else
-		tail -n "${LOG_LINES:-60}" "$log" | sed 's/^/# /'
-		echo "not ok $((PASSED + ++FAILED)) $*"
+		tail -n "${LOG_LINES:-60}" "$log" | ktap_comment
+		ktap_fail "$*"
 	fi
 }
 
 finish_checks()
 {
-	echo "1..$((PASSED + FAILED))"
-	echo "# $PASSED passed, $FAILED failed"
-	((PASSED && !FAILED))
+	ktap_end || true
+	echo "$((ktap_count - ktap_failed)) passed, $ktap_failed failed"
+	((ktap_count && !ktap_failed))
 }
 
 # says TEXT COMMAND...: it succeeds, and prints that.

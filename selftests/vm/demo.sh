@@ -56,7 +56,10 @@ guest_shell()
 	use_kernel "$1"
 	build_modules
 	prepare_guest fs
-	[[ ${SETUP:=direct} =~ ^(direct|bounce|iommu)$ ]] || die "SETUP is direct, bounce or iommu"
-	machine "$SETUP" 2 2048
-	"${MACHINE[@]}" -initrd "$INITRD" -append "$CMDLINE interactive" -serial mon:stdio
+	[[ ${SETUP:=direct} =~ ^(direct|(wire-)?(bounce|iommu))$ ]] ||
+		die "SETUP is direct, bounce, iommu, wire-bounce or wire-iommu"
+	machine "${SETUP#wire-}" 2 2048
+	[[ $SETUP != wire-* ]] || give_rxe_real_dma
+	with_command "$OUT/shell.cpio" ''
+	"${MACHINE[@]}" -initrd "$OUT/shell.cpio" -append "$CMDLINE interactive" -serial mon:stdio
 }

@@ -92,7 +92,8 @@ kvm_works()
 	grep -q 'Kernel panic.*root fs' "$verdict"
 }
 
-# machine DMA CPUS MEGABYTES [tcg]: sets MACHINE and CMDLINE. DMA is direct, bounce or iommu.
+# machine DMA CPUS MEGABYTES [tcg]: sets MACHINE, CMDLINE and EXTRA_INITRDS.
+# DMA is direct, bounce or iommu.
 machine()
 {
 	local half=$(($3 / 2)) slots=16384
@@ -100,6 +101,7 @@ machine()
 	# A test then fills an MR of 32 MiB. arm64 would take 32768 for the default, and shrink it.
 	[[ $KERNEL_NAME != arm64-64k ]] || slots=65536
 	qemu_binary
+	EXTRA_INITRDS=()
 	MACHINE=("$QEMU" -nodefaults -nic none -display none -no-reboot -smp "$2" -m "$3"
 		 -kernel "$KERNEL_DIR/image")
 	CMDLINE='panic=-1 oops=panic loglevel=5 trace_clock=local init_on_alloc=0 hung_task_timeout_secs=120'
@@ -143,7 +145,7 @@ with_command()
 
 	dir=$(mktemp -d "$OUT/command.XXXXXX")
 	echo "$2" >"$dir/command"
-	{ cat "$INITRD"; (cd "$dir" && cpio --quiet -o -H newc <<<command); } >"$1"
+	{ cat "$INITRD" "${EXTRA_INITRDS[@]}"; (cd "$dir" && cpio --quiet -o -H newc <<<command); } >"$1"
 	rm -r "$dir"
 }
 

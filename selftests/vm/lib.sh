@@ -12,6 +12,9 @@ mkdir -p "$CACHE" "$OUT/logs"
 # Started from make, but the builds in here are not part of that make.
 unset MAKEFLAGS MFLAGS MAKELEVEL KDIR
 
+# shellcheck source=selftests/ktap.sh
+. "$TOP/selftests/ktap.sh"
+
 say()
 {
 	echo "# $*" >&2
@@ -121,6 +124,6 @@ triplet()
 
 need_compiler()
 {
-	need_packages make gcc libc6-dev libelf1 kmod cpio xz-utils debian-archive-keyring
+	need_packages make gcc ccache libc6-dev libelf1 kmod cpio xz-utils debian-archive-keyring
 	[[ $1 == "$(host_arch)" ]] || need_packages "gcc-$(triplet "$1" | tr _ -)"
 }

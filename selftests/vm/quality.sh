@@ -15,9 +15,9 @@ counted_lines()
 		base64 -d "$tar" | tar -C "$dir" -xz
 		find "$BUILD/src" -name '*.gcno' -exec cp -t "$dir" {} +
 		for object in "$dir"/*.gcda; do
-			gcov --stdout "$object"
+			gcov --stdout "$object" 8<"$BUILD"
 		done
-	done | awk -F : -v src="$BUILD/src/" '
+	done | awk -F : -v src="$BUILD_ALIAS/src/" '
 		$3 == "Source" { file = index($4, src) == 1 ? "src/" substr($4, length(src) + 1) : "" }
 		file && $1 !~ /-$/ && $2 + 0 > 0 {
 			text = $0

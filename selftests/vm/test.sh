@@ -2,18 +2,23 @@
 # shellcheck shell=bash
 # Runs the selftests in guests, a few at a time, and prints KTAP.
 
-# NAME DMA CPUS MEGABYTES DEVICES PROGRAM...; the longest come first.
+# NAME DMA CPUS MEGABYTES USERLAND DEVICES PROGRAM...; the longest come first.
+# In a set-up that is named wire-*, rxe0 has real DMA.
 setups()
 {
 	local faults='' large=2048
 
 	[[ $KERNEL_NAME != debug ]] || faults=faults large=768
-	echo "fs direct 2 768 * 9p"
-	echo "direct direct 2 768 * cases model hooks debugfs samples $faults"
-	echo "machine direct 2 $large * memory lifecycle"
-	echo "bounce bounce 2 768 edu:* cases model $faults"
-	echo "iommu iommu 2 768 edu:* cases model $faults"
-	[[ $KERNEL_NAME != debug ]] || echo "stress bounce 4 768 edu:* stress"
+	echo "fs direct 2 768 fs * 9p"
+	echo "direct direct 2 768 base * cases model hooks debugfs samples $faults"
+	echo "machine direct 2 $large base * memory lifecycle"
+	echo "bounce bounce 2 768 base edu:* cases model $faults"
+	echo "iommu iommu 2 768 base edu:* cases model $faults"
+	if can_give_rxe_real_dma; then
+		echo "wire-bounce bounce 2 768 fs rxe0 cases samples"
+		echo "wire-iommu iommu 2 768 fs rxe0 cases samples"
+	fi
+	[[ $KERNEL_NAME != debug ]] || echo "stress bounce 4 768 base edu:* stress"
 }
 
 # The program that has the suite in TEST.
@@ -44,6 +49,7 @@ run_guest()
 {
 	local name=$1 log=$OUT/logs/$1 start=$SECONDS verdict=ok
 
+	rm -f "$log.stale.console"
 	if ! boot "$name" "$2" >"$log.ktap" 2>&1; then
 		verdict='not ok'
 		if ran_stale_code "$log.console"; then
@@ -52,8 +58,8 @@ run_guest()
 			! boot "$name" "$2" >"$log.ktap" 2>&1 || verdict=ok
 		fi
 	fi
-	# In a guest nothing has a reason to skip.
-	! grep -q '# SKIP' "$log.ktap" || verdict='not ok'
+	# A test may be left out, but a guest has all that a program needs.
+	! grep -q '^ok .*# SKIP' "$log.ktap" || verdict='not ok'
 	echo "$verdict" >"$log.verdict"
 	say "$name: $verdict, $((SECONDS - start)) s"
 }
@@ -68,27 +74,29 @@ wait_for_a_core()
 # Starts the guests of the kernel in use, and adds their names to GUESTS.
 start_guests()
 {
-	local name dma cpus megabytes devices programs command only=${TEST-} prepared=()
-	local calls=100000
+	local name dma cpus megabytes userland devices programs command only=${TEST-}
+	local prepared=() calls=100000 all_profiles
 
 	[[ $KERNEL_NAME != debug ]] || calls=25000
 	[[ ! -e $TOP/selftests/$only.sh ]] || only=
-	while read -r name dma cpus megabytes devices programs; do
+	while read -r name dma cpus megabytes userland devices programs; do
 		[[ " ${SETUP:-$name} " == *" $name "* ]] || continue
 		if [[ -n ${TEST-} ]]; then
 			[[ " $programs " == *" $(program_of_test) "* ]] || continue
 			programs=$(program_of_test)
 		fi
 
-		local userland=base
-		[[ $name != fs ]] || userland=fs
 		INITRD=$BUILD/guest-$userland.cpio
-		[[ " ${prepared[*]} " == *" $userland "* ]] || prepare_guest $userland
+		[[ " ${prepared[*]} " == *" $userland "* ]] || prepare_guest "$userland"
 		prepared+=("$userland")
 
+		all_profiles=0
+		[[ $name != direct ]] || all_profiles=1
 		machine "$dma" "$cpus" "$megabytes"
+		[[ $name != wire-* ]] || give_rxe_real_dma
 		command=$(printf '%q ' env "TEST=$only" "DEVICES=$devices" "SEED=${SEED-}" \
-			  "CALLS=${CALLS:-$calls}" /in-guest/test.sh)
+			  "CALLS=${CALLS:-$calls}" "ALL_PROFILES=${ALL_PROFILES:-$all_profiles}" \
+			  /in-guest/test.sh)
 		for programs in $programs leaks; do
 			command+=" $programs.sh"
 		done
@@ -99,25 +107,43 @@ start_guests()
 	done < <(setups)
 }
 
+# The tests that every guest of this run has left out, each with one of its reasons.
+never_ran()
+{
+	(cd "$OUT/logs" && cat "${GUESTS[@]/%/.ktap}") | awk '
+		!sub(/^  (not )?ok [0-9]+ /, "") { next }
+		/ # SKIP / { reason[$1] = substr($0, index($0, " # SKIP ") + 8); next }
+		{ ran[$1] }
+		END { for (name in reason) if (!(name in ran)) print "ran nowhere:", name ":", reason[name] }' |
+		sort
+}
+
 # A test is a line two levels down. A guest that fails without one counts as a failure.
 print_results()
 {
-	local number=0 passed=0 failed=0 chosen=0 name log bad
+	local passed=0 failed=0 left_out=0 rebooted=0 chosen=0 name log bad
 
-	echo "KTAP version 1"
-	echo "1..${#GUESTS[@]}"
+	ktap_begin
 	for name in "${GUESTS[@]}"; do
 		log=$OUT/logs/$name
-		sed "s/^/  /; 1a\\  # Subtest: $name" "$log.ktap"
-		echo "$(<"$log.verdict") $((++number)) $name"
-
-		passed=$((passed + $(grep -c '^  ok ' "$log.ktap" || true)))
+		{ ktap_begin "$name"; sed '1{/^KTAP/d}' "$log.ktap"; } | ktap_nest
+		if [[ $(<"$log.verdict") == ok ]]; then
+			ktap_pass "$name"
+		else
+			ktap_fail "$name"
+			bad=$(grep -c '^  not ok ' "$log.ktap" || true)
+			failed=$((failed + (bad ? bad : 1)))
+		fi
+		passed=$((passed + $(grep '^  ok ' "$log.ktap" | grep -vc '# SKIP' || true)))
+		left_out=$((left_out + $(grep -c '^  ok .*# SKIP' "$log.ktap" || true)))
 		chosen=$((chosen + $(grep -E '^  (not )?ok ' "$log.ktap" | grep -vc ' leaks\.' || true)))
-		bad=$(grep -c '^  not ok ' "$log.ktap" || true)
-		[[ $(<"$log.verdict") == ok ]] || failed=$((failed + (bad ? bad : 1)))
+		[[ ! -e $log.stale.console ]] || rebooted=$((rebooted + 1))
 	done
 	((chosen || failed)) || die "no test matches TEST='${TEST-}' SETUP='${SETUP-}' on these kernels"
-	echo "# $passed passed, $failed failed"
+	ktap_end || true
+	never_ran | ktap_comment
+	echo "$left_out left out, $rebooted booted again after a stale breakpoint" | ktap_comment
+	echo "$passed passed, $failed failed"
 	((failed == 0))
 }
 

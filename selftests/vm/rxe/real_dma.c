@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Gives the kernel's rxe driver real DMA.
+ *
+ * rxe takes a DMA address for a pointer, so the RDMA core neither maps nor
+ * syncs for it. Here it registers with a PCI function as its DMA device, and
+ * finds memory as hardware would: in the bounce buffer, or through the IOMMU.
+ */
+#include <linux/dma-direct.h>
+#include <linux/iommu.h>
+#include <linux/module.h>
+#include <linux/pci.h>
+
+#include "real_dma.h"
+#include "rxe.h"
+
+#undef ib_register_device
+
+/* QEMU's pci-testdev, which has no driver. The test adapter has "edu" to itself. */
+#define TESTDEV_ID	0x0005
+
+static int rxe_max_mr_pages = -1;
+module_param(rxe_max_mr_pages, int, 0644);
+MODULE_PARM_DESC(rxe_max_mr_pages, "Pages in an MR of the next device; 0: no fast registration");
+
+static struct device *dma_device;
+
+/* rxe reaches a process's memory by its pages, so a server's must not be bounced. */
+struct ib_device rxe_without_dma;
+
+int rxe_dma_register(struct ib_device *dev, const char *name)
+{
+	struct pci_dev *pci = pci_get_device(PCI_VENDOR_ID_REDHAT, TESTDEV_ID, NULL);
+	struct ib_device_attr *attr = &to_rdev(dev)->attr;
+
+	if (!pci)
+		return -ENODEV;
+	dma_device = &pci->dev;
+	/* Nothing unplugs it. */
+	pci_dev_put(pci);
+
+	if (rxe_max_mr_pages >= 0)
+		attr->max_fast_reg_page_list_len = rxe_max_mr_pages;
+	if (!rxe_max_mr_pages)
+		attr->device_cap_flags &= ~IB_DEVICE_MEM_MGT_EXTENSIONS;
+
+	dma_set_max_seg_size(dma_device, SZ_2G);
+	return dma_set_mask_and_coherent(dma_device, DMA_BIT_MASK(64)) ?:
+	       ib_register_device(dev, name, dma_device);
+}
+
+void *rxe_dma_to_ptr(u64 dma)
+{
+	static u8 nowhere[PAGE_SIZE] __aligned(PAGE_SIZE);
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dma_device);
+	phys_addr_t phys;
+
+	if (domain && domain->type != IOMMU_DOMAIN_IDENTITY)
+		phys = iommu_iova_to_phys(domain, dma);
+	else
+		phys = dma_to_phys(dma_device, dma);
+
+	/* rxe expects no failure here, so it is given memory that nobody uses. */
+	if (WARN_ONCE(!phys || !pfn_valid(PHYS_PFN(phys)), "rxe: %#llx is not mapped\n", dma))
+		return page_address(vmalloc_to_page(nowhere));
+	return phys_to_virt(phys);
+}
