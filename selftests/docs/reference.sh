@@ -1,67 +1,51 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# Prints docs/reference.md, from the kernel-doc in the public headers.
+# usage: reference.sh KERNEL-SOURCE
+# Prints docs/reference.md: what the kernel's kernel-doc makes of the public headers.
 set -eu
 
+kernel_doc=$1/scripts/kernel-doc
 cd "$(dirname "$0")/../../include/fragbuf"
+
+# Sphinx's markup becomes Markdown's. The words are left alone. A NUL marks a line of
+# code, which keeps its indent.
+markdown()
+{
+	perl -0pe '
+		s/^\.\. (container:: .*|_.*:)\n//mg;
+		s/^\.\. c:function:: (.*?) ?(\w+) \((.*)\)$/### $2()\n\n`$1 $2($3)`/mg;
+		s/^\.\. c:(?:macro|type):: (.*)$/### $1/mg;
+		s/^\.\. c:(struct|enum):: (.*)$/### $1 $2/mg;
+		s/^\*\*(.*)\*\*$/### $1/mg;
+		s/^ *\*\*Definition\*\*::\n\n(.*?\n {4}\};)\n/$1 =~ s{^}{\0}mgr . "\n\n"/msge;
+		s/^ +\*\*(Parameters|Members|Constants|Description)\*\*\n//mg;
+		s/^ +(\*\*\w+)\*\*\n\n */$1:** /mg;
+		s/\n\n( +)(``[^`\n]+``)\n\1  (?=\S)/\n- $2: /g;
+		s/^((?!- | {4}).+)\n(?=- ``)/$1\n\n/mg;
+		s/:c:type:`([^`<]*?) *(<[^`]*>)?`/`$1`/g;
+		s/\*\*(\w+)\*\*/`$1`/g;
+		s/``/`/g;
+		s/^[ \t]+//mg;
+		s/\0//g;
+		s/^(`.*\*) (\w+\(.*\)`)$/$1$2/mg;
+		s/\n{3,}/\n\n/g;
+		s/\A\n+//;
+		s/\n+\z/\n/'
+}
+
 cat <<'END'
 # API reference
 
-`make docs` writes this page from the kernel-doc in `include/fragbuf/`. Including
+`make docs` writes this page with the kernel's `kernel-doc`, from `include/fragbuf/`. Including
 `<fragbuf/fragbuf.h>` gives all of it. A pointer fails as an `ERR_PTR`, anything else as a negative
 errno. [The guide](guide.md) shows how the calls fit together.
 END
 
-awk '
-	function markdown(text,   word) {
-		while (match(text, /&(struct|enum) [a-z_]+|[%@][A-Za-z_][A-Za-z_0-9]*|fragbuf_[a-z_]+\(\)/)) {
-			word = substr(text, RSTART, RLENGTH)
-			sub(/^[&%@]/, "", word)
-			done = done substr(text, 1, RSTART - 1) "`" word "`"
-			text = substr(text, RSTART + RLENGTH)
-		}
-		text = done text
-		done = ""
-		return text
-	}
-
-	FNR == 1 { print "\n## `<fragbuf/" FILENAME ">`" }
-	/^\/\*\*$/ { state = "title"; body = ""; next }
-	state == "title" {
-		title = substr($0, 4)
-		is_doc = sub(/^DOC: /, "", title)
-		summary = title
-		sub(/ - .*/, "", title)
-		sub(/^[^ ]*( [a-z_]*)? - /, "", summary)
-		print "\n### " title
-		state = "comment"
-		next
-	}
-	state == "comment" && /^ \*\/$/ {
-		state = is_doc ? "" : "code"
-		printf "%s", is_doc ? body : "\n" toupper(substr(summary, 1, 1)) markdown(substr(summary, 2)) ".\n\n"
-		next
-	}
-	state == "comment" {
-		line = substr($0, 4)
-		if (!/^ \*\t/ && sub(/^@/, "", line))
-			sub(/^[A-Za-z_0-9]*/, "- @&", line)
-		if (/^ \*\t/)
-			line = "  " line
-		sub(/^Context:/, "*Context:*", line)
-		sub(/^Return:/, "\n*Return:*", line)
-		body = body markdown(line) "\n"
-		next
-	}
-	state == "code" {
-		if ($0 != "{")
-			print "    " $0
-		if (/^}/ || $0 == "{" || /\);$/) {
-			printf "\n%s", body
-			state = ""
-		}
-		next
-	}
-	/^#define FRAGBUF_.*[ \t]/ || /^extern / { print "\n" (note ? note "\n\n" : "") "    " $0 }
-	{ note = /^\/\* .* \*\/$/ && FNR > 1 ? substr($0, 4, length($0) - 6) : "" }
-' buffer.h copy.h handover.h mr.h pool.h mr_pool.h view.h arena.h backing.h stats.h vendor.h | cat -s
+# The basics first, and then any header that is not named here.
+for header in $(printf '%s\n' buffer.h copy.h handover.h device.h mr.h pool.h mr_pool.h io.h ./*.h |
+		sed 's|^\./||; /^fragbuf\.h$/d' | awk '!seen[$0]++'); do
+	# shellcheck disable=SC2016 # Markdown
+	printf '\n## `<fragbuf/%s>`\n\n' "$header"
+	text=$("$kernel_doc" -rst -sphinx-version 3 "$header")
+	printf '%s\n' "$text" | markdown
+done
