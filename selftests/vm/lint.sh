@@ -2,6 +2,8 @@
 # shellcheck shell=bash
 # "make lint".
 
+LINT_PACKAGES=(shellcheck sparse perl)
+
 # sources FIND-TEST...: the files of the project that match.
 sources()
 {
@@ -15,9 +17,9 @@ checkpatch()
 
 	cd "$TOP"
 	trap 'rm -f .checkpatch-camelcase.*' EXIT
-	# This one has to name the 9P core's "Connected" and "Disconnected".
-	"${run[@]}" --ignore CAMELCASE -f samples/9p/conn.c
-	sources -name '*.[ch]' ! -path ./samples/9p/conn.c | xargs -n 8 -P "$(nproc)" "${run[@]}" -f
+	# The 9P sample has to name the 9P core's "Connected" and "Disconnected".
+	sources -name '*.[ch]' -path './samples/9p/*' | xargs "${run[@]}" --ignore CAMELCASE -f
+	sources -name '*.[ch]' ! -path './samples/9p/*' | xargs -n 16 -P "$(nproc)" "${run[@]}" -f
 }
 
 shell_scripts()
@@ -25,7 +27,8 @@ shell_scripts()
 	cd "$TOP"
 	# The scripts beside this one are parts of "run", and are checked with it.
 	shellcheck -x --check-sourced selftests/vm/run
-	sources -name '*.sh' -o -name run -o -name init -o -name dkms.conf |
+	sources -name '*.sh' -o -name run -o -name init -o -name floors -o -name precompile -o \
+		-name dkms.conf |
 		grep -v '^selftests/vm/\([^/]*\.sh\|run\)$' | xargs shellcheck -x
 }
 
@@ -35,13 +38,56 @@ sparse_and_w1()
 	mirror_sources "$OUT/lint"
 	find "$OUT/lint" -name '*.o' -delete
 	kernel_make "$OUT/lint" W=1 C=1 FRAGBUF_TESTS=n modules >"$OUT/lint/make.log" 2>&1
-	grep -q 'CHECK.*src/pool/pool.c' "$OUT/lint/make.log"
+	grep -q 'CHECK.*src/init.c' "$OUT/lint/make.log"
 	! grep -E '(warning|error):' "$OUT/lint/make.log" | grep -v 'compiler differs' || false
+}
+
+floors()
+{
+	build_modules
+	"$VM_DIR/floors" "$BUILD"
+}
+
+# floors_with FILE TEXT...: on a library of those files, and of one call that is in order.
+floors_with()
+{
+	local dir=$OUT/floors file
+
+	rm -rf "$dir"
+	mkdir -p "$dir"/src/{base,mr,pool}
+	touch "$dir"/src/{base/base,pool/pool}.h
+	echo 'void base(void) {}' >"$dir/src/base/base.c"
+	printf '#include "base/base.h"\nvoid base(void);\nvoid pool(void) { base(); }\n' \
+		>"$dir/src/pool/pool.c"
+	while (($#)); do
+		echo "$2" >"$dir/src/$1"
+		shift 2
+	done
+	for file in "$dir"/src/*/*.c; do
+		gcc -c "-I$dir/src" -o "${file%.c}.o" "$file"
+	done
+	"$VM_DIR/floors" "$dir"
+}
+
+floors_refuse()
+{
+	local caller='void pool(void); void caller(void) { pool(); }'
+
+	floors_with pool/get.c "$caller"
+	refuses 'src/base/up.c includes src/pool/pool.h, which' \
+		floors_with base/up.c '#include "../pool/pool.h"'
+	refuses 'src/base/up.c uses pool of src/pool/pool.c, which' floors_with base/up.c "$caller"
+	refuses 'src/mr/beside.c uses pool of src/pool/pool.c, which' floors_with mr/beside.c "$caller"
+	refuses 'a circle' floors_with mr/a.c 'void b(void); void a(void) { b(); }' \
+		mr/b.c 'void a(void); void b(void) { a(); }'
+	refuses 'a circle' floors_with mr/a.h '#include "b.h"' mr/b.h '#include "a.h"'
 }
 
 kernel_doc()
 {
-	"$SOURCE/scripts/kernel-doc" -none -Werror -Wall "$TOP"/include/fragbuf/*.h "$TOP"/src/*.h
+	cd "$TOP"
+	sources -name '*.[ch]' \( -path './include/*' -o -path './src/*' \) |
+		xargs "$SOURCE/scripts/kernel-doc" -none -Werror -Wall
 }
 
 version_checks_only_in_compat()
@@ -53,7 +99,8 @@ version_checks_only_in_compat()
 
 reference_is_current()
 {
-	"$TOP/selftests/docs/reference.sh" | diff "$TOP/docs/reference.md" - || die "run 'make docs'"
+	"$TOP/selftests/docs/reference.sh" "$SOURCE" | diff "$TOP/docs/reference.md" - ||
+		die "run 'make docs'"
 }
 
 manual_quotes_tested_code()
@@ -63,7 +110,7 @@ manual_quotes_tested_code()
 
 lint()
 {
-	need_packages shellcheck sparse perl
+	need_packages "${LINT_PACKAGES[@]}"
 	need_source
 	use_kernel 6.12
 	LOG_LINES=400
@@ -71,6 +118,8 @@ lint()
 	check checkpatch
 	check shell_scripts
 	check sparse_and_w1
+	check floors
+	check floors_refuse
 	check kernel_doc
 	check version_checks_only_in_compat
 	check reference_is_current
