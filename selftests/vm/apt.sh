@@ -44,13 +44,16 @@ apt_use()
 		  -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
 	[[ $1 != *-backports ]] || APT_OPTS+=(-o "APT::Default-Release=$1")
 
-	# Mirrors drop superseded packages, so an old list is of no use.
-	[[ -z $(find "$dir/status" -mmin -360 2>/dev/null) ]] || return 0
 	mkdir -p "$dir/lists/partial" "$dir/archives/partial" "$dir/none"
-	apt_sources "$1" >"$dir/sources.list"
-	touch -d 2000-01-01 "$dir/status"
-	step "Reading the package list of $APT_SUITE/$2" apt-get "${APT_OPTS[@]}" update
-	touch "$dir/status"
+	(
+		flock 9
+		# Mirrors drop superseded packages, so an old list is of no use.
+		[[ -z $(find "$dir/status" -mmin -360 2>/dev/null) ]] || exit 0
+		apt_sources "$1" >"$dir/sources.list"
+		touch -d 2000-01-01 "$dir/status"
+		step "Reading the package list of $APT_SUITE/$2" apt-get "${APT_OPTS[@]}" update
+		touch "$dir/status"
+	) 9>"$dir.lock"
 }
 
 # apt_closure NAME...: those packages and all that they depend on.

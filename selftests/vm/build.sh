@@ -53,6 +53,13 @@ in_root()
 	' sh "$1" "$TOP" "${@:2}"
 }
 
+# cached_make ARGUMENT...: make, with the kernel's compiler behind ccache.
+cached_make()
+{
+	CCACHE_PREFIX=${CCACHE_PREFIX-$VM_DIR/precompile} PRECOMPILED=$KERNEL_DIR/precompiled \
+		make "${KERNEL_MAKE[@]/#CC=/CC=ccache }" "$@"
+}
+
 # kernel_make DIR ARGUMENT...: Kbuild, on the module in DIR.
 kernel_make()
 {
@@ -68,9 +75,7 @@ kernel_make()
 		return
 	fi
 	# ccache keys on paths, so every folder is built under the same one.
-	CCACHE_PREFIX=${CCACHE_PREFIX-$VM_DIR/precompile} PRECOMPILED=$KERNEL_DIR/precompiled \
-		make -C "$KERNEL_DIR/build" "M=$BUILD_ALIAS" "${KERNEL_MAKE[@]/#CC=/CC=ccache }" \
-		"$@" 8<"$dir"
+	cached_make -C "$KERNEL_DIR/build" "M=$BUILD_ALIAS" "$@" 8<"$dir"
 }
 
 # quiet_make DIR ARGUMENT...: the same, where a warning is a failure.

@@ -3,10 +3,11 @@
 # "make deb", and "make test-dkms", which needs root for its chroot.
 
 SYSTEM=$OUT/dkms-system
+DEB_PACKAGES=(build-essential debhelper dh-dkms)
 
 need_deb_tools()
 {
-	need_packages build-essential debhelper dh-dkms
+	need_packages "${DEB_PACKAGES[@]}"
 }
 
 build_debs()

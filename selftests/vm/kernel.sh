@@ -8,6 +8,7 @@
 
 KERNELS='5.10 6.1 6.12 7.x arm64 arm64-64k debug'
 SOURCE_PACKAGE=linux-source-6.12
+KERNEL_PACKAGES=(flex bison bc libelf-dev libssl-dev)
 # KASAN doubles the time to compile a file, so of the kernel it checks the parts that are handed
 # fragbuf's memory. External modules are checked whole.
 KASAN_PARTS='mm/% lib/% kernel/dma/% kernel/locking/spinlock% kernel/locking/mutex% kernel/workqueue%'
@@ -83,7 +84,7 @@ configure_kernel()
 {
 	local build=$KERNEL_DIR/build
 
-	need_packages flex bison bc libelf-dev libssl-dev
+	need_packages "${KERNEL_PACKAGES[@]}"
 	need_source
 	SOURCE_MAKE=(make -C "$SOURCE" "O=$build" "${KERNEL_MAKE[@]}" "-j$(nproc)")
 	step "Configuring the $KERNEL_NAME kernel" "${SOURCE_MAKE[@]}" tinyconfig

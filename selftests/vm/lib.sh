@@ -7,6 +7,7 @@ TOP=$(cd "$VM_DIR/../.." && pwd)
 CACHE=${FRAGBUF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fragbuf}
 OUT=$TOP/.build
 PATH=$PATH:/usr/sbin:/sbin
+COMPILER_PACKAGES=(make gcc ccache libc6-dev libelf1 kmod cpio xz-utils debian-archive-keyring)
 mkdir -p "$CACHE" "$OUT/logs"
 
 # Started from make, but the builds in here are not part of that make.
@@ -124,6 +125,6 @@ triplet()
 
 need_compiler()
 {
-	need_packages make gcc ccache libc6-dev libelf1 kmod cpio xz-utils debian-archive-keyring
+	need_packages "${COMPILER_PACKAGES[@]}"
 	[[ $1 == "$(host_arch)" ]] || need_packages "gcc-$(triplet "$1" | tr _ -)"
 }

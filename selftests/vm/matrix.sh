@@ -3,6 +3,7 @@
 # "make test-build": other kernels and compilers, clients, vendoring and vendor stacks.
 
 WORK=$OUT/matrix
+MATRIX_PACKAGES=(clang lintian)
 
 builds_for()
 {
@@ -26,7 +27,7 @@ builds_with_clang()
 # top_make ARGUMENT...: as a user would call it, in a fresh copy.
 top_make()
 {
-	make -C "$WORK/tree" "-j$(nproc)" "KDIR=$KERNEL_DIR/build" "${KERNEL_MAKE[@]}" \
+	cached_make -C "$WORK/tree" "-j${JOBS:-$(nproc)}" "KDIR=$KERNEL_DIR/build" \
 		CONFIG_DEBUG_INFO= FRAGBUF_TESTS=n FRAGBUF_SAMPLES=n "$@"
 }
 
@@ -199,7 +200,7 @@ packages_are_clean()
 
 test_build()
 {
-	need_packages clang lintian
+	need_packages "${MATRIX_PACKAGES[@]}"
 	need_deb_tools
 	use_kernel 5.10
 	use_kernel 7.x

@@ -7,41 +7,49 @@ COVERAGE_FLOOR=95
 # Prints "COUNT FILE:LINE: TEXT" for each line of src/ that has code, once for each guest.
 counted_lines()
 {
-	local tar object dir=$OUT/gcov
+	local name dir=$OUT/gcov
 
-	for tar in "$OUT"/logs/debug-*.tar.b64; do
+	for name in $(setups | cut -d ' ' -f 1); do
 		rm -rf "$dir"
 		mkdir "$dir"
-		base64 -d "$tar" | tar -C "$dir" -xz
-		find "$BUILD/src" -name '*.gcno' -exec cp -t "$dir" {} +
-		for object in "$dir"/*.gcda; do
-			gcov --stdout "$object" 8<"$BUILD"
-		done
+		base64 -d "$OUT/logs/debug-$name.tar.b64" | tar -C "$dir" -xz
+		(cd "$BUILD" && find src -name '*.gcno' -exec cp --parents -t "$dir$BUILD_ALIAS" {} +)
+		find "$dir" -name '*.gcda' -exec gcov --stdout {} \; 8<"$BUILD"
 	done | awk -F : -v src="$BUILD_ALIAS/src/" '
-		$3 == "Source" { file = index($4, src) == 1 ? "src/" substr($4, length(src) + 1) : "" }
+		$3 == "Source" {
+			file = index($4, src) == 1 ? "src/" substr($4, length(src) + 1) : ""
+			while (sub(/\/(\.|[a-z]+\/\.\.)\//, "/", file))
+				;
+		}
 		file && $1 !~ /-$/ && $2 + 0 > 0 {
 			text = $0
 			sub(/^[^:]*:[^:]*:[ \t]*/, "", text)
-			sub(/\/\.\//, "/", file)
 			print $1 + 0, file ":" $2 + 0 ":", text
 		}'
 }
 
+# Whether the last "make test-debug" was whole, has passed, and ran this build.
+has_counts()
+{
+	[[ -e $OUT/logs/debug.whole ]] &&
+		[[ -z $(find "$BUILD" -name '*.ko' ! -path '*/guest-*' -newer "$OUT/logs/debug.whole") ]]
+}
+
 coverage()
 {
-	local counts=("$OUT"/logs/debug-*.tar.b64)
-
 	use_kernel debug
 	build_modules
-	# The counts of the last "make test-debug" serve, if it was whole and of this build.
-	if ((${#counts[@]} != $(setups | wc -l))) || [[ ! -e $OUT/logs/debug.whole ]] ||
-	   [[ -n $(find "$BUILD" -name '*.ko' ! -path '*/guest-*' -newer "$OUT/logs/debug.whole") ]]; then
-		if ! TEST='' SETUP='' run_tests debug >"$OUT/logs/coverage.ktap"; then
-			grep -E '^ *(not ok|#) ' "$OUT/logs/coverage.ktap" | grep -v '# Subtest: ' >&2
-			die "the tests failed; see $OUT/logs/coverage.ktap"
-		fi
+	if ! has_counts && ! TEST='' SETUP='' run_tests debug >"$OUT/logs/coverage.ktap"; then
+		grep -E '^ *(not ok|#) ' "$OUT/logs/coverage.ktap" | grep -v '# Subtest: ' >&2
+		die "the tests failed; see $OUT/logs/coverage.ktap"
 	fi
+	coverage_of_last_run
+}
 
+coverage_of_last_run()
+{
+	use_kernel debug
+	BUILD=$OUT/debug
 	counted_lines | awk -v floor=$COVERAGE_FLOOR '
 		{ runs[$2] += $1; text[$2] = substr($0, length($1) + 2) }
 		END {

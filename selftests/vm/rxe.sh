@@ -22,15 +22,19 @@ build_rxe()
 	rm -r "$1/source" "${1:?}/root"
 }
 
+# Sets RXE_DIR to a folder that holds that initramfs.
+need_rxe()
+{
+	can_give_rxe_real_dma || die "Soft-RoCE has real DMA only with KERNEL=6.12 or debug"
+	RXE_DIR=$KERNEL_DIR/rxe-$(cat "$VM_DIR"/rxe/* | digest)
+	cached "$RXE_DIR" build_rxe "$RXE_DIR"
+}
+
 # After "machine": adds that driver, and the PCI function whose DMA it borrows.
 give_rxe_real_dma()
 {
-	local dir
-
-	can_give_rxe_real_dma || die "Soft-RoCE has real DMA only with KERNEL=6.12 or debug"
-	dir=$KERNEL_DIR/rxe-$(cat "$VM_DIR"/rxe/* | digest)
-	cached "$dir" build_rxe "$dir"
-	EXTRA_INITRDS+=("$dir/rxe.cpio")
+	need_rxe
+	EXTRA_INITRDS+=("$RXE_DIR/rxe.cpio")
 	MACHINE+=(-device pci-testdev)
 	CMDLINE+=' rxe_real_dma'
 }

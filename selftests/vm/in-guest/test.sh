@@ -3,6 +3,11 @@
 # usage: test.sh PROGRAM...
 # Runs them, and sends the host any coverage counts.
 
+if grep -qw rxe_real_dma /proc/cmdline && [ ! -e /sys/module/rdma_rxe/parameters/rxe_max_mr_pages ]; then
+	echo "# The guest has loaded the kernel's own rxe, which has no real DMA."
+	exit 1
+fi
+
 /selftests/run_kselftest.sh "$@"
 status=$?
 
@@ -11,7 +16,8 @@ if [ -d /sys/kernel/debug/gcov ]; then
 	mkdir /tmp/gcov
 	# These files claim to be empty, so tar cannot take them as they are.
 	find . -name '*.gcda' | while read -r file; do
-		cat "$file" >"/tmp/gcov/${file##*/}"
+		mkdir -p "/tmp/gcov/${file%/*}"
+		cat "$file" >"/tmp/gcov/$file"
 	done
 	tar -C /tmp/gcov -cz . | base64 | sed 's/^/guest-tar: /'
 fi
