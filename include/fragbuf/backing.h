@@ -31,9 +31,13 @@ struct fragbuf_backing {
 	struct fragbuf_backing *lower;
 };
 
-/* The default. */
+/**
+ * DOC: Built-in backings
+ *
+ * ``fragbuf_backing_kmalloc`` is the default. ``fragbuf_backing_pages`` gives whole
+ * pages, so that a fragment shares none with anything else.
+ */
 extern struct fragbuf_backing fragbuf_backing_kmalloc;
-/* Whole pages: a fragment shares none with anything else. */
 extern struct fragbuf_backing fragbuf_backing_pages;
 
 /**

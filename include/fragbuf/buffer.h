@@ -13,9 +13,15 @@
 struct fragbuf;
 struct fragbuf_backing;
 
+/**
+ * DOC: Limits
+ *
+ * A buffer holds up to %FRAGBUF_MAX_SIZE bytes (1 GiB) in up to %FRAGBUF_MAX_FRAGS
+ * fragments (262,144). Freeing one of more than %FRAGBUF_ATOMIC_FRAGS fragments
+ * (4,096) may sleep.
+ */
 #define FRAGBUF_MAX_SIZE	SZ_1G
 #define FRAGBUF_MAX_FRAGS	262144
-/* A buffer with more fragments than this may sleep when it is freed. */
 #define FRAGBUF_ATOMIC_FRAGS	4096
 
 /**

@@ -132,10 +132,11 @@ void fragbuf_io_free(struct fragbuf_io *io);
  * I/O is finished.
  *
  * Context: Any context; sleeps if @iter is user memory.
- * Return: The bytes taken, which is what fits and may be 0; -EFAULT, with none
- * taken; -EINVAL for a source after a destination or the reverse, or for memory
- * that cannot be mapped (the stack, a kernel image, a pipe); -EREMOTEIO for
- * peer-to-peer pages that this I/O or device cannot take; -EBUSY.
+ * Return: The bytes taken, which is what fits and may be 0; or an error, with
+ * none taken: -EFAULT, -ENOMEM or -EINTR from pinning; -EINVAL for a source after
+ * a destination or the reverse, or for memory that cannot be mapped (the stack, a
+ * kernel image, a pipe); -EREMOTEIO for peer-to-peer pages that this I/O or
+ * device cannot take; -EBUSY.
  */
 ssize_t __must_check fragbuf_io_add_iter(struct fragbuf_io *io, struct iov_iter *iter,
 					 size_t max_len);
@@ -212,7 +213,8 @@ ssize_t __must_check fragbuf_io_sges(const struct fragbuf_io *io, size_t offset,
  * @segs: receives the segments, in order
  * @nr: the room in @segs going in, of which max_segs is used at most, and the
  *	count coming out
- * @gfp: says whether to wait for MRs, and binds the driver's allocations
+ * @gfp: says whether to wait for MRs, and binds the driver's allocations. With
+ *	%__GFP_NORETRY the driver may sleep, but a lack of MRs is -EAGAIN.
  *
  * Context: Any context that @gfp allows.
  * Return: The bytes covered from the start, which is short if the room runs out;

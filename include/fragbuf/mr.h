@@ -94,7 +94,8 @@ u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr);
  *
  * Context: Any context.
  * Return: The address, which is known before anything is posted. It reveals no
- * more of the memory's own address than the offset within a page.
+ * more of the memory's own address than the offset within a page, if the
+ * registration has remote access.
  */
 u64 fragbuf_mr_iova(const struct fragbuf_mr *mr);
 
@@ -118,7 +119,7 @@ int fragbuf_mr_iova_of(const struct fragbuf_mr *mr, const struct fragbuf *part, 
  * once the last %IB_WR_REG_MR has run: some drivers use up the page list.
  *
  * Context: Any context.
- * Return: 0.
+ * Return: 0, or the error of a driver that fails to write that list again.
  */
 int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr);
 

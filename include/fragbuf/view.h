@@ -5,7 +5,12 @@
 #include <linux/uio.h>
 #include <fragbuf/pool.h>
 
-/* From these lengths on, fragbuf_copy_or_wrap() wraps by default. */
+/**
+ * DOC: Thresholds
+ *
+ * By default fragbuf_copy_or_wrap() wraps from %FRAGBUF_WRAP_THRESHOLD bytes on
+ * (16 KiB), and user memory from %FRAGBUF_WRAP_THRESHOLD_USER (512 KiB).
+ */
 #define FRAGBUF_WRAP_THRESHOLD		SZ_16K
 #define FRAGBUF_WRAP_THRESHOLD_USER	SZ_512K
 

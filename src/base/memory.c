@@ -8,29 +8,78 @@
 #include "../compat/compat.h"
 #include "memory.h"
 
-/* Unless @gfp forbids blocking, this needs no more than single pages. */
+/*
+ * Unless @gfp forbids blocking, this needs no more than single pages. Not
+ * kvmalloc(), which would take a precious block and round it up to a power of
+ * two, and on older kernels never falls back for GFP_NOFS.
+ */
 void *fragbuf_kvmalloc(size_t size, gfp_t gfp)
 {
-	gfp_t scoped = GFP_KERNEL | __GFP_NOWARN | (gfp & __GFP_ACCOUNT);
+	gfp_t vmalloc_gfp = GFP_KERNEL | __GFP_NOWARN | (gfp & __GFP_ACCOUNT);
 	unsigned int scope;
 	void *addr;
 
 	if (size <= PAGE_SIZE || !gfpflags_allow_blocking(gfp))
 		return size <= KMALLOC_MAX_SIZE ? kmalloc(size, gfp) : NULL;
 
+	if (get_order(size) <= PAGE_ALLOC_COSTLY_ORDER) {
+		addr = kmalloc(size, (gfp & ~__GFP_RETRY_MAYFAIL) | __GFP_NORETRY);
+		if (addr)
+			return addr;
+	}
+
+	/* Of the two ways to ask for a failure instead of the OOM killer, vmalloc knows one. */
+	if (gfp & (__GFP_NORETRY | __GFP_RETRY_MAYFAIL))
+		vmalloc_gfp |= __GFP_NORETRY;
 	scope = fragbuf_scope_enter(gfp);
-	/* kvmalloc() would take a precious block, and round it up to a power of two. */
-	if (get_order(size) > PAGE_ALLOC_COSTLY_ORDER)
-		addr = __vmalloc(size, scoped);
-	else
-		addr = kvmalloc(size, scoped);
+	addr = __vmalloc(size, vmalloc_gfp);
 	fragbuf_scope_exit(gfp, scope);
 	return addr;
 }
 
+static void vfree_deferred(struct fragbuf_deferred *deferred)
+{
+	vfree(deferred);
+}
+
+/* vfree() sleeps. Where it must not, the memory itself holds the request to a worker. */
+void fragbuf_kvfree(void *addr, enum fragbuf_context ctx)
+{
+	if (!is_vmalloc_addr(addr))
+		kfree(addr);
+	else if (ctx == FRAGBUF_ATOMIC)
+		fragbuf_defer(addr, vfree_deferred);
+	else
+		vfree(addr);
+}
+
+/*
+ * Whether @size bytes can be had now. A driver takes no gfp, and would call the
+ * OOM killer or loop, so this finds out beforehand by allocating them itself.
+ */
+bool fragbuf_memory_available(size_t size, gfp_t gfp)
+{
+	size_t missing = PFN_UP(size);
+	struct page *page, *next;
+	LIST_HEAD(pages);
+
+	/* The kernel's estimate is good enough while there is plenty. */
+	if (si_mem_available() > missing + totalram_pages() / 8)
+		return true;
+
+	for (; missing && (page = alloc_page(gfp)); missing--)
+		list_add(&page->lru, &pages);
+	list_for_each_entry_safe(page, next, &pages, lru) {
+		list_del(&page->lru);
+		__free_page(page);
+	}
+	return !missing;
+}
+
 static void *slab_alloc_frag(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
 {
-	return fragbuf_kmalloc_frag(size, gfp, node);
+	/* Older kernels promise no alignment for the 192-byte cache. */
+	return kmalloc_node(size == 192 ? 256 : size, gfp, node);
 }
 
 static void slab_free_frag(struct fragbuf_backing *backing, void *addr, size_t size)

@@ -6,6 +6,12 @@
 #include <linux/gfp.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
+#include <fragbuf/backing.h>
+
+#include "work.h"
+
+/* For what a pool sets aside: better to fail than to call the OOM killer. */
+#define FRAGBUF_GFP_RESERVE	(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 
 /*
  * Drops what kmalloc would warn about. The DMA API reaches any zone, and every
@@ -38,15 +44,25 @@ static inline void fragbuf_scope_exit(gfp_t gfp, unsigned int scope)
 		memalloc_nofs_restore(scope);
 }
 
-static __always_inline void *fragbuf_kmalloc_frag(size_t size, gfp_t gfp, int node)
+static inline bool fragbuf_is_builtin(const struct fragbuf_backing *backing)
 {
-	/* kmalloc() is faster for a constant size. */
-	if (size == PAGE_SIZE)
-		return kmalloc_node(PAGE_SIZE, gfp, node);
-	/* Older kernels promise no alignment for the 192-byte cache. */
-	return kmalloc_node(size == 192 ? 256 : size, gfp, node);
+	return backing == &fragbuf_backing_kmalloc || backing == &fragbuf_backing_pages;
+}
+
+/* What the allocator at the bottom of @backing takes for a fragment. Ours round up. */
+static inline u32 fragbuf_footprint(const struct fragbuf_backing *backing, u32 size)
+{
+	while (backing->lower)
+		backing = backing->lower;
+	if (backing == &fragbuf_backing_kmalloc)
+		return roundup_pow_of_two(size);
+	if (backing == &fragbuf_backing_pages)
+		return PAGE_SIZE << get_order(size);
+	return size;
 }
 
 void *fragbuf_kvmalloc(size_t size, gfp_t gfp);
+void fragbuf_kvfree(void *addr, enum fragbuf_context ctx);
+bool fragbuf_memory_available(size_t size, gfp_t gfp);
 
 #endif /* FRAGBUF_MEMORY_H */

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The list of pools: for their device's removal, and for debugfs. */
+/*
+ * The list of pools of both kinds: for their device's removal, and for debugfs.
+ *
+ * The mutex is never held while a pool shuts down. That calls the driver, which
+ * can take seconds, and would stall every other device.
+ */
 #include <linux/ctype.h>
 #include <linux/debugfs.h>
 #include <linux/mutex.h>
@@ -18,23 +23,36 @@ static int add_device(struct ib_device *dev)
 	return 0;
 }
 
+/* The pool that this returns stays until its removal_done is completed. */
+static struct fragbuf_pool_common *next_to_remove(struct ib_device *dev)
+{
+	struct fragbuf_pool_common *common, *found = NULL;
+
+	mutex_lock(&registry_mutex);
+	list_for_each_entry(common, &registry, link) {
+		if (common->dev == dev && !common->removed) {
+			common->removed = true;
+			found = common;
+			break;
+		}
+	}
+	mutex_unlock(&registry_mutex);
+	return found;
+}
+
 /*
  * This can run before the client has heard of the removal, which rdma_cm reports
  * later. Waiting here for buffers to come back would then never end.
  */
 static void remove_device(struct ib_device *dev, void *data)
 {
-	struct fragbuf_entry *entry;
+	struct fragbuf_pool_common *common;
 
-	mutex_lock(&registry_mutex);
 	ib_set_client_data(dev, &client, NULL);
-	list_for_each_entry(entry, &registry, link) {
-		if (entry->dev != dev || entry->removed)
-			continue;
-		entry->removed = true;
-		entry->ops->kill(entry);
+	while ((common = next_to_remove(dev))) {
+		common->ops->shut_down(common);
+		complete(&common->removal_done);
 	}
-	mutex_unlock(&registry_mutex);
 }
 
 static struct ib_client client = {
@@ -44,49 +62,68 @@ static struct ib_client client = {
 	.no_kverbs_req	= true,
 };
 
-int fragbuf_entry_add(struct fragbuf_entry *entry, struct ib_device *dev, const char *name,
-		      const struct fragbuf_entry_ops *ops)
+void fragbuf_format_name(char name[FRAGBUF_NAME_LEN], const char *given)
+{
+	strscpy(name, given && *given ? given : "unnamed", FRAGBUF_NAME_LEN);
+	for (; *name; name++)
+		if (!isgraph(*name))
+			*name = '_';
+}
+
+int fragbuf_registry_add(struct fragbuf_pool_common *common, struct ib_device *dev,
+			 const char *name, const struct fragbuf_pool_ops *ops)
 {
 	int err = 0;
-	char *c;
 
-	entry->dev = dev;
-	entry->ops = ops;
-	strscpy(entry->name, name && *name ? name : "unnamed", sizeof(entry->name));
-	for (c = entry->name; *c; c++)
-		if (!isgraph(*c))
-			*c = '_';
+	common->dev = dev;
+	common->ops = ops;
+	init_completion(&common->removal_done);
+	fragbuf_format_name(common->name, name);
 
 	mutex_lock(&registry_mutex);
 	if (ib_get_client_data(dev, &client))
-		list_add_tail(&entry->link, &registry);
+		list_add_tail(&common->link, &registry);
 	else
 		err = -ENODEV;
 	mutex_unlock(&registry_mutex);
 	return err;
 }
 
-/* Kills the pool under the mutex, so that a removal waits for the unmapping. */
-void fragbuf_entry_del(struct fragbuf_entry *entry)
+/* The pool stays listed while it shuts down, so that a removal waits for the unmapping. */
+void fragbuf_registry_del(struct fragbuf_pool_common *common)
 {
+	common->ops->shut_down(common);
+
 	mutex_lock(&registry_mutex);
-	entry->ops->kill(entry);
-	list_del(&entry->link);
+	list_del(&common->link);
 	mutex_unlock(&registry_mutex);
+	if (common->removed)
+		wait_for_completion(&common->removal_done);
+}
+
+/* Called under the pool's lock, by a get that has been waiting for @what since then. */
+void fragbuf_note_long_wait(struct fragbuf_pool_common *common, unsigned long since,
+			    const char *what)
+{
+	if (common->wait_logged || time_before(jiffies, since + FRAGBUF_LONG_WAIT))
+		return;
+	common->wait_logged = true;
+	pr_warn(FRAGBUF_NAME ": pool %s: %s has waited %u s for %s\n", common->name, current->comm,
+		jiffies_to_msecs(jiffies - since) / 1000, what);
 }
 
 static int pools_show(struct seq_file *seq, void *unused)
 {
-	struct fragbuf_entry *entry;
+	struct fragbuf_pool_common *common;
 
 	mutex_lock(&registry_mutex);
-	list_for_each_entry(entry, &registry, link) {
-		seq_printf(seq, "name=%s device=%s", entry->name,
-			   entry->removed ? "-" : dev_name(&entry->dev->dev));
-		entry->ops->show(entry, seq);
+	list_for_each_entry(common, &registry, link) {
+		seq_printf(seq, "name=%s device=%s", common->name,
+			   common->removed ? "-" : dev_name(&common->dev->dev));
+		common->ops->show(common, seq);
 		seq_printf(seq, " misses=%ld waits=%ld failures=%ld\n",
-			   atomic_long_read(&entry->misses), atomic_long_read(&entry->waits),
-			   atomic_long_read(&entry->failures));
+			   atomic_long_read(&common->misses), atomic_long_read(&common->waits),
+			   atomic_long_read(&common->failures));
 	}
 	mutex_unlock(&registry_mutex);
 	return 0;

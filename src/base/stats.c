@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Counters for the whole module, and its debugfs folder. */
 #include <linux/debugfs.h>
-#include <linux/workqueue.h>
 #include <fragbuf/stats.h>
 
 #include "../compat/compat.h"
 #include "../compat/fault.h"
 #include "stats.h"
+#include "work.h"
 
 DEFINE_PER_CPU(struct fragbuf_stats, fragbuf_stats);
 
@@ -24,15 +24,15 @@ static long total(enum fragbuf_counter counter)
 
 void fragbuf_get_usage(struct fragbuf_usage *usage)
 {
-	/* Twice: destroying a discarded MR may leave its buffer's pages to unpin. */
-	flush_workqueue(fragbuf_wq);
-	flush_workqueue(fragbuf_wq);
+	fragbuf_flush_work();
 
 	usage->buffers = total(FRAGBUF_BUFFERS);
 	usage->bytes = total(FRAGBUF_BYTES);
 	usage->mappings = total(FRAGBUF_MAPPINGS);
 	usage->mrs = total(FRAGBUF_MRS);
 	usage->pinned_pages = total(FRAGBUF_PINNED);
+	usage->ios = total(FRAGBUF_IOS);
+	usage->stuck_mrs = total(FRAGBUF_STUCK_MRS);
 }
 EXPORT_SYMBOL_GPL(fragbuf_get_usage);
 
@@ -64,6 +64,11 @@ static int stats_show(struct seq_file *seq, void *unused)
 		[FRAGBUF_MISSES]	= "misses",
 		[FRAGBUF_WAITS]		= "waits",
 		[FRAGBUF_FAILURES]	= "failures",
+		[FRAGBUF_STUCK_MRS]	= "stuck_mrs",
+		[FRAGBUF_IOS]		= "ios",
+		[FRAGBUF_IO_MAPS]	= "io_maps",
+		[FRAGBUF_IO_BYTES]	= "io_bytes",
+		[FRAGBUF_IO_ABORTS]	= "io_aborts",
 	};
 	unsigned long sizes[FRAGBUF_NR_SIZES] = {};
 	int cpu, i;

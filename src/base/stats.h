@@ -17,6 +17,11 @@ enum fragbuf_counter {
 	FRAGBUF_MISSES,
 	FRAGBUF_WAITS,
 	FRAGBUF_FAILURES,
+	FRAGBUF_STUCK_MRS,
+	FRAGBUF_IOS,
+	FRAGBUF_IO_MAPS,
+	FRAGBUF_IO_BYTES,
+	FRAGBUF_IO_ABORTS,
 	FRAGBUF_NR_COUNTERS
 };
 
@@ -31,7 +36,6 @@ struct fragbuf_stats {
 DECLARE_PER_CPU(struct fragbuf_stats, fragbuf_stats);
 
 extern struct dentry *fragbuf_debugfs;
-extern struct workqueue_struct *fragbuf_wq;
 
 static inline void fragbuf_count(enum fragbuf_counter counter, long delta)
 {

@@ -107,6 +107,37 @@ DEFINE_EVENT(fragbuf_slow, fragbuf_pool_shrink,
 	     TP_PROTO(const char *name, u32 count, int err),
 	     TP_ARGS(name, count, err));
 
+/* @count is the DMA segments of a mapping, and otherwise the keys. */
+DECLARE_EVENT_CLASS(fragbuf_io_step,
+		    TP_PROTO(const void *io, u32 len, u32 count, int err),
+		    TP_ARGS(io, len, count, err),
+		    TP_STRUCT__entry(__field(const void *, io)
+				     __field(u32, len)
+				     __field(u32, count)
+				     __field(int, err)),
+		    TP_fast_assign(__entry->io = io;
+				   __entry->len = len;
+				   __entry->count = count;
+				   __entry->err = err;),
+		    TP_printk("io=%p len=%u count=%u err=%d",
+			      __entry->io, __entry->len, __entry->count, __entry->err));
+
+DEFINE_EVENT(fragbuf_io_step, fragbuf_io_map,
+	     TP_PROTO(const void *io, u32 len, u32 count, int err),
+	     TP_ARGS(io, len, count, err));
+
+DEFINE_EVENT(fragbuf_io_step, fragbuf_io_register,
+	     TP_PROTO(const void *io, u32 len, u32 count, int err),
+	     TP_ARGS(io, len, count, err));
+
+DEFINE_EVENT(fragbuf_io_step, fragbuf_io_finish,
+	     TP_PROTO(const void *io, u32 len, u32 count, int err),
+	     TP_ARGS(io, len, count, err));
+
+DEFINE_EVENT(fragbuf_io_step, fragbuf_io_abort,
+	     TP_PROTO(const void *io, u32 len, u32 count, int err),
+	     TP_ARGS(io, len, count, err));
+
 #endif /* FRAGBUF_TRACE_H */
 
 #undef TRACE_INCLUDE_PATH

@@ -1,77 +1,77 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The one struct behind every kind of buffer: its table, its lifetime. */
+/* The one struct behind every kind of buffer: its table of fragments, and its lifetime. */
 #include <linux/mm.h>
 #include <linux/slab.h>
-#include <linux/workqueue.h>
 
-#include "buffer.h"
 #include "../base/memory.h"
+#include "buffer.h"
 
-static void free_table(struct fragbuf *buf)
+void fragbuf_free_table(struct fragbuf *buf, enum fragbuf_context ctx)
 {
-	if (buf->flags & FRAGBUF_F_INLINE)
-		return;
-	/* kvfree() insists on a context that only vfree() needs. */
-	if (is_vmalloc_addr(buf->sge))
-		kvfree(buf->sge);
-	else
-		kfree(buf->sge);
+	if (!(buf->flags & FRAGBUF_F_INLINE))
+		fragbuf_kvfree(buf->sge, ctx);
 }
 
-int fragbuf_grow_table(struct fragbuf *buf, u32 slots, gfp_t gfp)
+int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp)
 {
 	/* Whole cache lines, since preps on different CPUs write their tables. */
-	size_t size = L1_CACHE_ALIGN(slots * FRAGBUF_SLOT_SIZE);
+	size_t size = L1_CACHE_ALIGN(entries * FRAGBUF_ENTRY_SIZE);
 	struct ib_sge *table = fragbuf_kvmalloc(size, gfp);
 
 	if (!table)
 		return -ENOMEM;
-	if (buf->sge) {
+	if (buf->nr_frags) {
 		memcpy(table, buf->sge, buf->nr_frags * sizeof(*buf->sge));
-		memcpy(table + slots, buf->frag, buf->nr_frags * sizeof(*buf->frag));
-		free_table(buf);
+		memcpy(table + entries, buf->frag, buf->nr_frags * sizeof(*buf->frag));
 	}
+	if (buf->sge)
+		fragbuf_free_table(buf, fragbuf_gfp_context(gfp));
 	buf->flags &= ~FRAGBUF_F_INLINE;
-	fragbuf_set_table(buf, table, slots);
+	fragbuf_set_table(buf, table, entries);
 	return 0;
 }
 
-static LLIST_HEAD(deferred);
-
-static void finish_deferred(struct work_struct *work)
+/*
+ * A buffer with room for @entries fragments, and none yet. The contents of a
+ * @movable one can be moved to another struct, so its table is never inline.
+ */
+struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_layout *layout,
+			    u32 entries, bool movable, gfp_t gfp)
 {
-	struct fragbuf *buf, *next;
+	u32 inline_entries = !movable && entries <= FRAGBUF_INLINE_ENTRIES ? entries : 0;
+	struct fragbuf *buf = kzalloc(sizeof(*buf) + inline_entries * FRAGBUF_ENTRY_SIZE, gfp);
 
-	llist_for_each_entry_safe(buf, next, llist_del_all(&deferred), later) {
-		buf->release(buf, true);
-		cond_resched();
-	}
-}
+	if (!buf)
+		return NULL;
 
-static DECLARE_WORK(deferred_work, finish_deferred);
-
-/* Leaves the end of a release, which must not touch the device, to a worker. */
-void fragbuf_defer(struct fragbuf *buf, struct fragbuf *(*finish)(struct fragbuf *, bool))
-{
-	buf->release = finish;
-	if (llist_add(&buf->later, &deferred))
-		queue_work(fragbuf_wq, &deferred_work);
-}
-
-struct fragbuf *__fragbuf_dispose(struct fragbuf *buf, bool may_sleep)
-{
-	if (!may_sleep && is_vmalloc_addr(buf->sge)) {
-		fragbuf_defer(buf, __fragbuf_dispose);
+	buf->dev = dev;
+	buf->max_sge = layout->max_sge;
+	buf->map_dir = layout->dir;
+	buf->layout = *layout;
+	refcount_set(&buf->refs, 1);
+	if (inline_entries) {
+		buf->flags = FRAGBUF_F_INLINE;
+		fragbuf_set_table(buf, buf + 1, entries);
+	} else if (fragbuf_grow_table(buf, entries, gfp)) {
+		kfree(buf);
 		return NULL;
 	}
-	free_table(buf);
-	return fragbuf_delete(buf);
+	fragbuf_count(FRAGBUF_BUFFERS, 1);
+	return buf;
+}
+
+/* Undoes fragbuf_new(). */
+void fragbuf_delete(struct fragbuf *buf, enum fragbuf_context ctx)
+{
+	fragbuf_free_table(buf, ctx);
+	kfree(buf);
+	fragbuf_count(FRAGBUF_BUFFERS, -1);
 }
 
 /* Leaves the count at 1 for the release, so that a recycled buffer is ready. */
-static __always_inline bool last_ref(struct fragbuf *buf)
+static bool last_ref(struct fragbuf *buf)
 {
-	/* Only the holder adds references, so a sole one needs no atomic operation. */
+	/* Only the user adds references, so a sole one needs no atomic operation. */
 	if (likely(refcount_read(&buf->refs) == 1)) {
 		smp_acquire__after_ctrl_dep();
 		return true;
@@ -83,21 +83,16 @@ static __always_inline bool last_ref(struct fragbuf *buf)
 }
 
 /* A loop and no recursion, since slices nest to any depth. */
-static __always_inline void put(struct fragbuf *buf, bool may_sleep)
+void fragbuf_put(struct fragbuf *buf, enum fragbuf_context ctx)
 {
 	while (buf && last_ref(buf))
-		buf = buf->release(buf, may_sleep);
-}
-
-void fragbuf_put(struct fragbuf *buf, bool may_sleep)
-{
-	put(buf, may_sleep);
+		buf = buf->release(buf, ctx);
 }
 
 void fragbuf_free(struct fragbuf *buf)
 {
-	if (!IS_ERR(buf))
-		put(buf, false);
+	if (!IS_ERR_OR_NULL(buf))
+		fragbuf_put(buf, fragbuf_free_context(buf));
 }
 EXPORT_SYMBOL_GPL(fragbuf_free);
 
@@ -105,7 +100,7 @@ void fragbuf_free_sync(struct fragbuf *buf)
 {
 	might_sleep();
 	if (!IS_ERR(buf))
-		fragbuf_put(buf, true);
+		fragbuf_put(buf, FRAGBUF_MAY_LOCK_PAGES);
 }
 EXPORT_SYMBOL_GPL(fragbuf_free_sync);
 
@@ -119,7 +114,7 @@ void fragbuf_move_head(struct fragbuf *buf, u32 start)
 	buf->frag[0].len -= delta;
 	buf->sge[0].addr += delta;
 	buf->size -= delta;
-	buf->listed = false;
+	buf->sges_valid = false;
 }
 
 u32 fragbuf_search(const struct fragbuf *buf, u32 offset)
@@ -161,3 +156,15 @@ size_t fragbuf_contig_len(const struct fragbuf *buf, size_t offset)
 	return offset < buf->size ? fragbuf_piece_first(buf, offset, buf->size - offset).len : 0;
 }
 EXPORT_SYMBOL_GPL(fragbuf_contig_len);
+
+int fragbuf_dma_addr(const struct fragbuf *buf, size_t offset, u64 *addr)
+{
+	struct fragbuf_piece p;
+
+	if (offset >= buf->size)
+		return -EINVAL;
+	p = fragbuf_piece_first(buf, offset, 1);
+	*addr = fragbuf_piece_dma(buf, &p);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(fragbuf_dma_addr);

@@ -1,20 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The one struct behind every kind of buffer: its table, its lifetime. */
+/* The one struct behind every kind of buffer: its table of fragments, and its lifetime. */
 #ifndef FRAGBUF_BUFFER_H
 #define FRAGBUF_BUFFER_H
 
-#include <linux/llist.h>
 #include <linux/refcount.h>
 #include <fragbuf/buffer.h>
 
-#include "../base/geometry.h"
+#include "../base/layout.h"
 #include "../base/stats.h"
+#include "../base/work.h"
+
+struct fragbuf_borrowed;
 
 /**
  * struct fragbuf_frag - a fragment; its DMA address is in the SGE of the same index
  * @addr: in the linear mapping
- * @start: its position. Positions count from the start of the memory, headroom
- *	included, and a slice keeps its parent's, so they outlast any push.
+ * @start: its position. Unlike offsets, positions count from the start of the
+ *	memory, headroom included, and a slice keeps its parent's. So they stay
+ *	the same when a header is pushed.
  * @len: its share of the capacity
  */
 struct fragbuf_frag {
@@ -27,40 +30,43 @@ enum {
 	FRAGBUF_F_SYNC		= BIT(0),	/* some mapping needs syncs */
 	FRAGBUF_F_NONCOHERENT	= BIT(1),	/* and they are cache maintenance */
 	FRAGBUF_F_WRAPPED	= BIT(2),	/* the memory is the caller's */
-	FRAGBUF_F_PINNED	= BIT(3),	/* and this buffer has pinned it */
-	FRAGBUF_F_PUSHED	= BIT(4),	/* the data starts in the headroom */
-	FRAGBUF_F_INLINE	= BIT(5),	/* the table is no allocation of its own */
+	FRAGBUF_F_PUSHED	= BIT(3),	/* the data starts in the headroom */
+	FRAGBUF_F_INLINE	= BIT(4),	/* the table is allocated with the struct */
 };
+
+/* Ends or recycles a buffer that has no reference left. Returns a buffer to put next, or NULL. */
+typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_context ctx);
 
 /**
  * struct fragbuf - a buffer
  * @pd: gives the lkey, at each prep
  * @dev: its device, which an idle buffer has when it has no PD
- * @sge: the start of the table. Each address is set for good; a prep writes the
- *	lengths and keys that it needs.
- * @frag: the rest of the table
- * @nr_frags: entries in both
+ * @sge: the first half of the table. Each address is set for good; a prep writes
+ *	the lengths and keys that it needs.
+ * @frag: the second half
+ * @nr_frags: entries in each
  * @size: the capacity
  * @len: the message
- * @clean: bytes before this offset are this holder's own or zero
- * @granted: how much the device was last given
- * @dirty_start: with @dirty_end, spans what must be synced at the next hand-over
- * @dirty_end: 0 if nothing must
+ * @zeroed_to: each byte before this offset is zero, or was put there for the
+ *	present user. Those past it may be stale.
+ * @device_len: the bytes that the device was last given
+ * @dirty_start: where the range starts that the next hand-over must sync
+ * @dirty_end: where it ends; 0 if there is none
  * @max_sge: the preps' limit
  * @flags: FRAGBUF_F_*
  * @device_owns: set from a prep to the take-back
- * @listed: the SGEs describe the whole capacity, under the first one's key
+ * @sges_valid: the SGEs describe the whole capacity, under the first one's lkey
  * @map_dir: the direction of the mappings, which may be wider than the client's
- * @refs: the holder, slices and registrations
+ * @refs: the user, slices and registrations
  * @slices: live slices
- * @grain: see fragbuf_grain(); 0 if the memory is not this buffer's
- * @release: called when @refs runs out; returns a buffer to put next, or NULL
- * @home: the pool or arena that @release returns it to
+ * @frag_align: see fragbuf_frag_align(); 0 if the memory is not this buffer's
+ * @round: for its pool, to tell whether it was handed out lately
+ * @release: called when @refs runs out
+ * @pool: the pool or arena that @release returns it to
+ * @borrowed: with FRAGBUF_F_WRAPPED, the caller's memory
  * @parent: of a slice or slot
- * @idle: on a list of @home
- * @later: on the list for fragbuf_defer()
- * @shape: what it was made from
- * @table: room for a small table
+ * @idle: on a list of @pool
+ * @layout: what it was made from
  */
 struct fragbuf {
 	struct ib_pd *pd;
@@ -70,107 +76,55 @@ struct fragbuf {
 	u32 nr_frags;
 	u32 size;
 	u32 len;
-	u32 clean;
-	u32 granted;
+	u32 zeroed_to;
+	u32 device_len;
 	u32 dirty_start;
 	u32 dirty_end;
 	u32 max_sge;
 	u8 flags;
 	bool device_owns;
-	bool listed;
+	bool sges_valid;
 	u8 map_dir;
 	refcount_t refs;
 	atomic_t slices;
-	u32 grain;
-	struct fragbuf *(*release)(struct fragbuf *buf, bool may_sleep);
-	void *home;
-	struct fragbuf *parent;
+	u32 frag_align;
+	u32 round;
+	fragbuf_release_fn release;
 	union {
-		struct list_head idle;
-		struct llist_node later;
+		void *pool;
+		struct fragbuf_borrowed *borrowed;
 	};
-	struct fragbuf_shape shape;
-	struct ib_sge table[];
+	struct fragbuf *parent;
+	struct list_head idle;
+	struct fragbuf_layout layout;
 };
 
-#define FRAGBUF_SLOT_SIZE	(sizeof(struct ib_sge) + sizeof(struct fragbuf_frag))
+#define FRAGBUF_ENTRY_SIZE	(sizeof(struct ib_sge) + sizeof(struct fragbuf_frag))
 /* A table is allocated with its buffer while both fit 256 bytes. */
-#define FRAGBUF_INLINE_SLOTS	((u32)((256 - sizeof(struct fragbuf)) / FRAGBUF_SLOT_SIZE))
+#define FRAGBUF_INLINE_ENTRIES	((u32)((256 - sizeof(struct fragbuf)) / FRAGBUF_ENTRY_SIZE))
 
-int fragbuf_grow_table(struct fragbuf *buf, u32 slots, gfp_t gfp);
-struct fragbuf *__fragbuf_dispose(struct fragbuf *buf, bool may_sleep);
-void fragbuf_put(struct fragbuf *buf, bool may_sleep);
-void fragbuf_defer(struct fragbuf *buf, struct fragbuf *(*finish)(struct fragbuf *, bool));
+struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_layout *layout,
+			    u32 entries, bool movable, gfp_t gfp);
+void fragbuf_delete(struct fragbuf *buf, enum fragbuf_context ctx);
+int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp);
+void fragbuf_free_table(struct fragbuf *buf, enum fragbuf_context ctx);
+void fragbuf_put(struct fragbuf *buf, enum fragbuf_context ctx);
 void fragbuf_move_head(struct fragbuf *buf, u32 start);
 u32 fragbuf_search(const struct fragbuf *buf, u32 offset);
 
-static inline void fragbuf_set_table(struct fragbuf *buf, struct ib_sge *table, u32 slots)
+static inline void fragbuf_set_table(struct fragbuf *buf, void *table, u32 entries)
 {
 	buf->sge = table;
-	buf->frag = (struct fragbuf_frag *)(table + slots);
+	buf->frag = (struct fragbuf_frag *)(buf->sge + entries);
 }
 
 /*
- * A buffer with room for @slots fragments, and none yet. The contents of a
- * @movable one can be moved to another struct, so its table is never inline.
+ * What fragbuf_free() allows for @buf. It holds for the parents that go with it
+ * too, however large: their size is nothing that its caller can know.
  */
-static __always_inline struct fragbuf *
-fragbuf_new(struct ib_device *dev, const struct fragbuf_shape *shape, u32 slots, bool movable,
-	    gfp_t gfp)
+static inline enum fragbuf_context fragbuf_free_context(const struct fragbuf *buf)
 {
-	bool joined = !movable && slots <= FRAGBUF_INLINE_SLOTS;
-	struct fragbuf *buf;
-
-	/* kmalloc() is faster for a constant size. */
-	if (joined && slots > 1)
-		buf = kzalloc(sizeof(*buf) + FRAGBUF_INLINE_SLOTS * FRAGBUF_SLOT_SIZE, gfp);
-	else
-		buf = kzalloc(sizeof(*buf) + FRAGBUF_SLOT_SIZE, gfp);
-	if (!buf)
-		return NULL;
-
-	buf->dev = dev;
-	buf->max_sge = shape->max_sge;
-	buf->map_dir = shape->dir;
-	buf->shape = *shape;
-	refcount_set(&buf->refs, 1);
-	if (joined) {
-		buf->flags = FRAGBUF_F_INLINE;
-		fragbuf_set_table(buf, buf->table, slots);
-	} else if (fragbuf_grow_table(buf, slots, gfp)) {
-		kfree(buf);
-		return NULL;
-	}
-	fragbuf_count(FRAGBUF_BUFFERS, 1);
-	return buf;
-}
-
-static inline struct fragbuf *fragbuf_delete(struct fragbuf *buf)
-{
-	kfree(buf);
-	fragbuf_count(FRAGBUF_BUFFERS, -1);
-	return NULL;
-}
-
-/* Undoes fragbuf_new(): the last step of every release. */
-static inline struct fragbuf *fragbuf_dispose(struct fragbuf *buf, bool may_sleep)
-{
-	if (buf->flags & FRAGBUF_F_INLINE)
-		return fragbuf_delete(buf);
-	return __fragbuf_dispose(buf, may_sleep);
-}
-
-/* Long walks over a table call this with each index. */
-static inline void fragbuf_breathe(u32 index, bool may_sleep)
-{
-	if (unlikely(index % 256 == 255) && may_sleep)
-		cond_resched();
-}
-
-/* Whether a buffer's last put may sleep: by the caller's leave, or by the API's. */
-static inline bool fragbuf_release_sleeps(const struct fragbuf *buf, bool may_sleep)
-{
-	return may_sleep || buf->nr_frags > FRAGBUF_ATOMIC_FRAGS;
+	return buf->nr_frags > FRAGBUF_ATOMIC_FRAGS ? FRAGBUF_MAY_SLEEP : FRAGBUF_ATOMIC;
 }
 
 /* The position of offset 0. */
@@ -197,7 +151,7 @@ static inline u32 fragbuf_locate(const struct fragbuf *buf, u32 offset)
 	return offset < buf->frag[0].len ? 0 : fragbuf_search(buf, offset);
 }
 
-/* The part of a range that lies in one fragment. */
+/* The part of a range that lies in one fragment: @len bytes from @skip on, with @rest to follow. */
 struct fragbuf_piece {
 	u32 index;
 	u32 skip;
@@ -205,8 +159,8 @@ struct fragbuf_piece {
 	u32 rest;
 };
 
-static __always_inline struct fragbuf_piece
-fragbuf_piece_first(const struct fragbuf *buf, u32 offset, u32 len)
+static inline struct fragbuf_piece fragbuf_piece_first(const struct fragbuf *buf, u32 offset,
+						       u32 len)
 {
 	struct fragbuf_piece piece = {};
 
@@ -219,8 +173,7 @@ fragbuf_piece_first(const struct fragbuf *buf, u32 offset, u32 len)
 	return piece;
 }
 
-static __always_inline void fragbuf_piece_next(const struct fragbuf *buf,
-					       struct fragbuf_piece *piece)
+static inline void fragbuf_piece_next(const struct fragbuf *buf, struct fragbuf_piece *piece)
 {
 	piece->index++;
 	piece->skip = 0;

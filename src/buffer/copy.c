@@ -5,21 +5,21 @@
 
 #include "dma.h"
 
-static __always_inline int may_write(const struct fragbuf *buf)
+static int may_write(const struct fragbuf *buf)
 {
-	if (unlikely(buf->shape.dir == DMA_FROM_DEVICE))
+	if (unlikely(buf->layout.dir == DMA_FROM_DEVICE))
 		return -EINVAL;
 	if (unlikely(buf->flags & FRAGBUF_F_WRAPPED))
 		return -EPERM;
 	return unlikely(fragbuf_busy(buf)) ? -EBUSY : 0;
 }
 
-/* The CPU has written a range that starts within the clean bytes. */
-static __always_inline void wrote(struct fragbuf *buf, u32 offset, u32 len)
+/* The CPU has written a range that starts no later than buf->zeroed_to. */
+static void wrote(struct fragbuf *buf, u32 offset, u32 len)
 {
 	if (!len)
 		return;
-	buf->clean = max(buf->clean, offset + len);
+	buf->zeroed_to = max(buf->zeroed_to, offset + len);
 	fragbuf_mark_dirty(buf, offset, len);
 }
 
@@ -42,68 +42,72 @@ static size_t wrapped_to_user(const void *addr, size_t len, struct iov_iter *to)
 	return done;
 }
 
-static __always_inline size_t copy_piece(const struct fragbuf *buf, void *addr, u32 len,
-					 struct iov_iter *iter, bool in, bool user)
+/* The table gives the bounds, so checking the object as well only pays against user space. */
+static size_t copy_from(void *addr, u32 len, struct iov_iter *from)
 {
-	/* The table gives the bounds, so checking the object only pays against user space. */
-	if (!user)
-		return in ? _copy_from_iter(addr, len, iter) : _copy_to_iter(addr, len, iter);
-	if (in)
-		return copy_from_iter(addr, len, iter);
-	if (buf->flags & FRAGBUF_F_WRAPPED)
-		return wrapped_to_user(addr, len, iter);
-	return copy_to_iter(addr, len, iter);
+	if (user_backed_iter(from))
+		return copy_from_iter(addr, len, from);
+	return _copy_from_iter(addr, len, from);
 }
 
-static __always_inline u32 copy_range(const struct fragbuf *buf, u32 offset, u32 len,
-				      struct iov_iter *iter, bool in)
+static size_t copy_to(const struct fragbuf *buf, const void *addr, u32 len, struct iov_iter *to)
 {
-	bool user = user_backed_iter(iter);
+	if (!user_backed_iter(to))
+		return _copy_to_iter(addr, len, to);
+	if (buf->flags & FRAGBUF_F_WRAPPED)
+		return wrapped_to_user(addr, len, to);
+	return copy_to_iter(addr, len, to);
+}
+
+/* A copy from or to user memory may sleep, unless the caller has disabled page faults. */
+static void resched_in_copy(const struct fragbuf_piece *p, const struct iov_iter *iter)
+{
+	if (user_backed_iter(iter) && !pagefault_disabled())
+		fragbuf_cond_resched(p->index, FRAGBUF_MAY_SLEEP);
+}
+
+static int may_fill(const struct fragbuf *buf, const struct iov_iter *from)
+{
+	return iov_iter_rw(from) == WRITE ? may_write(buf) : -EINVAL;
+}
+
+static ssize_t append(struct fragbuf *buf, struct iov_iter *from, size_t count)
+{
+	u32 len = min_t(size_t, count, buf->size - buf->len), copied = 0;
 	struct fragbuf_piece p;
 
-	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p)) {
-		size_t copied = copy_piece(buf, fragbuf_piece_addr(buf, &p), p.len, iter, in, user);
+	for (p = fragbuf_piece_first(buf, buf->len, len); p.len; fragbuf_piece_next(buf, &p)) {
+		size_t part = copy_from(fragbuf_piece_addr(buf, &p), p.len, from);
 
-		if (unlikely(copied < p.len))
-			return len - p.rest - p.len + copied;
-		if (user)
-			fragbuf_breathe(p.index, !pagefault_disabled());
+		copied += part;
+		if (part < p.len || !p.rest)
+			break;
+		resched_in_copy(&p, from);
 	}
-	return len;
-}
 
-static __always_inline ssize_t copy_in(struct fragbuf *buf, struct iov_iter *from, size_t count,
-				       bool replace)
-{
-	int err = iov_iter_rw(from) == WRITE ? may_write(buf) : -EINVAL;
-	u32 offset, len, copied;
-
-	if (unlikely(err))
-		return err;
-	if (replace)
-		fragbuf_rewind(buf);
-
-	offset = replace ? 0 : buf->len;
-	len = min_t(size_t, count, buf->size - offset);
-	copied = copy_range(buf, offset, len, from, true);
-	wrote(buf, offset, copied);
+	wrote(buf, buf->len, copied);
 	if (unlikely(copied < len)) {
 		iov_iter_revert(from, copied);
 		return -EFAULT;
 	}
-	buf->len = offset + len;
+	buf->len += len;
 	return len;
 }
 
 ssize_t fragbuf_fill(struct fragbuf *buf, struct iov_iter *from)
 {
-	return copy_in(buf, from, iov_iter_count(from), true);
+	int err = may_fill(buf, from);
+
+	if (err)
+		return err;
+	fragbuf_rewind(buf);
+	return append(buf, from, iov_iter_count(from));
 }
 EXPORT_SYMBOL_GPL(fragbuf_fill);
 
 ssize_t fragbuf_append_max(struct fragbuf *buf, struct iov_iter *from, size_t max_len)
 {
-	return copy_in(buf, from, min(iov_iter_count(from), max_len), false);
+	return may_fill(buf, from) ?: append(buf, from, min(iov_iter_count(from), max_len));
 }
 EXPORT_SYMBOL_GPL(fragbuf_append_max);
 
@@ -115,7 +119,8 @@ EXPORT_SYMBOL_GPL(fragbuf_append);
 
 ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
 {
-	u32 len, copied;
+	struct fragbuf_piece p;
+	u32 len, copied = 0;
 
 	if (unlikely(iov_iter_rw(to) != READ))
 		return -EINVAL;
@@ -125,7 +130,14 @@ ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
 		return -EINVAL;
 
 	len = min_t(size_t, iov_iter_count(to), buf->len - offset);
-	copied = copy_range(buf, offset, len, to, false);
+	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p)) {
+		size_t part = copy_to(buf, fragbuf_piece_addr(buf, &p), p.len, to);
+
+		copied += part;
+		if (part < p.len || !p.rest)
+			break;
+		resched_in_copy(&p, to);
+	}
 
 	/* A pipe can fill up before its count is reached, which is no fault. */
 	if (likely(copied == len) || (copied && iov_iter_is_pipe(to)))
@@ -145,7 +157,7 @@ int fragbuf_write(struct fragbuf *buf, size_t offset, const void *src, size_t le
 	if (!fragbuf_within(offset, len, buf->size))
 		return -EMSGSIZE;
 
-	fragbuf_clear(buf, offset, false);
+	fragbuf_clear(buf, offset, FRAGBUF_ATOMIC);
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p)) {
 		memcpy(fragbuf_piece_addr(buf, &p), src, p.len);
 		src += p.len;
@@ -208,7 +220,7 @@ void *fragbuf_poke(struct fragbuf *buf, size_t offset, size_t len)
 	addr = in_place(buf, offset, len);
 	if (!IS_ERR(addr)) {
 		/* The caller may leave padding unwritten. */
-		fragbuf_clear(buf, offset + len, false);
+		fragbuf_clear(buf, offset + len, FRAGBUF_ATOMIC);
 		fragbuf_mark_dirty(buf, offset, len);
 	}
 	return addr;
@@ -221,13 +233,13 @@ void *fragbuf_push(struct fragbuf *buf, size_t len)
 
 	if (err)
 		return ERR_PTR(err);
-	if (!buf->grain || len > fragbuf_origin(buf))
+	if (!buf->frag_align || len > fragbuf_origin(buf))
 		return ERR_PTR(-ENOSPC);
 
 	fragbuf_move_head(buf, fragbuf_origin(buf) - len);
 	buf->flags |= FRAGBUF_F_PUSHED;
 	buf->len += len;
-	buf->clean += len;
+	buf->zeroed_to += len;
 	if (buf->dirty_end)
 		buf->dirty_end += len;
 	fragbuf_mark_dirty(buf, 0, len);
@@ -242,7 +254,7 @@ int fragbuf_set_len(struct fragbuf *buf, size_t len)
 	if (len > buf->size)
 		return -EINVAL;
 
-	fragbuf_clear(buf, len, false);
+	fragbuf_clear(buf, len, FRAGBUF_ATOMIC);
 	buf->len = len;
 	return 0;
 }

@@ -1,24 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Mapping, syncing and clearing: all that keeps the CPU's and the device's view alike. */
-#include <linux/pci.h>
-
 #include "dma.h"
 
 /*
- * Whether zeroes that the CPU writes would fail to reach the device. Syncing a
- * DMA_FROM_DEVICE mapping copies nothing to a bounce slot, and may discard cache
- * lines. An IOMMU asks for syncs even when it does neither; there the narrow
- * mapping is kept, because it is enforced.
+ * Whether zeroes that the CPU writes to the newest fragment would fail to reach
+ * the device. Syncing a DMA_FROM_DEVICE mapping for the device copies nothing to
+ * a bounce buffer, and may discard cache lines. But an IOMMU asks for syncs even
+ * when it does neither, and enforces the narrow direction, which is worth having.
+ *
+ * The DMA API has no call that tells these apart. A sync for the CPU does: it
+ * overwrites the memory only if there is a bounce buffer.
  */
 bool fragbuf_loses_zeroes(const struct fragbuf *buf)
 {
-	struct device *dev = buf->dev->dma_device;
+	u64 *word = buf->frag[buf->nr_frags - 1].addr, dma = buf->sge[buf->nr_frags - 1].addr;
+	bool bounced;
+	u64 old;
 
-	if (buf->map_dir != DMA_FROM_DEVICE || buf->shape.trusted || !(buf->flags & FRAGBUF_F_SYNC))
+	if (buf->map_dir != DMA_FROM_DEVICE || buf->layout.trusted)
 		return false;
-	return (buf->flags & FRAGBUF_F_NONCOHERENT) || !device_iommu_mapped(dev) ||
-	       dma_max_mapping_size(dev) != SIZE_MAX ||
-	       (dev_is_pci(dev) && to_pci_dev(dev)->untrusted);
+	if (buf->flags & FRAGBUF_F_NONCOHERENT)
+		return true;
+
+	old = *word;
+	*word = ~old;
+	ib_dma_sync_single_for_cpu(buf->dev, dma, sizeof(*word), DMA_FROM_DEVICE);
+	bounced = *word != ~old;
+	*word = old;
+	ib_dma_sync_single_for_device(buf->dev, dma, sizeof(*word), DMA_FROM_DEVICE);
+	return bounced;
 }
 
 /* Whether a range can be synced for the CPU without dropping a neighbour's writes. */
@@ -26,7 +36,7 @@ bool fragbuf_may_share(const struct fragbuf *buf, u32 offset, u32 len)
 {
 	struct fragbuf_piece first, last;
 
-	if (buf->shape.dir == DMA_TO_DEVICE || !fragbuf_noncoherent(buf->dev))
+	if (buf->layout.dir == DMA_TO_DEVICE || !fragbuf_noncoherent(buf->dev))
 		return true;
 
 	first = fragbuf_piece_first(buf, offset, 1);
@@ -54,12 +64,12 @@ void fragbuf_sync_for_cpu(const struct fragbuf *buf, u32 offset, u32 len)
 					   buf->map_dir);
 }
 
-void __fragbuf_clear(struct fragbuf *buf, u32 end, bool may_sleep)
+void __fragbuf_clear(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
-	struct fragbuf_piece p = fragbuf_piece_first(buf, buf->clean, end - buf->clean);
+	struct fragbuf_piece p = fragbuf_piece_first(buf, buf->zeroed_to, end - buf->zeroed_to);
 
-	buf->clean = end;
-	if (buf->shape.trusted)
+	buf->zeroed_to = end;
+	if (buf->layout.trusted)
 		return;
 
 	for (; p.len; fragbuf_piece_next(buf, &p)) {
@@ -67,7 +77,7 @@ void __fragbuf_clear(struct fragbuf *buf, u32 end, bool may_sleep)
 		if (buf->flags & FRAGBUF_F_SYNC)
 			ib_dma_sync_single_for_device(buf->dev, fragbuf_piece_dma(buf, &p), p.len,
 						      buf->map_dir);
-		if (may_sleep)
+		if (ctx != FRAGBUF_ATOMIC)
 			cond_resched();
 	}
 }
@@ -75,8 +85,8 @@ void __fragbuf_clear(struct fragbuf *buf, u32 end, bool may_sleep)
 void __fragbuf_rewind(struct fragbuf *buf)
 {
 	/* The dirty range cannot describe bytes before offset 0. */
-	fragbuf_flush(buf);
-	buf->clean -= buf->shape.head - fragbuf_origin(buf);
-	fragbuf_move_head(buf, buf->shape.head);
+	fragbuf_flush_dirty(buf);
+	buf->zeroed_to -= buf->layout.head - fragbuf_origin(buf);
+	fragbuf_move_head(buf, buf->layout.head);
 	buf->flags &= ~FRAGBUF_F_PUSHED;
 }

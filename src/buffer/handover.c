@@ -2,9 +2,10 @@
 /* Ownership, and SGE lists under the PD's local_dma_lkey. */
 #include <fragbuf/handover.h>
 
+#include "borrowed.h"
 #include "handover.h"
 
-static __always_inline u32 count_sges(const struct fragbuf *buf, u32 len)
+static inline u32 count_sges(const struct fragbuf *buf, u32 len)
 {
 	if (len == buf->size)
 		return buf->nr_frags;
@@ -12,17 +13,17 @@ static __always_inline u32 count_sges(const struct fragbuf *buf, u32 len)
 }
 
 /* Completes the first @count SGEs, which hold @len bytes. */
-static __always_inline void finish_sges(struct fragbuf *buf, u32 count, u32 len)
+static inline void finish_sges(struct fragbuf *buf, u32 count, u32 len)
 {
 	u32 lkey = buf->pd->local_dma_lkey;
 	bool whole = len == buf->size;
 	u32 i;
 
 	/* So that posting a receive again costs the same for any number of fragments. */
-	if (whole && buf->listed && buf->sge[0].lkey == lkey)
+	if (whole && buf->sges_valid && buf->sge[0].lkey == lkey)
 		return;
 
-	buf->listed = whole;
+	buf->sges_valid = whole;
 	for (i = 0; i < count; i++) {
 		u32 part = min(len, buf->frag[i].len);
 
@@ -32,8 +33,8 @@ static __always_inline void finish_sges(struct fragbuf *buf, u32 count, u32 len)
 	}
 }
 
-static __always_inline int prep(struct fragbuf *buf, enum dma_data_direction forbidden, u32 len,
-				u32 dev_sge, struct ib_sge **sg_list, int *num_sge)
+static inline int prep(struct fragbuf *buf, enum dma_data_direction forbidden, u32 len,
+		       u32 dev_sge, struct ib_sge **sg_list, int *num_sge)
 {
 	int err = fragbuf_may_hand_over(buf, forbidden);
 	u32 count;
@@ -139,8 +140,8 @@ int fragbuf_prep_remote(struct fragbuf *buf)
 		return err;
 
 	/* The peer may claim to have written any of it. */
-	if (buf->shape.dir != DMA_TO_DEVICE)
-		fragbuf_clear(buf, buf->size, false);
+	if (buf->layout.dir != DMA_TO_DEVICE)
+		fragbuf_clear(buf, buf->size, FRAGBUF_ATOMIC);
 	fragbuf_hand_over(buf, buf->size);
 	return 0;
 }
@@ -159,7 +160,7 @@ int fragbuf_received(struct fragbuf *buf, size_t len)
 {
 	u32 written;
 
-	if (unlikely(!buf->device_owns || buf->shape.dir == DMA_TO_DEVICE))
+	if (unlikely(!buf->device_owns || buf->layout.dir == DMA_TO_DEVICE))
 		return -EINVAL;
 	if (unlikely(len > buf->size)) {
 		buf->len = 0;
@@ -168,15 +169,17 @@ int fragbuf_received(struct fragbuf *buf, size_t len)
 	}
 
 	/* Whatever a peer claims, it can only have written what it could reach. */
-	written = min_t(u32, len, max(buf->granted, buf->clean));
+	written = min_t(u32, len, max(buf->device_len, buf->zeroed_to));
 	if ((buf->flags & FRAGBUF_F_SYNC) && written) {
 		fragbuf_sync_for_cpu(buf, 0, written);
-		/* Some CPUs drop the lines that are about to be read only at the next hand-over. */
+		/* Reading caches these bytes. On some CPUs only a sync for the device drops them. */
 		if (buf->flags & FRAGBUF_F_NONCOHERENT)
 			fragbuf_mark_dirty(buf, 0, written);
 	}
-	buf->clean = max(buf->clean, written);
-	fragbuf_clear(buf, len, false);
+	if (buf->flags & FRAGBUF_F_WRAPPED)
+		fragbuf_borrowed_received(buf->borrowed, fragbuf_origin(buf), written);
+	buf->zeroed_to = max(buf->zeroed_to, written);
+	fragbuf_clear(buf, len, FRAGBUF_ATOMIC);
 
 	buf->len = len;
 	buf->device_owns = false;
@@ -185,8 +188,17 @@ int fragbuf_received(struct fragbuf *buf, size_t len)
 }
 EXPORT_SYMBOL_GPL(fragbuf_received);
 
+int fragbuf_received_wc(struct fragbuf *buf, const struct ib_wc *wc)
+{
+	/* Of a failed completion, only the status is defined. */
+	if (wc->status != IB_WC_SUCCESS)
+		return fragbuf_received(buf, 0) ?: -EIO;
+	return fragbuf_received(buf, wc->opcode == IB_WC_RECV_RDMA_WITH_IMM ? 0 : wc->byte_len);
+}
+EXPORT_SYMBOL_GPL(fragbuf_received_wc);
+
 void fragbuf_set_max_sge(struct fragbuf *buf, u32 max_sge)
 {
-	buf->max_sge = min_not_zero(max_sge, buf->shape.max_sge);
+	buf->max_sge = min_not_zero(max_sge, buf->layout.max_sge);
 }
 EXPORT_SYMBOL_GPL(fragbuf_set_max_sge);

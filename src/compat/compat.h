@@ -3,8 +3,9 @@
 #ifndef FRAGBUF_COMPAT_COMPAT_H
 #define FRAGBUF_COMPAT_COMPAT_H
 
-#include <linux/dma-map-ops.h>
+#include <linux/dma-mapping.h>
 #include <linux/export.h>
+#include <linux/highmem.h>
 #include <linux/stringify.h>
 #include <linux/uio.h>
 #include <rdma/ib_verbs.h>
@@ -41,6 +42,34 @@ static inline int ibdev_to_node(struct ib_device *dev)
 {
 	return dev->dev.parent ? dev_to_node(dev->dev.parent) : NUMA_NO_NODE;
 }
+#endif
+
+/*
+ * dma_need_sync() does not tell cache maintenance from a copy to a bounce buffer,
+ * and only the first minds who shares a cache line. The flag exists wherever the
+ * architecture has any.
+ */
+static inline bool fragbuf_dma_coherent(const struct device *dev)
+{
+#ifdef HAVE_DMA_COHERENT_FLAG
+	return dev->dma_coherent;
+#else
+	return true;
+#endif
+}
+
+/* Whether the CPU caches a vmalloc address apart from the page behind it. */
+static inline bool fragbuf_vmap_aliases(void)
+{
+#ifdef ARCH_IMPLEMENTS_FLUSH_KERNEL_VMAP_RANGE
+	return true;
+#else
+	return false;
+#endif
+}
+
+#ifndef HAVE_P2P_DMA_SUPPORTED
+#define ib_dma_pci_p2p_dma_supported(dev) ((void)(dev), false)
 #endif
 
 static inline bool fragbuf_has_sg_gaps(const struct ib_device *dev)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* iov_iter_extract_pages(), as far as extract.c uses it: user memory and xarrays. */
+/* Pinning and unpinning, as far as base/ uses them: for user memory and xarrays. */
 #ifndef FRAGBUF_COMPAT_EXTRACT_H
 #define FRAGBUF_COMPAT_EXTRACT_H
 
@@ -7,7 +7,20 @@
 
 #include "compat.h"
 
+#ifndef HAVE_UNPIN_RANGE
+static inline void unpin_user_page_range_dirty_lock(struct page *page, unsigned long count,
+						    bool dirty)
+{
+	for (; count--; page = nth_page(page, 1))
+		unpin_user_pages_dirty_lock(&page, 1, dirty);
+}
+#endif
+
 #ifndef HAVE_EXTRACT_PAGES
+/* These kernels pin no peer-to-peer pages. */
+#undef ITER_ALLOW_P2PDMA
+#define ITER_ALLOW_P2PDMA 0
+
 /* The first segment that is not empty; the iterator has one. */
 static inline unsigned long fragbuf_user_segment(const struct iov_iter *iter, size_t *len)
 {

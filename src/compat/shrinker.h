@@ -17,7 +17,8 @@ static inline void *fragbuf_shrinker_data(struct shrinker *shrinker)
 }
 
 static inline struct shrinker *fragbuf_shrinker_create(fragbuf_shrink_fn count,
-						       fragbuf_shrink_fn scan, void *data)
+						       fragbuf_shrink_fn scan, long batch,
+						       void *data)
 {
 	struct shrinker *shrinker = shrinker_alloc(0, "%s", FRAGBUF_NAME);
 
@@ -25,6 +26,7 @@ static inline struct shrinker *fragbuf_shrinker_create(fragbuf_shrink_fn count,
 		return NULL;
 	shrinker->count_objects = count;
 	shrinker->scan_objects = scan;
+	shrinker->batch = batch;
 	shrinker->private_data = data;
 	shrinker_register(shrinker);
 	return shrinker;
@@ -46,7 +48,8 @@ static inline void *fragbuf_shrinker_data(struct shrinker *shrinker)
 }
 
 static inline struct shrinker *fragbuf_shrinker_create(fragbuf_shrink_fn count,
-						       fragbuf_shrink_fn scan, void *data)
+						       fragbuf_shrink_fn scan, long batch,
+						       void *data)
 {
 	struct fragbuf_shrinker *outer = kzalloc(sizeof(*outer), GFP_KERNEL);
 	int err;
@@ -56,6 +59,7 @@ static inline struct shrinker *fragbuf_shrinker_create(fragbuf_shrink_fn count,
 	outer->shrinker.count_objects = count;
 	outer->shrinker.scan_objects = scan;
 	outer->shrinker.seeks = DEFAULT_SEEKS;
+	outer->shrinker.batch = batch;
 	outer->data = data;
 #ifdef HAVE_SHRINKER_NAME
 	err = register_shrinker(&outer->shrinker, "%s", FRAGBUF_NAME);

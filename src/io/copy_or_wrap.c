@@ -20,14 +20,14 @@ static struct fragbuf *try_wrap(struct fragbuf_pool *pool, struct ib_pd *pd, str
 	struct fragbuf *buf;
 
 	/* The pool's get reports these. */
-	if (!pd || pd->device != pool->entry.dev || READ_ONCE(pool->dead))
+	if (!pd || pd->device != pool->common.dev || READ_ONCE(pool->dead))
 		return NULL;
 
 	buf = fragbuf_wrap(pd, &rest, min_t(size_t, len, FRAGBUF_MAX_SIZE), gfp);
 	if (IS_ERR(buf))
 		return NULL;
 
-	buf->max_sge = pool->shape.max_sge;
+	buf->max_sge = pool->layout.max_sge;
 	if (len <= pool->size &&
 	    buf->nr_frags > min_t(u32, buf->max_sge, buf->dev->attrs.max_send_sge)) {
 		fragbuf_free(buf);
@@ -44,7 +44,7 @@ struct fragbuf *fragbuf_copy_or_wrap(struct fragbuf_pool *pool, struct ib_pd *pd
 	struct fragbuf *buf;
 	ssize_t copied;
 
-	if (iov_iter_rw(from) != WRITE || pool->shape.dir == DMA_FROM_DEVICE)
+	if (iov_iter_rw(from) != WRITE || pool->layout.dir == DMA_FROM_DEVICE)
 		return ERR_PTR(-EINVAL);
 
 	if (len >= threshold(pool, from) || len > pool->size) {

@@ -1,184 +1,170 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Registration: making an MR over a window, and destroying it. */
-#include <linux/mm.h>
+/*
+ * An MR's life: making, mapping and destroying it.
+ *
+ * While a key may be valid, the memory behind it stays allocated, pinned and
+ * mapped. A driver can refuse to destroy an MR; irdma refuses all during a reset.
+ * Such an MR is stuck. If it is from a pool that still exists, its PD does too,
+ * and the pool tries again. Otherwise it is an orphan, and holds its memory until
+ * the device has gone.
+ */
 #include <linux/slab.h>
 
-#include "../buffer/dma.h"
 #include "../base/memory.h"
-#include "mr.h"
-#include "../base/stats.h"
 #include "../base/trace.h"
+#include "../buffer/borrowed.h"
+#include "../compat/fault.h"
+#include "mr.h"
 
-/* Checks a request, and adds to @access what that requires. */
-int fragbuf_mr_check(const struct fragbuf *buf, size_t offset, size_t len, int *access)
+/* Where a peer is told that the first page of every MR lies. */
+#define IOVA_BASE	BIT_ULL(32)
+
+static void free_mr(struct fragbuf_mr *mr)
 {
-	int allowed = IB_ACCESS_RELAXED_ORDERING;
-
-	if (buf->shape.dir != DMA_FROM_DEVICE)
-		allowed |= IB_ACCESS_REMOTE_READ;
-	if (buf->shape.dir != DMA_TO_DEVICE)
-		allowed |= IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
-	if (buf->shape.dir == DMA_BIDIRECTIONAL)
-		allowed |= IB_ACCESS_REMOTE_ATOMIC;
-	if (*access & ~allowed || !len || !fragbuf_within(offset, len, buf->size))
-		return -EINVAL;
-
-	if ((*access & FRAGBUF_REMOTE_ACCESS) && offset + len > buf->clean &&
-	    buf->device_owns && !buf->shape.trusted)
-		return -EBUSY;
-
-	if (*access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
-		*access |= IB_ACCESS_LOCAL_WRITE;
-	return 0;
+	sg_free_table(&mr->table);
+	kfree(mr);
 }
 
-struct fragbuf_mr *fragbuf_mr_new(struct ib_pd *pd, enum ib_mr_type type, u32 slots, gfp_t gfp)
+/* An MR with room for a scatterlist of @nents entries. @gfp allows blocking. */
+struct fragbuf_mr *fragbuf_mr_new(struct ib_pd *pd, struct fragbuf_mr_size size, u32 nents,
+				  gfp_t gfp)
 {
 	struct fragbuf_mr *mr;
 	unsigned int scope;
 	struct ib_mr *ib;
 
-	if (fragbuf_should_fail(FRAGBUF_FAIL_MR, slots))
+	if (fragbuf_should_fail(FRAGBUF_FAIL_MR, size.entries))
 		return ERR_PTR(-ENOMEM);
 	mr = kzalloc(sizeof(*mr), gfp);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
+	if (sg_alloc_table(&mr->table, nents, gfp)) {
+		kfree(mr);
+		return ERR_PTR(-ENOMEM);
+	}
 
 	scope = fragbuf_scope_enter(gfp);
-	ib = ib_alloc_mr(pd, type, slots);
+	ib = ib_alloc_mr(pd, size.type, size.entries);
 	fragbuf_scope_exit(gfp, scope);
 	if (IS_ERR(ib)) {
-		kfree(mr);
+		free_mr(mr);
 		return ERR_CAST(ib);
 	}
+
 	mr->ib = ib;
+	mr->first_key = ib->rkey;
+	ib_update_fast_reg_key(ib, mr->first_key + fragbuf_key_offset(pd->device, ib->rkey));
 	fragbuf_count(FRAGBUF_MRS, 1);
 	return mr;
 }
 
-/* The last step of a registration, after everything that can fail. */
-void fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
-		     bool may_sleep)
+/* Gives the driver a list of @len bytes, for mr->access. It is -EIO if that takes fewer. */
+int fragbuf_mr_map(struct fragbuf_mr *mr, struct scatterlist *sgl, u32 nents, u32 len,
+		   u32 page_size, gfp_t gfp)
 {
-	if (access & FRAGBUF_REMOTE_ACCESS) {
-		fragbuf_clear(buf, offset + len, may_sleep);
-		/* Under the holder's own bytes, a bounce slot still has the last one's. */
-		fragbuf_publish(buf);
-	}
-	refcount_inc(&buf->refs);
-	mr->buf = buf;
-	mr->start = fragbuf_origin(buf) + offset;
-	mr->len = len;
-	mr->access = access;
-	trace_fragbuf_register(buf, mr->ib->rkey, len, access, 0);
-}
+	bool may_sleep = gfpflags_allow_blocking(gfp);
+	unsigned int scope = may_sleep ? fragbuf_scope_enter(gfp) : 0;
+	struct ib_mr *ib = mr->ib;
+	int mapped;
+	u64 iova;
 
-/* The better of the MR types that the device has; IB_MR_TYPE_MEM_REG if it will do. */
-static struct fragbuf_fit best_fit(const struct fragbuf *buf, u32 offset, u32 len,
-				   enum ib_mr_type *type)
-{
-	u32 max_slots = fragbuf_mr_max_pages(buf->dev);
-	struct fragbuf_fit fit;
-
-	*type = IB_MR_TYPE_MEM_REG;
-	fit = fragbuf_window_fit(buf, offset, len, *type, max_slots);
-	if (fit.len == len || !fragbuf_has_sg_gaps(buf->dev))
-		return fit;
-
-	*type = IB_MR_TYPE_SG_GAPS;
-	return fragbuf_window_fit(buf, offset, len, *type, max_slots);
-}
-
-size_t fragbuf_reg_max_len(const struct fragbuf *buf, size_t offset)
-{
-	enum ib_mr_type type;
-
-	if (offset >= buf->size || !fragbuf_mr_max_pages(buf->dev))
-		return 0;
-	return best_fit(buf, offset, buf->size - offset, &type).len;
-}
-EXPORT_SYMBOL_GPL(fragbuf_reg_max_len);
-
-static struct fragbuf_mr *map_window(struct fragbuf *buf, u32 offset, u32 len, gfp_t gfp)
-{
-	struct scatterlist *sg;
-	struct fragbuf_mr *mr;
-	struct fragbuf_fit fit;
-	enum ib_mr_type type;
-	unsigned int scope;
-	int err;
-
-	if (!fragbuf_mr_max_pages(buf->dev))
-		return ERR_PTR(-EOPNOTSUPP);
-	fit = best_fit(buf, offset, len, &type);
-	if (fit.len < len)
-		return ERR_PTR(-EMSGSIZE);
-
-	sg = fragbuf_kvmalloc(fit.entries * sizeof(*sg), gfp);
-	if (!sg)
-		return ERR_PTR(-ENOMEM);
-
-	mr = fragbuf_mr_new(buf->pd, type, fit.slots, gfp);
-	if (!IS_ERR(mr)) {
-		scope = fragbuf_scope_enter(gfp);
-		err = fragbuf_window_map(mr->ib, buf, offset, &fit, sg);
+	mapped = ib_map_mr_sg(ib, sgl, nents, NULL, page_size);
+	if (may_sleep)
 		fragbuf_scope_exit(gfp, scope);
-		if (err) {
-			fragbuf_deregister(mr);
-			mr = ERR_PTR(err);
-		}
-	}
-	kvfree(sg);
-	return mr;
+
+	/* Drivers stop short and call that success, and do not all count the same things. */
+	if (unlikely(mapped <= 0 || ib->length != len))
+		return mapped < 0 ? mapped : -EIO;
+
+	/* A DMA address is a physical one, or a kernel pointer. A peer needs to know neither. */
+	iova = IOVA_BASE + (ib->iova & (page_size - 1));
+	mr->local_addr = fragbuf_lkey_ignores_iova(ib->device) ? ib->iova : iova;
+	ib->iova = mr->access & FRAGBUF_REMOTE_ACCESS ? iova : mr->local_addr;
+	return 0;
 }
 
-struct fragbuf_mr *fragbuf_register(struct fragbuf *buf, size_t offset, size_t len, int access,
-				    gfp_t gfp)
+/* For an MR that will outlive its user's call: lets a wrap end, and keeps only the mapping. */
+void fragbuf_mr_release_wrap(struct fragbuf_mr *mr)
 {
-	struct fragbuf_mr *mr;
-	int err;
+	struct fragbuf *buf = mr->buf;
 
-	err = gfpflags_allow_blocking(gfp) ? fragbuf_mr_check(buf, offset, len, &access) : -EINVAL;
-	mr = err ? ERR_PTR(err) : map_window(buf, offset, len, fragbuf_gfp(gfp));
-	if (IS_ERR(mr)) {
-		if (!err)
-			fragbuf_count(FRAGBUF_FAILURES, 1);
-		trace_fragbuf_register(buf, 0, len, access, PTR_ERR(mr));
-	} else {
-		fragbuf_mr_bind(mr, buf, offset, len, access, true);
-	}
-	return mr;
+	if (!buf || !(buf->flags & FRAGBUF_F_WRAPPED))
+		return;
+	mr->borrowed = buf->borrowed;
+	mr->buf = NULL;
+	refcount_inc(&mr->borrowed->refs);
+	fragbuf_put(buf, FRAGBUF_ATOMIC);
 }
-EXPORT_SYMBOL_GPL(fragbuf_register);
 
-void fragbuf_deregister(struct fragbuf_mr *mr)
+void fragbuf_mr_mark_stuck(struct fragbuf_mr *mr, int err)
+{
+	if (mr->stuck)
+		return;
+	mr->stuck = true;
+	fragbuf_count(FRAGBUF_STUCK_MRS, 1);
+	ibdev_err_ratelimited(mr->ib->device, FRAGBUF_NAME
+			      ": cannot deregister key %#x (error %d); its memory is kept\n",
+			      mr->ib->rkey, err);
+}
+
+/* The end of an MR whose key is dead. May sleep, and does not touch mr->ib. */
+void fragbuf_mr_forget(struct fragbuf_mr *mr)
+{
+	fragbuf_put(mr->buf, FRAGBUF_MAY_SLEEP);
+	if (mr->borrowed)
+		fragbuf_borrowed_put(mr->borrowed, FRAGBUF_MAY_SLEEP);
+	if (mr->pool)
+		mr->leave_pool(mr, 0);
+	fragbuf_count(FRAGBUF_STUCK_MRS, -(long)mr->stuck);
+	fragbuf_count(FRAGBUF_MRS, -1);
+	free_mr(mr);
+}
+
+int fragbuf_try_deregister(struct fragbuf_mr *mr)
 {
 	unsigned int scope;
 	u32 rkey;
 	int err;
 
 	if (IS_ERR_OR_NULL(mr))
-		return;
+		return 0;
 	might_sleep();
 
-	/* Drivers allocate to deregister, and the caller may be writing back. */
+	/* First, since the driver may give the index to another MR at once. */
 	rkey = mr->ib->rkey;
+	fragbuf_set_key_offset(mr->ib->device, rkey, rkey + 1 - mr->first_key);
+
+	/* Drivers allocate to deregister, and the caller may be writing back. */
 	scope = memalloc_noio_save();
 	err = ib_dereg_mr(mr->ib);
 	memalloc_noio_restore(scope);
 	trace_fragbuf_deregister(mr->buf, rkey, mr->len, mr->access, err);
-	if (err) {
-		ibdev_err(mr->ib->device, FRAGBUF_NAME
-			  ": cannot deregister key %#x (error %d); its memory is never freed\n",
-			  rkey, err);
-		return;
-	}
+	if (!err)
+		fragbuf_mr_forget(mr);
+	return err;
+}
+EXPORT_SYMBOL_GPL(fragbuf_try_deregister);
 
-	fragbuf_count(FRAGBUF_MRS, -1);
-	fragbuf_put(mr->buf, false);
-	if (mr->gone)
-		mr->gone(mr->home);
-	kvfree(mr->sg);
-	kfree(mr);
+static void release_orphan(struct fragbuf_orphan *orphan)
+{
+	fragbuf_mr_forget(container_of(orphan, struct fragbuf_mr, orphan));
+}
+
+void fragbuf_deregister(struct fragbuf_mr *mr)
+{
+	int err = fragbuf_try_deregister(mr);
+
+	if (!err)
+		return;
+	fragbuf_mr_mark_stuck(mr, err);
+	fragbuf_mr_release_wrap(mr);
+	if (mr->pool && mr->leave_pool(mr, err))
+		return;
+
+	/* A client's own backing may be gone before the device, so that memory stays for good. */
+	if (mr->buf && !fragbuf_is_builtin(mr->buf->layout.backing))
+		return;
+	mr->orphan.release = release_orphan;
+	fragbuf_keep_until_removed(mr->ib->device, &mr->orphan);
 }
 EXPORT_SYMBOL_GPL(fragbuf_deregister);

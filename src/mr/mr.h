@@ -1,57 +1,102 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Registration: what fragbuf_register() and the MR pools share. */
+/* An MR: what registrations of buffers, MR pools and I/Os share. */
 #ifndef FRAGBUF_MR_H
 #define FRAGBUF_MR_H
 
-#include <linux/scatterlist.h>
 #include <fragbuf/mr.h>
 
 #include "../buffer/buffer.h"
+#include "fit.h"
 
 #define FRAGBUF_REMOTE_ACCESS \
 	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
+struct fragbuf_mr_pool;
+
 /**
- * struct fragbuf_mr - a registration
+ * struct fragbuf_mr - a driver's MR, and what it is used for
  * @ib: the driver's MR
- * @buf: held for as long as the MR may be valid
- * @start: the position of the window, as in struct fragbuf_frag
- * @len: its length
+ * @link: on a list of @pool, or of a caller who has just taken it
+ * @pool: its pool, or NULL
+ * @had_atomic: it has been used for atomic access, which mlx5 never takes back
+ * @needs_remap: a REG_MR may have used up the driver's page list
+ * @stuck: the driver has refused to destroy it
+ * @first_key: the low byte of the key that the driver gave it
  * @access: as it will be registered
- * @sge: for posting the buffer through it
- * @gone: tells @home that the MR has been destroyed
- * @home: its pool, if any
- * @link: on a list of @home
- * @sg: a pooled MR's room for mapping a window
+ * @buf: the buffer, which it holds for as long as its key may be valid
+ * @start: the position of its range in @buf, as in struct fragbuf_frag
+ * @len: the length of that range
+ * @local_addr: the range's address in an SGE under its lkey
+ * @sge: for posting @buf through it
+ * @nents: the entries of @table that describe the range
+ * @table: room for a scatterlist
+ * @borrowed: in place of @buf once it has been given up, if that is a wrap
+ * @leave_pool: tells @pool that it has to do without this MR. After the driver's
+ *	error @err, the pool returns true if it keeps the MR for another attempt.
+ * @orphan: for when nobody can make another attempt
  */
 struct fragbuf_mr {
 	struct ib_mr *ib;
+	struct list_head link;
+	struct fragbuf_mr_pool *pool;
+	bool had_atomic;
+	bool needs_remap;
+	bool stuck;
+	u8 first_key;
+	int access;
 	struct fragbuf *buf;
 	u32 start;
 	u32 len;
-	int access;
+	u64 local_addr;
 	struct ib_sge sge;
-	void (*gone)(void *home);
-	void *home;
-	struct list_head link;
-	struct scatterlist *sg;
+	u32 nents;
+	struct sg_table table;
+	struct fragbuf_borrowed *borrowed;
+	bool (*leave_pool)(struct fragbuf_mr *mr, int err);
+	struct fragbuf_orphan orphan;
 };
 
-/* How much of a window an MR can hold, and what that takes. */
-struct fragbuf_fit {
-	u32 len;
-	u32 slots;
-	u32 entries;
-};
+/* mr.c */
+struct fragbuf_mr *fragbuf_mr_new(struct ib_pd *pd, struct fragbuf_mr_size size, u32 nents,
+				  gfp_t gfp);
+int fragbuf_mr_map(struct fragbuf_mr *mr, struct scatterlist *sgl, u32 nents, u32 len,
+		   u32 page_size, gfp_t gfp);
+void fragbuf_mr_release_wrap(struct fragbuf_mr *mr);
+void fragbuf_mr_mark_stuck(struct fragbuf_mr *mr, int err);
+void fragbuf_mr_forget(struct fragbuf_mr *mr);
 
-struct fragbuf_fit fragbuf_window_fit(const struct fragbuf *buf, u32 offset, u32 len,
-				      enum ib_mr_type type, u32 max_slots);
-int fragbuf_window_map(struct ib_mr *mr, const struct fragbuf *buf, u32 offset,
-		       const struct fragbuf_fit *fit, struct scatterlist *sg);
-
+/* register.c */
 int fragbuf_mr_check(const struct fragbuf *buf, size_t offset, size_t len, int *access);
-struct fragbuf_mr *fragbuf_mr_new(struct ib_pd *pd, enum ib_mr_type type, u32 slots, gfp_t gfp);
-void fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
-		     bool may_sleep);
+struct fragbuf_fit fragbuf_fit_range(const struct fragbuf *buf, u32 offset, u32 len,
+				     struct fragbuf_mr_size size);
+int fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
+		    gfp_t gfp);
+
+/* Checks @access against the direction of the memory, and makes it what REG_MR is given. */
+static inline int fragbuf_check_access(enum dma_data_direction dir, int *access)
+{
+	int allowed = 0;
+
+	/* A kernel MR has this wherever it can, and asking for it fails on older mlx5. */
+	*access &= ~IB_ACCESS_RELAXED_ORDERING;
+
+	if (dir != DMA_FROM_DEVICE)
+		allowed |= IB_ACCESS_REMOTE_READ;
+	if (dir != DMA_TO_DEVICE)
+		allowed |= IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
+	if (dir == DMA_BIDIRECTIONAL)
+		allowed |= IB_ACCESS_REMOTE_ATOMIC;
+	if (*access & ~allowed)
+		return -EINVAL;
+
+	if (*access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
+		*access |= IB_ACCESS_LOCAL_WRITE;
+	return 0;
+}
+
+static inline void fragbuf_mr_next_key(struct fragbuf_mr *mr)
+{
+	ib_update_fast_reg_key(mr->ib, ib_inc_rkey(mr->ib->rkey));
+}
 
 #endif /* FRAGBUF_MR_H */

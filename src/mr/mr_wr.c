@@ -21,20 +21,15 @@ u64 fragbuf_mr_iova(const struct fragbuf_mr *mr)
 }
 EXPORT_SYMBOL_GPL(fragbuf_mr_iova);
 
-/* Whether the window holds the first @len bytes of @part. */
+/* Whether the range holds the first @len bytes of @part. */
 static bool covers(const struct fragbuf_mr *mr, const struct fragbuf *part, size_t len)
 {
 	return fragbuf_origin(part) >= mr->start &&
 	       fragbuf_within(fragbuf_origin(part) - mr->start, len, mr->len);
 }
 
-static u64 address_of(const struct fragbuf_mr *mr, const struct fragbuf *part)
-{
-	return mr->ib->iova + fragbuf_origin(part) - mr->start;
-}
-
-/* The offset in the buffer at which the window ends. */
-static u32 window_end(const struct fragbuf_mr *mr)
+/* The offset in the buffer at which the range ends. */
+static u32 range_end(const struct fragbuf_mr *mr)
 {
 	u32 origin = fragbuf_origin(mr->buf);
 
@@ -50,20 +45,38 @@ int fragbuf_mr_iova_of(const struct fragbuf_mr *mr, const struct fragbuf *part, 
 	if (!ancestor || !covers(mr, part, part->size))
 		return -EINVAL;
 
-	*iova = address_of(mr, part);
+	*iova = mr->ib->iova + fragbuf_origin(part) - mr->start;
 	return 0;
 }
 EXPORT_SYMBOL_GPL(fragbuf_mr_iova_of);
 
+/*
+ * Posting a REG_MR byte-swaps cxgb4's page list in place, so it is written anew.
+ * That is harmless on any driver, except where it would sleep, or where the list
+ * is the live translation, as with virtual DMA.
+ */
+static int remap(struct fragbuf_mr *mr)
+{
+	struct ib_device *dev = mr->ib->device;
+
+	if (ib_uses_virt_dma(dev) || fragbuf_map_mr_sleeps(dev))
+		return 0;
+	return fragbuf_mr_map(mr, mr->table.sgl, mr->nents, mr->len, fragbuf_mr_page_size(dev),
+			      GFP_NOWAIT);
+}
+
 int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr)
 {
+	int err = mr->needs_remap ? remap(mr) : 0;
+
+	mr->needs_remap = true;
 	wr->wr.opcode = IB_WR_REG_MR;
 	wr->wr.sg_list = NULL;
 	wr->wr.num_sge = 0;
 	wr->mr = mr->ib;
 	wr->key = mr->ib->rkey;
 	wr->access = mr->access;
-	return 0;
+	return err;
 }
 EXPORT_SYMBOL_GPL(fragbuf_mr_prep_reg);
 
@@ -79,7 +92,7 @@ EXPORT_SYMBOL_GPL(fragbuf_mr_prep_inv);
 
 void fragbuf_mr_rearm(struct fragbuf_mr *mr)
 {
-	ib_update_fast_reg_key(mr->ib, ib_inc_rkey(mr->ib->rkey));
+	fragbuf_mr_next_key(mr);
 }
 EXPORT_SYMBOL_GPL(fragbuf_mr_rearm);
 
@@ -93,7 +106,7 @@ static int prep(struct fragbuf_mr *mr, enum dma_data_direction forbidden, size_t
 	if (len && !covers(mr, mr->buf, len))
 		return -EMSGSIZE;
 
-	mr->sge.addr = address_of(mr, mr->buf);
+	mr->sge.addr = mr->local_addr + fragbuf_origin(mr->buf) - mr->start;
 	mr->sge.length = len;
 	mr->sge.lkey = mr->ib->lkey;
 	*sg_list = &mr->sge;
@@ -117,7 +130,7 @@ int fragbuf_mr_prep_recv(struct fragbuf_mr *mr, struct ib_recv_wr *wr)
 {
 	if (!is_sink(mr, IB_ACCESS_LOCAL_WRITE))
 		return -EINVAL;
-	return prep(mr, DMA_TO_DEVICE, window_end(mr), &wr->sg_list, &wr->num_sge);
+	return prep(mr, DMA_TO_DEVICE, range_end(mr), &wr->sg_list, &wr->num_sge);
 }
 EXPORT_SYMBOL_GPL(fragbuf_mr_prep_recv);
 
@@ -138,7 +151,7 @@ int fragbuf_mr_prep_remote(struct fragbuf_mr *mr)
 	if (!(mr->access & FRAGBUF_REMOTE_ACCESS))
 		return -EINVAL;
 	if (!err)
-		fragbuf_hand_over(mr->buf, window_end(mr));
+		fragbuf_hand_over(mr->buf, range_end(mr));
 	return err;
 }
 EXPORT_SYMBOL_GPL(fragbuf_mr_prep_remote);

@@ -5,18 +5,51 @@
 #include "../compat/fault.h"
 #include "pool.h"
 
-/* How long a waiter sleeps before it tries to allocate again. */
-#define RETRY_PERIOD	(HZ / 4)
-
-static struct fragbuf *release_temporary(struct fragbuf *buf, bool may_sleep)
+/* Adds @count idle buffers, which the cap allows. Drops the lock meanwhile. */
+int fragbuf_pool_grow(struct fragbuf_pool *pool, u32 count, gfp_t gfp, unsigned long *flags)
 {
-	struct fragbuf_pool *pool = buf->home;
+	u32 made;
+	int err = 0;
+
+	pool->pending += count;
+	for (made = 0; made < count; made++) {
+		struct fragbuf *buf;
+
+		spin_unlock_irqrestore(&pool->lock, *flags);
+		buf = fragbuf_pool_new_buffer(pool, fragbuf_pool_release, gfp);
+		spin_lock_irqsave(&pool->lock, *flags);
+		if (IS_ERR(buf)) {
+			err = PTR_ERR(buf);
+			break;
+		}
+		if (pool->dead) {
+			spin_unlock_irqrestore(&pool->lock, *flags);
+			fragbuf_pool_end_buffer(buf, fragbuf_gfp_context(gfp));
+			spin_lock_irqsave(&pool->lock, *flags);
+			err = -ENODEV;
+			break;
+		}
+		pool->pending--;
+		pool->total++;
+		pool->nr_idle++;
+		list_add(&buf->idle, &pool->idle);
+	}
+	pool->pending -= count - made;
+	if (pool->total > pool->min && !pool->dead)
+		queue_delayed_work(fragbuf_pool_wq, &pool->trim, FRAGBUF_TRIM_PERIOD);
+	trace_fragbuf_pool_grow(pool->common.name, made, err);
+	return err;
+}
+
+static struct fragbuf *release_temporary(struct fragbuf *buf, enum fragbuf_context ctx)
+{
+	struct fragbuf_pool *pool = buf->pool;
 	unsigned long flags;
 
 	spin_lock_irqsave(&pool->lock, flags);
 	pool->temporary--;
 	spin_unlock_irqrestore(&pool->lock, flags);
-	return fragbuf_pool_end_buffer(buf, may_sleep);
+	return fragbuf_pool_end_buffer(buf, ctx);
 }
 
 /* Drops the lock meanwhile. The waiter may hold these, as they are outside the cap. */
@@ -26,12 +59,11 @@ static int add_temporary(struct fragbuf_pool *pool, struct fragbuf_waiter *waite
 	struct fragbuf *buf;
 
 	spin_unlock_irqrestore(&pool->lock, *flags);
-	buf = fragbuf_pool_new_buffer(pool, gfp);
+	buf = fragbuf_pool_new_buffer(pool, release_temporary, gfp);
 	spin_lock_irqsave(&pool->lock, *flags);
 	if (IS_ERR(buf))
 		return PTR_ERR(buf);
 
-	buf->release = release_temporary;
 	pool->temporary++;
 	list_add_tail(&buf->idle, &waiter->got);
 	if (waiter->want)
@@ -39,83 +71,81 @@ static int add_temporary(struct fragbuf_pool *pool, struct fragbuf_waiter *waite
 	return 0;
 }
 
-/* Every cache is closed by now, and stays so while there is a waiter. */
+/* Sleeps until it is woken, for @timeout at most. Called with the lock, which it drops. */
 static void sleep_on_pool(struct fragbuf_pool *pool, struct fragbuf_waiter *waiter,
-			  unsigned long *flags)
+			  unsigned long timeout, unsigned long *flags)
 {
-	long left;
-
 	if (list_empty(&waiter->link)) {
 		list_add_tail(&waiter->link, &pool->waiters);
-		fragbuf_entry_wait(&pool->entry, waiter->want);
+		fragbuf_note_wait(&pool->common, waiter->want);
+		/* If it is the oldest, it watches from now on. */
+		fragbuf_pool_claimed(pool, waiter);
 	}
 	set_current_state(TASK_KILLABLE);
 	spin_unlock_irqrestore(&pool->lock, *flags);
-	left = io_schedule_timeout(RETRY_PERIOD);
+	io_schedule_timeout(min_t(unsigned long, timeout, FRAGBUF_RETRY_PERIOD));
 	spin_lock_irqsave(&pool->lock, *flags);
-	waiter->overdue |= !left;
-	waiter->no_memory = false;
-}
-
-/* See fragbuf_pool_serve(). */
-static bool must_yield(struct fragbuf_pool *pool, const struct fragbuf_waiter *waiter)
-{
-	struct fragbuf_waiter *first;
-
-	first = list_first_entry_or_null(&pool->waiters, struct fragbuf_waiter, link);
-	return first && first->overdue && !first->no_memory && !waiter->overdue;
 }
 
 /* Called with the lock, which it drops to allocate and to sleep. */
 static int satisfy(struct fragbuf_pool *pool, struct fragbuf_waiter *waiter, gfp_t gfp,
-		   bool *missed, unsigned long *flags)
+		   unsigned long timeout, bool *missed, unsigned long *flags)
 {
-	bool may_sleep = gfpflags_allow_blocking(gfp);
+	bool may_wait = timeout && gfpflags_allow_blocking(gfp), may_grow = true;
+	unsigned long since = jiffies;
 
-	/* Waiting for a buffer is better than the OOM killer, or the emergency reserves. */
-	if (may_sleep)
+	/* Waiting or failing is better than the OOM killer, or the emergency reserves. */
+	if (gfpflags_allow_blocking(gfp))
 		gfp |= __GFP_NORETRY | __GFP_NOMEMALLOC;
 
 	while (waiter->want) {
-		bool yield = may_sleep && must_yield(pool, waiter);
+		bool yield = may_wait && fragbuf_pool_claimed(pool, waiter);
 		u32 room = fragbuf_pool_room(pool), lack;
+		unsigned long waited;
 
 		if (pool->dead)
 			return -ENODEV;
 		if (!yield && fragbuf_pool_gather(pool, waiter->want)) {
-			fragbuf_pool_move(pool, &waiter->got, waiter->want);
+			fragbuf_pool_hand_out(pool, waiter);
 			break;
 		}
 
 		*missed = true;
 		lack = waiter->want - pool->nr_idle;
-		if (!yield && !waiter->no_memory && (lack <= room || pool->overflow)) {
+		if (!yield && may_grow && (lack <= room || pool->overflow)) {
 			int err = room ? fragbuf_pool_grow(pool, min(lack, room), gfp, flags) :
 					 add_temporary(pool, waiter, gfp, flags);
 
 			if (err && err != -ENOMEM)
 				return err;
 			waiter->no_memory = err;
+			may_grow = !err;
 			continue;
 		}
 
-		if (!may_sleep)
+		if (!may_wait)
 			return waiter->no_memory ? -ENOMEM : -EAGAIN;
 		if (fatal_signal_pending(current))
 			return -EINTR;
-		sleep_on_pool(pool, waiter, flags);
+		waited = jiffies - since;
+		if (waited >= timeout)
+			return -ETIMEDOUT;
+		fragbuf_note_long_wait(&pool->common, since,
+				       waiter->no_memory ? "memory" : "a buffer");
+		sleep_on_pool(pool, waiter, timeout - waited, flags);
+		may_grow = true;
 	}
 	return 0;
 }
 
-static __always_inline void count_hit(struct fragbuf_pool *pool)
+static void count_hit(struct fragbuf_pool *pool)
 {
 	this_cpu_inc(pool->cache->hits);
 	fragbuf_count(FRAGBUF_HITS, 1);
 }
 
 static noinline int get_slow(struct fragbuf_pool *pool, struct ib_pd *pd, struct fragbuf **bufs,
-			     u32 count, gfp_t gfp)
+			     u32 count, gfp_t gfp, unsigned long timeout)
 {
 	struct fragbuf_waiter waiter = {
 		.link	= LIST_HEAD_INIT(waiter.link),
@@ -132,10 +162,10 @@ static noinline int get_slow(struct fragbuf_pool *pool, struct ib_pd *pd, struct
 	spin_lock_irqsave(&pool->lock, flags);
 	if (pool->dead)
 		err = -ENODEV;
-	else if (!pd || pd->device != pool->entry.dev || (count > pool->max && !pool->overflow))
+	else if (!pd || pd->device != pool->common.dev || (count > pool->max && !pool->overflow))
 		err = -EINVAL;
 	else
-		err = satisfy(pool, &waiter, gfp, &missed, &flags);
+		err = satisfy(pool, &waiter, gfp, timeout, &missed, &flags);
 	list_del(&waiter.link);
 	fragbuf_pool_serve(pool);
 	if (!err)
@@ -143,32 +173,67 @@ static noinline int get_slow(struct fragbuf_pool *pool, struct ib_pd *pd, struct
 	spin_unlock_irqrestore(&pool->lock, flags);
 
 	if (missed)
-		fragbuf_entry_miss(&pool->entry);
+		fragbuf_note_miss(&pool->common);
 	if (err)
-		fragbuf_entry_fail(&pool->entry, count, err);
+		fragbuf_note_failure(&pool->common, count, err);
 	else if (!missed)
 		count_hit(pool);
 
 	/* A waiter that was served while it made a temporary buffer has one too many. */
 	list_for_each_entry_safe(buf, next, &waiter.got, idle) {
 		if (err || !count) {
-			fragbuf_put(buf, false);
+			fragbuf_put(buf, FRAGBUF_ATOMIC);
 			continue;
 		}
 		buf->pd = pd;
 		*bufs++ = buf;
 		count--;
 	}
-	fragbuf_pool_put(pool);
+	fragbuf_pool_unref(pool);
 	return err;
 }
 
 static noinline struct fragbuf *get_one_slow(struct fragbuf_pool *pool, struct ib_pd *pd, gfp_t gfp)
 {
 	struct fragbuf *buf = NULL;
-	int err = get_slow(pool, pd, &buf, 1, gfp);
+	int err = get_slow(pool, pd, &buf, 1, gfp, ULONG_MAX);
 
 	return err ? ERR_PTR(err) : buf;
+}
+
+/* The caller may migrate to another CPU meanwhile, which costs only locality. */
+static inline struct fragbuf *take_cached(struct fragbuf_cache *cache)
+{
+	struct fragbuf *buf = READ_ONCE(cache->front);
+	unsigned long flags;
+
+	if (unlikely(buf == FRAGBUF_CACHE_CLOSED))
+		return NULL;
+	if (buf && likely(cmpxchg(&cache->front, buf, NULL) == buf))
+		return buf;
+
+	spin_lock_irqsave(&cache->lock, flags);
+	buf = list_first_entry_or_null(&cache->idle, struct fragbuf, idle);
+	if (buf) {
+		list_del(&buf->idle);
+		cache->nr_idle--;
+	}
+	spin_unlock_irqrestore(&cache->lock, flags);
+	return buf;
+}
+
+static inline struct fragbuf *get_fast(struct fragbuf_pool *pool, struct ib_pd *pd)
+{
+	struct fragbuf *buf;
+
+	if (unlikely(!pd || pd->device != pool->common.dev))
+		return NULL;
+	buf = take_cached(raw_cpu_ptr(pool->cache));
+	if (likely(buf)) {
+		count_hit(pool);
+		buf->pd = pd;
+	}
+	return buf;
 }
 
 struct fragbuf *fragbuf_pool_get(struct fragbuf_pool *pool, struct ib_pd *pd, gfp_t gfp)
@@ -176,25 +241,31 @@ struct fragbuf *fragbuf_pool_get(struct fragbuf_pool *pool, struct ib_pd *pd, gf
 	struct fragbuf *buf;
 
 	if (fragbuf_should_fail_get(gfp))
-		return ERR_PTR(fragbuf_entry_fail(&pool->entry, 1, -EAGAIN));
-	if (unlikely(!pd || pd->device != pool->entry.dev))
-		return get_one_slow(pool, pd, gfp);
-
-	buf = fragbuf_cache_take(raw_cpu_ptr(pool->cache));
-	if (unlikely(!buf))
-		return get_one_slow(pool, pd, gfp);
-
-	count_hit(pool);
-	buf->pd = pd;
-	return buf;
+		return ERR_PTR(fragbuf_note_failure(&pool->common, 1, -EAGAIN));
+	buf = get_fast(pool, pd);
+	return likely(buf) ? buf : get_one_slow(pool, pd, gfp);
 }
 EXPORT_SYMBOL_GPL(fragbuf_pool_get);
+
+int fragbuf_pool_get_bulk_timeout(struct fragbuf_pool *pool, struct ib_pd *pd,
+				  struct fragbuf **bufs, u32 count, gfp_t gfp,
+				  unsigned long timeout)
+{
+	struct fragbuf *buf;
+
+	if (fragbuf_should_fail_get(gfp))
+		return fragbuf_note_failure(&pool->common, count, -EAGAIN);
+	buf = count == 1 ? get_fast(pool, pd) : NULL;
+	if (!buf)
+		return get_slow(pool, pd, bufs, count, gfp, timeout);
+	*bufs = buf;
+	return 0;
+}
+EXPORT_SYMBOL_GPL(fragbuf_pool_get_bulk_timeout);
 
 int fragbuf_pool_get_bulk(struct fragbuf_pool *pool, struct ib_pd *pd, struct fragbuf **bufs,
 			  u32 count, gfp_t gfp)
 {
-	if (fragbuf_should_fail_get(gfp))
-		return fragbuf_entry_fail(&pool->entry, count, -EAGAIN);
-	return get_slow(pool, pd, bufs, count, gfp);
+	return fragbuf_pool_get_bulk_timeout(pool, pd, bufs, count, gfp, ULONG_MAX);
 }
 EXPORT_SYMBOL_GPL(fragbuf_pool_get_bulk);

@@ -1,33 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Arenas: equal slices of one buffer, made in advance and kept on a free list. */
-#include <linux/kref.h>
 #include <linux/slab.h>
 #include <fragbuf/arena.h>
-#include <fragbuf/mr.h>
 
-#include "../buffer/dma.h"
 #include "../base/memory.h"
+#include "../buffer/dma.h"
+#include "../compat/fault.h"
+#include "arena.h"
 #include "slice.h"
-
-/* The first fragment size to try, as for an automatic layout. */
-#define ARENA_FRAG_SIZE	SZ_256K
-
-struct fragbuf_arena {
-	struct fragbuf *memory;
-	struct kref refs;		/* the handle and each slot */
-	spinlock_t lock;		/* for dead and idle */
-	bool dead;
-	struct list_head idle;
-};
 
 static void free_arena(struct kref *refs)
 {
 	kfree(container_of(refs, struct fragbuf_arena, refs));
 }
 
-static struct fragbuf *release_slot(struct fragbuf *slot, bool may_sleep)
+static struct fragbuf *release_slot(struct fragbuf *slot, enum fragbuf_context ctx)
 {
-	struct fragbuf_arena *arena = slot->home;
+	struct fragbuf_arena *arena = slot->pool;
 	unsigned long flags;
 	bool kept;
 
@@ -41,15 +30,16 @@ static struct fragbuf *release_slot(struct fragbuf *slot, bool may_sleep)
 		return NULL;
 
 	kref_put(&arena->refs, free_arena);
-	return fragbuf_view_release(slot, may_sleep);
+	return fragbuf_view_release(slot, ctx);
 }
 
 /* Fragments of one size, so that it is known how many slots each one holds. */
 static struct fragbuf *alloc_memory(struct ib_pd *pd, const struct fragbuf_arena_attr *attr,
 				    u32 stride, gfp_t gfp)
 {
-	u32 floor = fragbuf_frag_floor(stride, 1);
-	u32 step = min_t(u32, rounddown_pow_of_two(fragbuf_max_frag(pd->device)), ARENA_FRAG_SIZE);
+	u32 floor = fragbuf_min_frag(stride, 1);
+	u32 step = min_t(u32, rounddown_pow_of_two(fragbuf_max_frag(pd->device)),
+			 FRAGBUF_AUTO_FRAG_SIZE);
 	struct fragbuf_attr memory = {
 		.dir		= attr->dir,
 		.flags		= attr->flags,
@@ -73,25 +63,25 @@ static struct fragbuf *alloc_memory(struct ib_pd *pd, const struct fragbuf_arena
 static int add_slots(struct fragbuf_arena *arena, const struct fragbuf_arena_attr *attr,
 		     u32 stride, gfp_t gfp)
 {
-	u32 step = arena->memory->shape.frag_size, each = step / stride, i;
+	u32 step = arena->memory->layout.frag_size, each = step / stride, i;
 
-	fragbuf_clear(arena->memory, arena->memory->size, gfpflags_allow_blocking(gfp));
+	fragbuf_clear(arena->memory, arena->memory->size, fragbuf_gfp_context(gfp));
 	for (i = 0; i < attr->nr_slots; i++) {
 		u32 offset = i / each * step + i % each * stride;
 		struct fragbuf *slot = fragbuf_view(arena->memory, offset, attr->slot_size, gfp);
 
 		if (IS_ERR(slot))
 			return PTR_ERR(slot);
-		slot->home = arena;
+		slot->pool = arena;
 		slot->release = release_slot;
 		kref_get(&arena->refs);
 		list_add_tail(&slot->idle, &arena->idle);
-		fragbuf_breathe(i, gfpflags_allow_blocking(gfp));
+		fragbuf_cond_resched(i, fragbuf_gfp_context(gfp));
 	}
 	return 0;
 }
 
-static void destroy(struct fragbuf_arena *arena, bool may_sleep)
+static void destroy(struct fragbuf_arena *arena, enum fragbuf_context ctx)
 {
 	struct fragbuf *slot, *next;
 	unsigned long flags;
@@ -103,10 +93,10 @@ static void destroy(struct fragbuf_arena *arena, bool may_sleep)
 
 	/* No slot joins the list any more. */
 	list_for_each_entry_safe(slot, next, &arena->idle, idle) {
-		fragbuf_put(slot, may_sleep);
-		fragbuf_breathe(i++, may_sleep);
+		fragbuf_put(slot, ctx);
+		fragbuf_cond_resched(i++, ctx);
 	}
-	fragbuf_put(arena->memory, may_sleep);
+	fragbuf_put(arena->memory, ctx);
 	kref_put(&arena->refs, free_arena);
 }
 
@@ -140,7 +130,7 @@ struct fragbuf_arena *fragbuf_arena_create(struct ib_pd *pd, const struct fragbu
 
 	err = add_slots(arena, attr, stride, gfp);
 	if (err) {
-		destroy(arena, gfpflags_allow_blocking(gfp));
+		destroy(arena, fragbuf_gfp_context(gfp));
 		return ERR_PTR(err);
 	}
 	return arena;
@@ -164,15 +154,9 @@ struct fragbuf *fragbuf_arena_get(struct fragbuf_arena *arena)
 }
 EXPORT_SYMBOL_GPL(fragbuf_arena_get);
 
-struct fragbuf_mr *fragbuf_arena_register(struct fragbuf_arena *arena, int access, gfp_t gfp)
-{
-	return fragbuf_register(arena->memory, 0, arena->memory->size, access, gfp);
-}
-EXPORT_SYMBOL_GPL(fragbuf_arena_register);
-
 void fragbuf_arena_destroy(struct fragbuf_arena *arena)
 {
 	if (!IS_ERR_OR_NULL(arena))
-		destroy(arena, false);
+		destroy(arena, fragbuf_free_context(arena->memory));
 }
 EXPORT_SYMBOL_GPL(fragbuf_arena_destroy);

@@ -2,17 +2,17 @@
 /* Slices: a table of their own over a parent's mappings. */
 #include <fragbuf/view.h>
 
-#include "../buffer/dma.h"
 #include "../base/memory.h"
+#include "../buffer/dma.h"
 #include "slice.h"
 
-struct fragbuf *fragbuf_view_release(struct fragbuf *view, bool may_sleep)
+struct fragbuf *fragbuf_view_release(struct fragbuf *view, enum fragbuf_context ctx)
 {
 	struct fragbuf *parent = view->parent;
 
 	/* The parent does not know what was written here. */
-	fragbuf_flush(view);
-	fragbuf_dispose(view, may_sleep);
+	fragbuf_flush_dirty(view);
+	fragbuf_delete(view, ctx);
 	atomic_dec_return_release(&parent->slices);
 	return parent;
 }
@@ -23,7 +23,7 @@ struct fragbuf *fragbuf_view(struct fragbuf *parent, u32 offset, u32 len, gfp_t 
 	u32 count = fragbuf_locate(parent, offset + len - 1) - p.index + 1;
 	struct fragbuf *view;
 
-	view = fragbuf_new(parent->dev, &parent->shape, count, false, fragbuf_gfp(gfp));
+	view = fragbuf_new(parent->dev, &parent->layout, count, false, fragbuf_gfp(gfp));
 	if (!view)
 		return ERR_PTR(-ENOMEM);
 
@@ -37,19 +37,21 @@ struct fragbuf *fragbuf_view(struct fragbuf *parent, u32 offset, u32 len, gfp_t 
 	}
 
 	/*
-	 * Views are used and freed concurrently, so they cannot report to the
-	 * parent. It settles their bytes now, and has no cause to touch them again.
+	 * Views are used and freed concurrently, so they cannot update the parent.
+	 * It clears and syncs their bytes now, and then never has to touch them.
 	 */
-	fragbuf_clear(parent, offset + len, gfpflags_allow_blocking(gfp));
-	fragbuf_flush(parent);
+	fragbuf_clear(parent, offset + len, fragbuf_gfp_context(gfp));
+	fragbuf_flush_dirty(parent);
 
 	view->pd = parent->pd;
 	view->size = len;
-	view->clean = len;
+	view->zeroed_to = len;
 	view->len = clamp(parent->len, offset, offset + len) - offset;
 	view->max_sge = parent->max_sge;
 	view->map_dir = parent->map_dir;
 	view->flags |= parent->flags & (FRAGBUF_F_SYNC | FRAGBUF_F_NONCOHERENT | FRAGBUF_F_WRAPPED);
+	if (view->flags & FRAGBUF_F_WRAPPED)
+		view->borrowed = parent->borrowed;
 	view->parent = parent;
 	view->release = fragbuf_view_release;
 	refcount_inc(&parent->refs);

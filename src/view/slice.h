@@ -6,6 +6,6 @@
 #include "../buffer/buffer.h"
 
 struct fragbuf *fragbuf_view(struct fragbuf *parent, u32 offset, u32 len, gfp_t gfp);
-struct fragbuf *fragbuf_view_release(struct fragbuf *view, bool may_sleep);
+struct fragbuf *fragbuf_view_release(struct fragbuf *view, enum fragbuf_context ctx);
 
 #endif /* FRAGBUF_SLICE_H */

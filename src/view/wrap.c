@@ -1,101 +1,171 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Wraps: buffers over the caller's memory. */
+/* Wraps: buffers over the caller's memory, with a fragment for each run of it. */
 #include <fragbuf/view.h>
 
-#include "../buffer/dma.h"
-#include "extract.h"
 #include "../base/memory.h"
-#include "../base/stats.h"
 #include "../base/trace.h"
+#include "../buffer/borrowed.h"
+#include "../buffer/dma.h"
 
-static void unmap_frags(struct fragbuf *buf, u32 count, bool may_sleep)
-{
-	u32 i;
+/* One allocation, which @borrowed frees: it can outlive @buf. */
+struct wrap {
+	struct fragbuf_borrowed borrowed;
+	struct fragbuf buf;
+	u8 table[FRAGBUF_INLINE_RUNS * FRAGBUF_ENTRY_SIZE];
+};
 
-	for (i = 0; i < count; i++) {
-		fragbuf_unmap(buf, i, buf->frag[i].len);
-		fragbuf_breathe(i, may_sleep);
-	}
-}
-
-static int map_frags(struct fragbuf *buf, bool may_sleep)
-{
-	bool check = buf->shape.dir == DMA_FROM_DEVICE && fragbuf_noncoherent(buf->dev);
-	u32 i;
-
-	for (i = 0; check && i < buf->nr_frags; i++)
-		if (!fragbuf_may_share(buf, buf->frag[i].start, buf->frag[i].len))
-			return -EINVAL;
-
-	for (i = 0; i < buf->nr_frags; i++) {
-		int err = fragbuf_map(buf, i, buf->frag[i].len);
-
-		if (err) {
-			unmap_frags(buf, i, may_sleep);
-			return err;
-		}
-		fragbuf_breathe(i, may_sleep);
-	}
-	fragbuf_count(FRAGBUF_MAPPINGS, buf->nr_frags);
-	return 0;
-}
-
-static struct fragbuf *release_pins(struct fragbuf *buf, bool may_sleep)
-{
-	if (buf->flags & FRAGBUF_F_PINNED) {
-		/* A flushed work request may have written too, so every destination counts. */
-		bool dirty = buf->shape.dir == DMA_FROM_DEVICE;
-
-		if (dirty && !may_sleep) {
-			fragbuf_defer(buf, release_pins);
-			return NULL;
-		}
-		fragbuf_unpin(buf, dirty, may_sleep);
-	}
-	return fragbuf_dispose(buf, may_sleep);
-}
-
-static struct fragbuf *release_wrap(struct fragbuf *buf, bool may_sleep)
+static struct fragbuf *release_wrap(struct fragbuf *buf, enum fragbuf_context ctx)
 {
 	trace_fragbuf_unmap(buf, buf->size, buf->nr_frags, 0);
-	unmap_frags(buf, buf->nr_frags, fragbuf_release_sleeps(buf, may_sleep));
-	fragbuf_count(FRAGBUF_MAPPINGS, -(long)buf->nr_frags);
-	return release_pins(buf, may_sleep);
+	fragbuf_free_table(buf, ctx);
+	fragbuf_count(FRAGBUF_BUFFERS, -1);
+	fragbuf_borrowed_return(buf->borrowed, ctx);
+	return NULL;
+}
+
+/* Takes all of @iter. Kernel memory often lies in so few runs that it needs no table. */
+static int extract(struct fragbuf_pages *pages, struct iov_iter *iter, gfp_t gfp)
+{
+	ssize_t added;
+	u32 room;
+
+	if (!user_backed_iter(iter)) {
+		added = fragbuf_pages_add_iter(pages, iter, iov_iter_count(iter));
+		if (added < 0 || !iov_iter_count(iter))
+			return min_t(ssize_t, added, 0);
+	}
+
+	room = pages->nents + iov_iter_npages(iter, FRAGBUF_MAX_FRAGS - pages->nents);
+	if (fragbuf_pages_reserve(pages, room, gfp))
+		return -ENOMEM;
+	added = fragbuf_pages_add_iter(pages, iter, iov_iter_count(iter));
+	if (added < 0)
+		return added;
+	return iov_iter_count(iter) ? -E2BIG : 0;
+}
+
+/* Faulting in user pages allocates, and takes no gfp. */
+static int extract_under(struct fragbuf_pages *pages, struct iov_iter *iter, gfp_t gfp)
+{
+	unsigned int scope;
+	int err;
+
+	if (!user_backed_iter(iter))
+		return extract(pages, iter, gfp);
+
+	scope = fragbuf_scope_enter(gfp);
+	err = extract(pages, iter, gfp);
+	fragbuf_scope_exit(gfp, scope);
+	return err;
+}
+
+static bool has_highmem(const struct fragbuf_pages *pages)
+{
+	struct scatterlist *sg;
+	u32 i;
+
+	if (!IS_ENABLED(CONFIG_HIGHMEM))
+		return false;
+	for_each_sg(pages->sgl, sg, pages->nents, i)
+		if (PageHighMem(pfn_to_page(PHYS_PFN(sg_phys(sg) + sg->length - 1))))
+			return true;
+	return false;
+}
+
+/* An IOMMU joins runs into fewer DMA segments, but never splits one. */
+static void fill_table(struct fragbuf *buf, const struct fragbuf_borrowed *borrowed)
+{
+	const struct fragbuf_pages *pages = &borrowed->pages;
+	struct scatterlist *run = pages->sgl, *segment = pages->sgl;
+	u32 start = 0, skip = 0, i;
+
+	for (i = 0; ; run = fragbuf_sg_next(run)) {
+		buf->sge[i].addr = sg_dma_address(segment) + skip;
+		buf->frag[i] = (struct fragbuf_frag){
+			.addr	= sg_virt(run),
+			.start	= start,
+			.len	= run->length,
+		};
+		if (++i == pages->nents)
+			break;
+
+		start += run->length;
+		skip += run->length;
+		if (skip == sg_dma_len(segment)) {
+			segment = fragbuf_sg_next(segment);
+			skip = 0;
+		}
+	}
+	buf->frag[i - 1].len = pages->len - start;
+	buf->nr_frags = i;
+
+	/* Only bouncing can differ from one segment to the next. */
+	fragbuf_note_mapping(buf, buf->sge[0].addr);
+	if (pages->dma_nents > 1 && fragbuf_may_bounce(buf->dev))
+		while (--i)
+			fragbuf_note_mapping(buf, buf->sge[i].addr);
+}
+
+static int populate(struct wrap *wrap, struct iov_iter *iter, gfp_t gfp)
+{
+	struct fragbuf_pages *pages = &wrap->borrowed.pages;
+	struct fragbuf *buf = &wrap->buf;
+	int err;
+
+	/* A buffer needs a CPU address for each byte. */
+	err = extract_under(pages, iter, gfp);
+	if (err == -EREMOTEIO || (!err && has_highmem(pages)))
+		return -EINVAL;
+	if (!err && pages->nents > FRAGBUF_INLINE_RUNS)
+		err = fragbuf_grow_table(buf, pages->nents, gfp);
+	if (!err)
+		err = fragbuf_borrowed_map(&wrap->borrowed, buf->dev, buf->map_dir, gfp);
+	if (!err)
+		fill_table(buf, &wrap->borrowed);
+	return err;
 }
 
 /* Wraps all of @iter. */
-static struct fragbuf *wrap(struct ib_device *dev, const struct iov_iter *iter, gfp_t gfp)
+static struct fragbuf *new_wrap(struct ib_pd *pd, struct iov_iter *iter, gfp_t gfp)
 {
-	struct fragbuf_shape shape = {
-		.max_sge	= U32_MAX,
-		.dir		= iov_iter_rw(iter) == WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE,
-	};
-	bool may_sleep = gfpflags_allow_blocking(gfp);
+	enum dma_data_direction dir = iov_iter_rw(iter) == WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+	struct wrap *wrap = kzalloc(sizeof(*wrap), gfp);
 	struct fragbuf *buf;
 	int err;
 
-	buf = fragbuf_new(dev, &shape, FRAGBUF_INLINE_SLOTS, false, gfp);
-	if (!buf)
+	if (!wrap)
 		return ERR_PTR(-ENOMEM);
+	fragbuf_pages_init(&wrap->borrowed.pages, pd->device);
 
-	err = fragbuf_extract(buf, FRAGBUF_INLINE_SLOTS, iter, gfp) ?: map_frags(buf, may_sleep);
+	buf = &wrap->buf;
+	buf->pd = pd;
+	buf->dev = pd->device;
+	buf->size = iov_iter_count(iter);
+	buf->zeroed_to = buf->size;
+	buf->len = dir == DMA_TO_DEVICE ? buf->size : 0;
+	buf->max_sge = U32_MAX;
+	buf->flags = FRAGBUF_F_WRAPPED | FRAGBUF_F_INLINE;
+	buf->map_dir = dir;
+	buf->layout.dir = dir;
+	buf->layout.max_sge = U32_MAX;
+	buf->release = release_wrap;
+	buf->borrowed = &wrap->borrowed;
+	refcount_set(&buf->refs, 1);
+	fragbuf_set_table(buf, wrap->table, FRAGBUF_INLINE_RUNS);
+
+	err = populate(wrap, iter, gfp);
 	if (err) {
-		if (buf->flags & FRAGBUF_F_PINNED)
-			fragbuf_unpin(buf, false, true);
-		fragbuf_dispose(buf, may_sleep);
+		fragbuf_free_table(buf, fragbuf_gfp_context(gfp));
+		fragbuf_borrowed_free(&wrap->borrowed, false, fragbuf_gfp_context(gfp));
 		return ERR_PTR(err);
 	}
-
-	buf->flags |= FRAGBUF_F_WRAPPED;
-	buf->clean = buf->size;
-	buf->len = shape.dir == DMA_TO_DEVICE ? buf->size : 0;
-	buf->release = release_wrap;
+	fragbuf_count(FRAGBUF_BUFFERS, 1);
 	return buf;
 }
 
 struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max_len, gfp_t gfp)
 {
-	size_t len = min(iov_iter_count(iter), max_len);
+	size_t count = iov_iter_count(iter), len = min(count, max_len);
 	struct iov_iter part = *iter;
 	struct fragbuf *buf;
 
@@ -106,15 +176,15 @@ struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max
 		return ERR_PTR(-E2BIG);
 
 	iov_iter_truncate(&part, len);
-	buf = wrap(pd->device, &part, fragbuf_gfp(gfp));
+	buf = new_wrap(pd, &part, fragbuf_gfp(gfp));
 	if (IS_ERR(buf)) {
 		fragbuf_count(FRAGBUF_FAILURES, 1);
 		trace_fragbuf_wrap(NULL, len, 0, PTR_ERR(buf));
 		return buf;
 	}
 
-	buf->pd = pd;
-	iov_iter_advance(iter, len);
+	iov_iter_reexpand(&part, count - len);
+	*iter = part;
 	trace_fragbuf_wrap(buf, len, buf->nr_frags, 0);
 	return buf;
 }
