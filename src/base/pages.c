@@ -89,6 +89,7 @@ static int map_for_dma(struct fragbuf_pages *pages, struct device *dev)
 		return dma_mapping_error(dev, sg_dma_address(sg)) ? -ENOMEM : 1;
 	}
 
+	fragbuf_sg_clear_dma_flags(sg);
 	err = dma_map_sgtable(dev, &table, pages->dir, DMA_ATTR_NO_WARN);
 	/* A full bounce buffer is -EIO, and on older kernels every failure is -EINVAL. */
 	if (err)

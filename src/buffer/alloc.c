@@ -106,7 +106,8 @@ static int add_frags(struct fragbuf *buf, u32 total, const struct fragbuf_geomet
 
 	while (buf->size < total) {
 		u32 len = min(step, total - buf->size);
-		bool exact = buf->layout.frag_size || len <= shortest_next(buf, total, geo->max_sge);
+		bool exact = buf->layout.frag_size ||
+			     len <= shortest_next(buf, total, geo->max_sge);
 		int err;
 
 		if (buf->nr_frags == entries) {

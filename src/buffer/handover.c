@@ -172,7 +172,7 @@ int fragbuf_received(struct fragbuf *buf, size_t len)
 	written = min_t(u32, len, max(buf->device_len, buf->zeroed_to));
 	if ((buf->flags & FRAGBUF_F_SYNC) && written) {
 		fragbuf_sync_for_cpu(buf, 0, written);
-		/* Reading caches these bytes. On some CPUs only a sync for the device drops them. */
+		/* Reading caches these bytes; on some CPUs only the next hand-over drops them. */
 		if (buf->flags & FRAGBUF_F_NONCOHERENT)
 			fragbuf_mark_dirty(buf, 0, written);
 	}

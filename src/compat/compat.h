@@ -68,6 +68,14 @@ static inline bool fragbuf_vmap_aliases(void)
 #endif
 }
 
+/* An IOMMU marks the first entry of a list that it bounces, and unmapping leaves that mark. */
+static inline void fragbuf_sg_clear_dma_flags(struct scatterlist *sg)
+{
+#ifdef CONFIG_NEED_SG_DMA_FLAGS
+	sg->dma_flags = 0;
+#endif
+}
+
 #ifndef HAVE_P2P_DMA_SUPPORTED
 #define ib_dma_pci_p2p_dma_supported(dev) ((void)(dev), false)
 #endif

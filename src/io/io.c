@@ -227,11 +227,8 @@ int fragbuf_io_query(struct ib_device *dev, const struct fragbuf_io_attr *given,
 	limits->max_mrs = attr.max_segs;
 	limit_by(limits, &attr, worst_by_pages(dev, &attr, size, mr_len));
 	if (size.type == IB_MR_TYPE_SG_GAPS && size.entries > extra_runs(&attr)) {
-		struct worst_case by_runs = {
-			.stretches	= 1,
-			.per_mr		= min_t(u64, mr_len,
-						(u64)(size.entries - extra_runs(&attr)) * PAGE_SIZE),
-		};
+		u64 sure = (u64)(size.entries - extra_runs(&attr)) * PAGE_SIZE;
+		struct worst_case by_runs = { .stretches = 1, .per_mr = min_t(u64, mr_len, sure) };
 
 		limit_by(limits, &attr, by_runs);
 	}

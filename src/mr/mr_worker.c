@@ -189,6 +189,11 @@ void fragbuf_mr_pool_work(struct work_struct *work)
 	err = renew(pool);
 	if (retry_stuck(pool))
 		err = renew(pool);
+	/* Growth that fails is given up if nobody waits for it; the next miss asks again. */
+	if (err && !pool->dead && pool->total >= pool->count && list_empty(&pool->waiters)) {
+		pool->target = min(pool->target, pool->total);
+		err = 0;
+	}
 	if (list_empty(&pool->stuck) && !pool->orphaned)
 		pool->stuck_err = 0;
 

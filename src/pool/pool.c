@@ -150,7 +150,8 @@ static bool matches(const struct fragbuf_pool *pool, struct ib_device *dev,
 	fragbuf_layout_init(&layout, dev, &attr->buf);
 	return !strcmp(pool->common.name, name) && fragbuf_layout_equal(&pool->layout, &layout) &&
 	       pool->size == attr->buf.size && pool->min == attr->min &&
-	       pool->max == (attr->max ?: U32_MAX) && pool->wrap_threshold == attr->wrap_threshold &&
+	       pool->max == (attr->max ?: U32_MAX) &&
+	       pool->wrap_threshold == attr->wrap_threshold &&
 	       pool->overflow == !!(attr->flags & FRAGBUF_POOL_OVERFLOW);
 }
 
