@@ -112,6 +112,14 @@ void fragbuf_note_long_wait(struct fragbuf_pool_common *common, unsigned long si
 		jiffies_to_msecs(jiffies - since) / 1000, what);
 }
 
+/* For a pool's show. New keys go behind these, so that the start of a line stays as it was. */
+void fragbuf_show_gets(struct fragbuf_pool_common *common, struct seq_file *seq, unsigned long hits)
+{
+	seq_printf(seq, " hits=%lu misses=%ld waits=%ld failures=%ld", hits,
+		   atomic_long_read(&common->misses), atomic_long_read(&common->waits),
+		   atomic_long_read(&common->failures));
+}
+
 static int pools_show(struct seq_file *seq, void *unused)
 {
 	struct fragbuf_pool_common *common;
@@ -121,9 +129,7 @@ static int pools_show(struct seq_file *seq, void *unused)
 		seq_printf(seq, "name=%s device=%s", common->name,
 			   common->removed ? "-" : dev_name(&common->dev->dev));
 		common->ops->show(common, seq);
-		seq_printf(seq, " misses=%ld waits=%ld failures=%ld\n",
-			   atomic_long_read(&common->misses), atomic_long_read(&common->waits),
-			   atomic_long_read(&common->failures));
+		seq_putc(seq, '\n');
 	}
 	mutex_unlock(&registry_mutex);
 	return 0;

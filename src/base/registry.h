@@ -77,6 +77,8 @@ static inline int fragbuf_note_failure(struct fragbuf_pool_common *common, u32 c
 	return err;
 }
 
+void fragbuf_show_gets(struct fragbuf_pool_common *common, struct seq_file *seq,
+		       unsigned long hits);
 void fragbuf_note_long_wait(struct fragbuf_pool_common *common, unsigned long since,
 			    const char *what);
 void fragbuf_format_name(char name[FRAGBUF_NAME_LEN], const char *given);

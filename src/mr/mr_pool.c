@@ -43,9 +43,11 @@ static void show(struct fragbuf_pool_common *common, struct seq_file *seq)
 	struct fragbuf_mr_pool *pool = container_of(common, struct fragbuf_mr_pool, common);
 
 	spin_lock_irq(&pool->lock);
-	seq_printf(seq, " kind=mrs max_len=%u count=%u mrs=%u idle=%u replaced=%lu hits=%lu max=%u",
+	seq_printf(seq, " kind=mrs max_len=%u count=%u mrs=%u idle=%u replaced=%lu",
 		   pool->max_len, pool->count, pool->total + pool->retired, pool->nr_idle,
-		   pool->replaced, pool->hits, pool->max);
+		   pool->replaced);
+	fragbuf_show_gets(common, seq, pool->hits);
+	seq_printf(seq, " max=%u", pool->max);
 	spin_unlock_irq(&pool->lock);
 }
 

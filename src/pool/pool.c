@@ -42,7 +42,7 @@ static void show(struct fragbuf_pool_common *common, struct seq_file *seq)
 	seq_printf(seq, " bytes=%ld mappings=%ld frag_sizes=", pool->bytes, pool->mappings);
 	fragbuf_show_sizes(seq, pool->sizes);
 	spin_unlock_irq(&pool->lock);
-	seq_printf(seq, " hits=%lu", hits);
+	fragbuf_show_gets(common, seq, hits);
 }
 
 static const struct fragbuf_pool_ops pool_ops = {
