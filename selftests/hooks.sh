@@ -35,11 +35,39 @@ each_path()
 	same "$(field $HOOKS/geometry source_sges)" 3
 }
 
+# An I/O stands in for one of the buffers, so that end has neither fragments nor SGEs.
+through_an_io()
+{
+	page=$(page_size)
+	echo "$1" >$HOOKS/device
+	for ends in 'io-read source sink' 'io-write sink source'; do
+		# shellcheck disable=SC2086 # three words
+		set -- $ends
+		choose $((2 * page + 1000)) "$page" "$1"
+		round_trip 1
+		round_trip $((5 * page))
+		same "$(field $HOOKS/geometry messages)" 3
+		same "$(field $HOOKS/geometry "$2_frags") $(field $HOOKS/geometry "$2_sges")" "0 0"
+		same "$(field $HOOKS/geometry "$3_frags")" 3
+		[ "$(field $HOOKS/geometry registrations)" -ge 3 ]
+		same "$(field $DEBUGFS/fragbuf/stats ios)" 0
+	done
+}
+
+# The page cache's own pages, which sendfile() passes as bvecs.
+file_through_an_io()
+{
+	head -c 300001 "$TMP/random" >"$TMP/in"
+	choose 64K 0 io-read
+	"$HERE/user_io" --sendfile "$TMP/in" $HOOKS/data
+	cmp $HOOKS/data "$TMP/in"
+}
+
 # Too many fragments for a list; gaps; more pages than one MR holds.
 awkward_geometries()
 {
 	echo "$1" >$HOOKS/device
-	for path in send read write; do
+	for path in send read write io-read io-write; do
 		choose 256K 4K $path
 		round_trip 300000
 		choose 40000 1000 $path
@@ -61,8 +89,10 @@ cat_and_append()
 
 user_memory()
 {
-	choose 10000 1000 send
-	"$HERE/user_io" $HOOKS/data
+	for path in send io-read io-write; do
+		choose 10000 1000 $path
+		"$HERE/user_io" $HOOKS/data
+	done
 }
 
 # accepts FILE TEXT SHOWN
@@ -92,6 +122,8 @@ settings()
 	accepts frag_size '0\n' 0
 	accepts path ' RDMA READ\r\n' read
 	accepts path 'Write' write
+	accepts path 'io-read\n' io-read
+	accepts path 'I/O WRITE\r\n' io-write
 	accepts device " $1 \\r\\n" "$1"
 
 	refuses size '0\n' Invalid 'size: "0": the least is 1'
@@ -104,6 +136,7 @@ settings()
 	refuses frag_size '2G\n' range 'the most is 1G'
 	refuses frag_size '18446744073709551617\n' range 'the most is 1G'
 	refuses path 'sned\n' Invalid 'expected send, read or write'
+	refuses path 'io-send\n' Invalid 'io-read or io-write'
 	refuses device 'nothing0\n' 'No such device' 'no such RDMA device'
 
 	choose 1G 1 send
@@ -125,7 +158,7 @@ concurrent_use()
 		head -c 40000 /dev/zero | tr '\0' $letter >"$TMP/$letter"
 		dd if="$TMP/$letter" bs=5000 2>/dev/null >>$HOOKS/data &
 	done
-	for path in read write send read write; do
+	for path in read io-write write send io-read read write; do
 		choose 3K 512 $path
 		cat $HOOKS/geometry $HOOKS/data >/dev/null
 	done
@@ -153,10 +186,12 @@ head -c 2150400 /dev/urandom >"$TMP/random"
 begin
 for device in $devices; do
 	check each_path "$device"
+	check through_an_io "$device"
 	check awkward_geometries "$device"
 done
 check settings "${devices%%[[:space:]]*}"
 check cat_and_append
+check file_through_an_io
 check user_memory
 check root_only
 check concurrent_use

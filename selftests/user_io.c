@@ -41,6 +41,26 @@ static void odd_segments(const char *path)
 	close(fd);
 }
 
+/* More separate pieces than one message has keys for, or an I/O has room for. */
+static void scattered_segments(const char *path)
+{
+	enum { PIECES = 50, PIECE = 100, STRIDE = 256 };
+	static char memory[PIECES * STRIDE], got[PIECES * PIECE + 1];
+	int fd = open(path, O_RDWR | O_TRUNC), i;
+	struct iovec iov[PIECES];
+
+	for (i = 0; i < PIECES * STRIDE; i++)
+		memory[i] = rand();
+	for (i = 0; i < PIECES; i++)
+		iov[i] = (struct iovec){ .iov_base = memory + i * STRIDE, .iov_len = PIECE };
+
+	expect(writev(fd, iov, PIECES) == PIECES * PIECE, "writev to take every piece");
+	expect(pread(fd, got, sizeof(got), 0) == PIECES * PIECE, "every piece to arrive");
+	for (i = 0; i < PIECES; i++)
+		expect(!memcmp(got + i * PIECE, iov[i].iov_base, PIECE), "the same pieces");
+	close(fd);
+}
+
 static void page_unmapped_halfway(const char *path)
 {
 	size_t page = sysconf(_SC_PAGESIZE), good = (15000 / page + 1) * page;
@@ -96,6 +116,7 @@ int main(int argc, char **argv)
 	}
 	expect(argc == 2, "[--unprivileged] DATA-FILE, --sendfile FROM TO, or --page-size");
 	odd_segments(argv[1]);
+	scattered_segments(argv[1]);
 	page_unmapped_halfway(argv[1]);
 	return 0;
 }

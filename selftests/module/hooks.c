@@ -9,11 +9,12 @@
 #include "compat/selftests.h"
 #include "devices.h"
 #include "hooks.h"
-#include "link.h"
 #include "settings.h"
 
 #define STORE_LIMIT	SZ_256M
 #define SETTING_LEN	128
+/* A message through an I/O may end after this many segments of a writev(). */
+#define IO_PARTS	4
 
 enum setting { SET_DEVICE, SET_SIZE, SET_FRAG_SIZE, SET_PATH };
 
@@ -33,6 +34,9 @@ static struct {
 	struct ib_pd *pd;
 	struct link *link;
 	struct fragbuf *source, *sink;
+	/* On the paths that have an I/O, it stands in for one of the buffers. */
+	struct fragbuf_io *io;
+	struct fragbuf_mr_pool *mrs;
 } session;
 
 /* What has arrived, and how, since "data" was last truncated. */
@@ -59,6 +63,8 @@ static void end_session(void)
 {
 	if (!IS_ERR_OR_NULL(session.link))
 		link_close(session.link);
+	fragbuf_io_free(session.io);
+	fragbuf_mr_pool_destroy(session.mrs);
 	fragbuf_free(session.source);
 	fragbuf_free(session.sink);
 	if (!IS_ERR_OR_NULL(session.pd))
@@ -68,9 +74,34 @@ static void end_session(void)
 	memset(&session, 0, sizeof(session));
 }
 
+static int make_io(void)
+{
+	/* Nothing else writes to the store while a message is on its way there. */
+	struct fragbuf_io_attr attr = {
+		.max_len	= min_t(size_t, buf_size, STORE_LIMIT),
+		.max_parts	= IO_PARTS,
+		.max_segs	= TRANSFER_SEGS,
+		.flags		= FRAGBUF_IO_OWNS_EDGES,
+	};
+	struct fragbuf_mr_pool_attr mr_attr = { .name = "hooks", .count = 1 };
+	struct fragbuf_io_limits limits;
+	int err;
+
+	err = fragbuf_io_query(session.dev, &attr, NULL, &limits);
+	if (err || !limits.max_mrs)
+		return err ?: -EOPNOTSUPP;
+
+	mr_attr.max_len = limits.mr_len;
+	session.mrs = fragbuf_mr_pool_create(session.pd, &mr_attr);
+	session.io = fragbuf_io_alloc(session.pd, &attr, GFP_KERNEL);
+	return PTR_ERR_OR_ZERO(session.mrs) ?: PTR_ERR_OR_ZERO(session.io) ?:
+	       fragbuf_mr_pool_set_max(session.mrs, TRANSFER_SEGS);
+}
+
 static int start_session(void)
 {
 	struct fragbuf_attr attr = { .size = buf_size, .frag_size = frag_size };
+	gfp_t gfp = GFP_KERNEL | __GFP_RETRY_MAYFAIL;
 	struct fragbuf_geometry geo;
 	int err;
 
@@ -87,12 +118,18 @@ static int start_session(void)
 		return refuse(PTR_ERR(session.pd), "data: cannot allocate a PD");
 
 	attr.dir = DMA_TO_DEVICE;
-	session.source = fragbuf_alloc(session.pd, &attr, GFP_KERNEL | __GFP_RETRY_MAYFAIL);
+	if (path != PATH_IO_READ)
+		session.source = fragbuf_alloc(session.pd, &attr, gfp);
 	attr.dir = DMA_FROM_DEVICE;
-	session.sink = fragbuf_alloc(session.pd, &attr, GFP_KERNEL | __GFP_RETRY_MAYFAIL);
+	if (path != PATH_IO_WRITE)
+		session.sink = fragbuf_alloc(session.pd, &attr, gfp);
 	err = PTR_ERR_OR_ZERO(session.source) ?: PTR_ERR_OR_ZERO(session.sink);
 	if (err)
-		return refuse(err, "data: cannot allocate two buffers of %zu bytes", buf_size);
+		return refuse(err, "data: cannot allocate buffers of %zu bytes", buf_size);
+
+	err = session.source && session.sink ? 0 : make_io();
+	if (err)
+		return refuse(err, "data: cannot make an I/O and its MRs (error %d)", err);
 
 	session.link = link_open(session.pd);
 	if (IS_ERR(session.link))
@@ -112,69 +149,110 @@ static void empty_store(void)
 	memset(&moved, 0, sizeof(moved));
 }
 
-static int store_message(struct fragbuf *buf)
+/* The page that holds byte @at, which is made if need be. */
+static struct page *store_page(size_t at)
 {
-	size_t done, len;
+	struct page *page = xa_load(&store, at >> PAGE_SHIFT);
 
-	for (done = 0; done < fragbuf_len(buf); done += len) {
-		size_t at = moved.bytes + done;
-		struct page *page = xa_load(&store, at >> PAGE_SHIFT);
-		struct iov_iter to;
-		struct kvec kvec;
-
-		if (!page) {
-			page = alloc_page(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
-			if (!page)
-				return -ENOMEM;
-			if (xa_is_err(xa_store(&store, at >> PAGE_SHIFT, page, GFP_KERNEL))) {
-				put_page(page);
-				return -ENOMEM;
-			}
-		}
-		len = min_t(size_t, fragbuf_len(buf) - done, PAGE_SIZE - offset_in_page(at));
-		kvec = (struct kvec){ page_address(page) + offset_in_page(at), len };
-		iov_iter_kvec(&to, READ, &kvec, 1, len);
-		if (fragbuf_drain(buf, done, &to) != len)
-			return -EIO;
+	if (page)
+		return page;
+	/* Zeroed, since a peer is given a key to it. */
+	page = alloc_page(GFP_KERNEL | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+	if (page && xa_is_err(xa_store(&store, at >> PAGE_SHIFT, page, GFP_KERNEL))) {
+		put_page(page);
+		return NULL;
 	}
-	moved.bytes += done;
+	return page;
+}
+
+/* Shows @step the next @total bytes of the store, a page at a time. It must take them all. */
+static int walk_store(size_t total, ssize_t (*step)(struct iov_iter *to, size_t done))
+{
+	size_t done;
+
+	for (done = 0; done < total; ) {
+		size_t at = moved.bytes + done, skip = offset_in_page(at);
+		struct bio_vec bvec = {
+			.bv_page	= store_page(at),
+			.bv_len		= min_t(size_t, total - done, PAGE_SIZE - skip),
+			.bv_offset	= skip,
+		};
+		struct iov_iter to;
+		ssize_t len;
+
+		if (!bvec.bv_page)
+			return -ENOMEM;
+		iov_iter_bvec(&to, READ, &bvec, 1, bvec.bv_len);
+		len = step(&to, done);
+		if (len != bvec.bv_len)
+			return len < 0 ? len : -EIO;
+		done += len;
+	}
 	return 0;
+}
+
+static ssize_t drain_sink(struct iov_iter *to, size_t done)
+{
+	return fragbuf_drain(session.sink, done, to);
+}
+
+static ssize_t add_to_io(struct iov_iter *to, size_t done)
+{
+	return fragbuf_io_add_iter(session.io, to, SIZE_MAX);
+}
+
+/* Moves the @len bytes that were taken into the store. An I/O that runs out of keys moves fewer. */
+static ssize_t deliver(size_t len)
+{
+	struct link *link = session.link;
+	ssize_t sent;
+
+	if (path == PATH_IO_WRITE)
+		return walk_store(len, add_to_io) ?:
+		       transfer_io(link, path, session.io, session.mrs, session.source,
+				   &moved.stats);
+
+	if (path == PATH_IO_READ)
+		sent = transfer_io(link, path, session.io, session.mrs, session.sink, &moved.stats);
+	else
+		sent = transfer(link, path, session.source, session.sink, &moved.stats) ?: len;
+	return sent < 0 ? sent : walk_store(sent, drain_sink) ?: sent;
 }
 
 static ssize_t move_message(struct iov_iter *from)
 {
-	ssize_t len;
-	int err;
+	ssize_t taken, len;
 
 	if (moved.bytes + min(iov_iter_count(from), buf_size) > STORE_LIMIT)
 		return refuse(-ENOSPC, "data: it holds at most 256M; truncate it and go on");
-	err = session.link ? 0 : start_session();
-	if (err)
+	len = session.link ? 0 : start_session();
+	if (len)
 		goto err_end;
 
-	len = fragbuf_fill(session.source, from);
-	if (len < 0)
-		return refuse(len, "data: cannot read the memory that was passed");
+	taken = session.source ? fragbuf_fill(session.source, from) :
+				 fragbuf_io_add_iter(session.io, from, SIZE_MAX);
+	if (taken < 0)
+		return refuse(taken, "data: cannot read the memory that was passed");
 
-	err = transfer(session.link, path, session.source, session.sink, &moved.stats) ?:
-	      store_message(session.sink);
-	if (err) {
-		iov_iter_revert(from, len);
-		refuse(err, "data: the %s failed with error %d (last completion: %s)",
-		       path_name(path), err, ib_wc_status_msg(session.link->status));
+	len = deliver(taken);
+	iov_iter_revert(from, taken - max_t(ssize_t, len, 0));
+	if (len < 0) {
+		refuse(len, "data: the %s failed with error %zd (last completion: %s)",
+		       path_name(path), len, ib_wc_status_msg(session.link->status));
 		goto err_end;
 	}
 
+	moved.bytes += len;
 	moved.messages++;
-	moved.source_frags = fragbuf_nr_frags(session.source);
-	moved.sink_frags = fragbuf_nr_frags(session.sink);
-	moved.first_frag = fragbuf_contig_len(session.source, 0);
+	moved.source_frags = session.source ? fragbuf_nr_frags(session.source) : 0;
+	moved.sink_frags = session.sink ? fragbuf_nr_frags(session.sink) : 0;
+	moved.first_frag = fragbuf_contig_len(session.source ?: session.sink, 0);
 	reason[0] = '\0';
 	return len;
 
 err_end:
 	end_session();
-	return err;
+	return len;
 }
 
 /*

@@ -11,6 +11,8 @@ static const char * const path_names[] = {
 	[PATH_SEND]	= "send",
 	[PATH_READ]	= "read",
 	[PATH_WRITE]	= "write",
+	[PATH_IO_READ]	= "io-read",
+	[PATH_IO_WRITE]	= "io-write",
 };
 
 const char *path_name(enum transfer_path path)
@@ -55,18 +57,31 @@ int parse_size(const char *text, size_t *size, const char **why)
 	return 0;
 }
 
+/* Steps over @word and the blanks or dashes behind it, if @text starts with it. */
+static bool skip_word(const char **text, const char *word)
+{
+	if (strncasecmp(*text, word, strlen(word)))
+		return false;
+	*text += strlen(word);
+	*text += strspn(*text, " \t_-");
+	return true;
+}
+
 int parse_path(const char *text, enum transfer_path *path, const char **why)
 {
 	enum transfer_path i;
+	bool io;
 
-	if (!strncasecmp(text, "rdma", 4))
-		text += 4 + strspn(text + 4, " \t_-");
+	skip_word(&text, "rdma");
+	io = skip_word(&text, "io") || skip_word(&text, "i/o");
 	for (i = 0; i < ARRAY_SIZE(path_names); i++) {
-		if (!strcasecmp(text, path_names[i])) {
+		const char *name = path_names[i];
+
+		if (skip_word(&name, "io") == io && !strcasecmp(text, name)) {
 			*path = i;
 			return 0;
 		}
 	}
-	*why = "expected send, read or write";
+	*why = "expected send, read or write, or else io-read or io-write";
 	return -EINVAL;
 }

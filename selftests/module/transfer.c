@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Moves one buffer's message into another, over a link. */
-#include "link.h"
+/* Moves a message over a link: from one buffer to another, or between an I/O and a buffer. */
 #include "transfer.h"
 
 struct end {
@@ -61,18 +60,21 @@ static int by_send(struct move *m)
 	return fragbuf_received(m->sink.buf, wc.byte_len);
 }
 
-static int by_read(struct move *m)
+static int prep_read(struct move *m, struct ib_rdma_wr *wr)
 {
 	int access = fragbuf_read_access(m->sink.buf, m->len);
+
+	if (!access)
+		return fragbuf_prep_read(m->sink.buf, m->len, wr);
+	return register_end(m, &m->sink, access) ?: fragbuf_mr_prep_read(m->sink.mr, m->len, wr);
+}
+
+static int by_read(struct move *m)
+{
 	struct ib_rdma_wr wr = {};
 	int err;
 
-	if (access)
-		err = register_end(m, &m->sink, access) ?:
-		      fragbuf_mr_prep_read(m->sink.mr, m->len, &wr);
-	else
-		err = fragbuf_prep_read(m->sink.buf, m->len, &wr);
-	err = err ?: register_end(m, &m->source, IB_ACCESS_REMOTE_READ) ?:
+	err = prep_read(m, &wr) ?: register_end(m, &m->source, IB_ACCESS_REMOTE_READ) ?:
 	      fragbuf_prep_remote(m->source.buf) ?:
 	      link_rdma(m->link, LINK_FAR, &wr, IB_WR_RDMA_READ, fragbuf_mr_rkey(m->source.mr),
 			fragbuf_mr_iova(m->source.mr));
@@ -145,4 +147,153 @@ int transfer(struct link *link, enum transfer_path path, struct fragbuf *source,
 	int err = move_whole(link, path, source, sink, stats);
 
 	return err == -EMSGSIZE ? move_slices(link, path, source, sink, stats) : err;
+}
+
+static int read_slice(struct move *m, u32 rkey, u64 addr)
+{
+	struct ib_rdma_wr wr = {};
+	int err;
+
+	err = prep_read(m, &wr) ?: link_rdma(m->link, LINK_FAR, &wr, IB_WR_RDMA_READ, rkey, addr);
+	if (err)
+		return err;
+	count(m, 0, wr.wr.num_sge);
+	return fragbuf_received(m->sink.buf, m->len);
+}
+
+static int write_slice(struct move *m, u32 rkey, u64 addr)
+{
+	struct ib_rdma_wr wr = {};
+	int err;
+
+	err = prep_source(m, &wr.wr) ?:
+	      link_rdma(m->link, LINK_FAR, &wr, IB_WR_RDMA_WRITE, rkey, addr);
+	if (!err)
+		count(m, wr.wr.num_sge, 0);
+	return err;
+}
+
+static int move_seg(struct link *link, enum transfer_path path, struct fragbuf *buf, size_t offset,
+		    const struct fragbuf_seg *seg, struct transfer_stats *stats)
+{
+	size_t done, len;
+	int err = 0;
+
+	for (done = 0; !err && done < seg->len; done += len) {
+		struct move m = { .link = link, .stats = stats };
+		struct end *end = path == PATH_IO_READ ? &m.sink : &m.source;
+
+		len = min_t(size_t, seg->len - done, longest_piece(buf, offset + done));
+		m.len = len;
+		end->buf = fragbuf_slice(buf, offset + done, len, GFP_KERNEL);
+		if (IS_ERR(end->buf))
+			return PTR_ERR(end->buf);
+		err = path == PATH_IO_READ ? read_slice(&m, seg->rkey, seg->addr + done) :
+					     write_slice(&m, seg->rkey, seg->addr + done);
+		fragbuf_sent(end->buf);
+		fragbuf_deregister(end->mr);
+		fragbuf_free(end->buf);
+	}
+	return err;
+}
+
+int transfer_segs(struct link *link, enum transfer_path path, struct fragbuf *buf,
+		  const struct fragbuf_seg *segs, u32 nr, struct transfer_stats *stats)
+{
+	size_t len = 0;
+	int err = 0;
+
+	for (; !err && nr--; len += segs++->len)
+		err = move_seg(link, path, buf, len, segs, stats);
+	return err ?: path == PATH_IO_READ ? fragbuf_set_len(buf, len) : 0;
+}
+
+/* A post that fails may have queued some of the chain, but never completes @last. */
+static int post_chain(struct link *link, struct ib_send_wr *first, struct link_op *last)
+{
+	if (IS_ERR(first))
+		return PTR_ERR(first);
+	if (link->broken || ib_post_send(link->qp[LINK_NEAR], first, NULL)) {
+		link_break(link);
+		return -EIO;
+	}
+	return link_op_wait(link, last);
+}
+
+int transfer_request(struct link *link, struct fragbuf_io *io)
+{
+	struct link_op sent, received;
+	struct ib_recv_wr recv = { .wr_cqe = link_op_init(&received) };
+	struct ib_send_wr send = {
+		.wr_cqe		= link_op_init(&sent),
+		.opcode		= IB_WR_SEND,
+		.send_flags	= IB_SEND_SIGNALED,
+	};
+	int err = -EIO;
+
+	if (!link->broken && !ib_post_recv(link->qp[LINK_FAR], &recv, NULL))
+		err = post_chain(link, fragbuf_io_prep_reg(io, &send), &sent) ?:
+		      link_op_wait(link, &received);
+	if (err)
+		link_break(link);
+	return err;
+}
+
+int transfer_reply(struct link *link, u32 rkey, struct ib_wc *wc)
+{
+	struct ib_send_wr send = {
+		.opcode			= rkey ? IB_WR_SEND_WITH_INV : IB_WR_SEND,
+		.ex.invalidate_rkey	= rkey,
+	};
+	struct ib_recv_wr recv = {};
+
+	return link_send(link, LINK_FAR, &send, &recv, wc);
+}
+
+int transfer_finish(struct link *link, struct fragbuf_io *io)
+{
+	struct ib_send_wr *first;
+	struct link_op op;
+
+	first = fragbuf_io_prep_inv(io, NULL, fragbuf_io_wr_id(link_op_init(&op)));
+	if (!first)
+		return fragbuf_io_finish(io, NULL);
+	return post_chain(link, first, &op) ?: fragbuf_io_finish(io, &op.wc);
+}
+
+static ssize_t run_request(struct link *link, enum transfer_path path, struct fragbuf_io *io,
+			   struct fragbuf_mr_pool *mrs, struct fragbuf *buf,
+			   struct transfer_stats *stats)
+{
+	bool source = path == PATH_IO_READ;
+	struct fragbuf_seg segs[TRANSFER_SEGS];
+	u32 nr = ARRAY_SIZE(segs);
+	struct ib_wc wc;
+	ssize_t len;
+	int err;
+
+	len = fragbuf_io_map(io, source ? DMA_TO_DEVICE : DMA_FROM_DEVICE) ?:
+	      fragbuf_io_register(io, mrs, source ? IB_ACCESS_REMOTE_READ : IB_ACCESS_REMOTE_WRITE,
+				  segs, &nr, GFP_KERNEL);
+	if (len < 0)
+		return len;
+	stats->registrations += nr;
+
+	err = transfer_request(link, io) ?: transfer_segs(link, path, buf, segs, nr, stats) ?:
+	      transfer_reply(link, segs[0].rkey, &wc);
+	if (err)
+		return err;
+	fragbuf_io_invalidated_by(io, &wc);
+	return transfer_finish(link, io) ?: len;
+}
+
+ssize_t transfer_io(struct link *link, enum transfer_path path, struct fragbuf_io *io,
+		    struct fragbuf_mr_pool *mrs, struct fragbuf *buf, struct transfer_stats *stats)
+{
+	ssize_t len = run_request(link, path, io, mrs, buf, stats);
+
+	if (len >= 0)
+		return len;
+	link_break(link);
+	return fragbuf_io_abort(io) ?: len;
 }

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Moves one buffer's message into another, over a link. */
+/* Moves a message over a link: from one buffer to another, or between an I/O and a buffer. */
 #ifndef FRAGBUF_TEST_TRANSFER_H
 #define FRAGBUF_TEST_TRANSFER_H
 
 #include <fragbuf/fragbuf.h>
 
-struct link;
+#include "link.h"
 
-enum transfer_path { PATH_SEND, PATH_READ, PATH_WRITE };
+/* The most keys that transfer_io() uses. */
+#define TRANSFER_SEGS	8
+
+/* On the last two, the end that is reached by key is an I/O, not a buffer. */
+enum transfer_path { PATH_SEND, PATH_READ, PATH_WRITE, PATH_IO_READ, PATH_IO_WRITE };
 
 /* Running totals, apart from the SGEs, which are the most in one work request. */
 struct transfer_stats {
@@ -19,5 +23,24 @@ struct transfer_stats {
 
 int transfer(struct link *link, enum transfer_path path, struct fragbuf *source,
 	     struct fragbuf *sink, struct transfer_stats *stats);
+
+/*
+ * The steps of a request for a registered I/O, with the near side as the client.
+ * A failed work request is -EIO, and leaves @link drained.
+ */
+
+/* Posts the REG_MRs, and an empty SEND that the far side receives. */
+int transfer_request(struct link *link, struct fragbuf_io *io);
+/* The far side READs the segments into @buf, or WRITEs them from it. */
+int transfer_segs(struct link *link, enum transfer_path path, struct fragbuf *buf,
+		  const struct fragbuf_seg *segs, u32 nr, struct transfer_stats *stats);
+/* The far side answers, and invalidates @rkey unless that is 0. @wc receives the completion. */
+int transfer_reply(struct link *link, u32 rkey, struct ib_wc *wc);
+/* Invalidates the keys that are left, and finishes. */
+int transfer_finish(struct link *link, struct fragbuf_io *io);
+
+/* All of those, for an I/O with its memory added. Returns the bytes moved, and leaves it empty. */
+ssize_t transfer_io(struct link *link, enum transfer_path path, struct fragbuf_io *io,
+		    struct fragbuf_mr_pool *mrs, struct fragbuf *buf, struct transfer_stats *stats);
 
 #endif /* FRAGBUF_TEST_TRANSFER_H */

@@ -33,12 +33,15 @@ demo()
 	printf '  %-10s  %s\n' input "$want"
 	while read -r word path digest; do
 		[[ $word == digest ]] || continue
-		[[ $path == send ]] || path="RDMA $path"
+		case $path in
+		read | write) path="RDMA $path" ;;
+		io-*) path="I/O ${path#io-}" ;;
+		esac
 		printf '  %-10s  %s\n' "${path^^}" "$digest"
 		[[ $digest != "$want" ]] || equal=$((equal + 1))
 	done <"$OUT/logs/demo.out"
-	((equal == 3)) || die "the digests differ"
-	echo "All three paths delivered the file intact."
+	((equal == 5)) || die "the digests differ"
+	echo "All three paths delivered the file intact through buffers, and READ and WRITE through an I/O."
 }
 
 demo_fs()

@@ -30,14 +30,14 @@ move()
 }
 
 echo "Buffers of $(cat size) bytes in fragments of $(cat frag_size), on $(cat device), Linux $(uname -r)"
-for path in send read write; do
+for path in send read write io-read io-write; do
 	echo $path >path
 	: >/tmp/geometry
 	digest=$(move | sha256sum)
 	awk -v path=$path '
 		{ sum[$1] += $2; if ($2 > most[$1]) most[$1] = $2 }
 		END {
-			printf "%-6s %d messages, %d registrations; fragments %d -> %d; SGEs %d -> %d\n",
+			printf "%-9s %d messages, %d registrations; fragments %d -> %d; SGEs %d -> %d\n",
 			       path ":", sum["messages"], sum["registrations"], most["source_frags"],
 			       most["sink_frags"], most["source_sges"], most["sink_sges"]
 		}' /tmp/geometry
