@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Memory that can be shown through every type of iterator. */
+/* Memory for the cases: behind every type of iterator, or in a known physical layout. */
 #include <linux/mm.h>
 #include <linux/mman.h>
+#include <linux/sort.h>
 #include <linux/uaccess.h>
 #include <linux/vmalloc.h>
 
@@ -11,12 +12,33 @@
 /* Beyond this, segments end only where they must. */
 #define ODD_SEGMENTS	16
 
+struct user_mapping {
+	unsigned long addr;
+	size_t size;
+};
+
+static void unmap_user(void *data)
+{
+	struct user_mapping *mapping = data;
+
+	vm_munmap(mapping->addr, mapping->size);
+}
+
+u8 __user *new_user_mapping(struct file *file, size_t size, unsigned long flags)
+{
+	struct user_mapping *mapping = (struct user_mapping *)scratch(sizeof(*mapping));
+
+	mapping->size = size;
+	mapping->addr = vm_mmap(file, 0, size, PROT_READ | PROT_WRITE, flags, 0);
+	CHECK(!IS_ERR_VALUE(mapping->addr));
+	keep(mapping, unmap_user);
+	return (u8 __user *)mapping->addr;
+}
+
 static void free_region(void *data)
 {
 	struct region *region = data;
 
-	if (region->user)
-		vm_munmap((unsigned long)region->user, region->size);
 	xa_destroy(&region->xarray);
 	kvfree(region->folioq);
 	vfree(region->kernel);
@@ -26,7 +48,6 @@ struct region *new_region(size_t size)
 {
 	struct region *region = (struct region *)scratch(sizeof(*region));
 	size_t count = PFN_UP(size), i;
-	unsigned long user;
 
 	region->size = count * PAGE_SIZE;
 	region->pages = (struct page **)scratch(count * sizeof(*region->pages));
@@ -40,11 +61,7 @@ struct region *new_region(size_t size)
 		CHECK_OK(xa_err(xa_store(&region->xarray, i, region->pages[i], GFP_KERNEL)));
 	}
 	region->folioq = MUST(folioq_of_pages(region->pages, count));
-
-	user = vm_mmap(NULL, 0, region->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-		       0);
-	CHECK(!IS_ERR_VALUE(user));
-	region->user = (u8 __user *)user;
+	region->user = new_user_mapping(NULL, region->size, MAP_PRIVATE | MAP_ANONYMOUS);
 	return region;
 }
 
@@ -119,4 +136,61 @@ void region_get(struct region *region, enum iter_kind kind, size_t offset, void 
 void region_punch(struct region *region, size_t offset)
 {
 	CHECK_OK(vm_munmap((unsigned long)region->user + offset, PAGE_SIZE));
+}
+
+void region_protect(struct region *region, size_t offset)
+{
+	unsigned long addr = (unsigned long)region->user + offset;
+
+	CHECK_EQ(vm_mmap(NULL, addr, PAGE_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+			 0), addr);
+}
+
+static void put_user_page(void *page)
+{
+	put_page(page);
+}
+
+struct page *user_page(const u8 __user *addr)
+{
+	struct page *page;
+
+	CHECK_EQ(get_user_pages_fast((unsigned long)addr, 1, FOLL_WRITE, &page), 1);
+	return keep(page, put_user_page);
+}
+
+static void free_page_set(void *data)
+{
+	struct page_set *set = data;
+	size_t i;
+
+	if (set->addr)
+		vunmap(set->addr);
+	for (i = 0; i < PFN_DOWN(set->size) && set->pages[i]; i += 1 << set->order)
+		__free_pages(set->pages[i], set->order);
+}
+
+static int highest_first(const void *a, const void *b)
+{
+	return page_to_pfn(*(struct page **)a) < page_to_pfn(*(struct page **)b) ? 1 : -1;
+}
+
+struct page_set *new_page_set(size_t size, unsigned int order)
+{
+	struct page_set *set = (struct page_set *)scratch(sizeof(*set));
+	size_t step = 1 << order, count = round_up(PFN_UP(size), step), i;
+
+	set->size = count * PAGE_SIZE;
+	set->order = order;
+	set->pages = (struct page **)scratch(count * sizeof(*set->pages));
+	set->want = random_data(set->size);
+	keep(set, free_page_set);
+
+	for (i = 0; i < count; i++)
+		set->pages[i] = i % step ? pfn_to_page(page_to_pfn(set->pages[i - 1]) + 1) :
+					   MUST(alloc_pages(GFP_KERNEL | __GFP_COMP, order));
+	sort(set->pages, count / step, step * sizeof(*set->pages), highest_first, NULL);
+	set->addr = MUST(vmap(set->pages, count, VM_MAP, PAGE_KERNEL));
+	memcpy(set->addr, set->want, set->size);
+	return set;
 }

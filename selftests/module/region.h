@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Memory that can be shown through every type of iterator. */
+/* Memory for the cases: behind every type of iterator, or in a known physical layout. */
 #ifndef FRAGBUF_TEST_REGION_H
 #define FRAGBUF_TEST_REGION_H
 
@@ -38,5 +38,28 @@ void region_put(struct region *region, enum iter_kind kind, size_t offset, const
 void region_get(struct region *region, enum iter_kind kind, size_t offset, void *data, size_t len);
 /* Takes one page of the user memory away. */
 void region_punch(struct region *region, size_t offset);
+/* Replaces one with a read-only page of zeroes. */
+void region_protect(struct region *region, size_t offset);
+
+/* Readable and writable. @flags are mmap()'s. */
+u8 __user *new_user_mapping(struct file *file, size_t size, unsigned long flags);
+/* Faults the page in, and keeps a reference to it. */
+struct page *user_page(const u8 __user *addr);
+
+struct page_set {
+	size_t size;
+	unsigned int order;
+	struct page **pages;
+	u8 *addr;		/* all of them, in the order of @pages */
+	u8 *want;		/* what they should hold */
+};
+
+/* Random bytes in folios of @order, none of which is followed in memory by the next. */
+struct page_set *new_page_set(size_t size, unsigned int order);
+#define CHECK_PAGES(set) ({					\
+	const struct page_set *__set = (set);			\
+								\
+	CHECK_BYTES(__set->addr, __set->want, __set->size);	\
+})
 
 #endif /* FRAGBUF_TEST_REGION_H */

@@ -125,7 +125,15 @@ machine()
 		CMDLINE+=' console=ttyS0 no_timer_check'
 		[[ $1 != iommu ]] || MACHINE+=(-device 'intel-iommu,intremap=off')
 	fi
-	MACHINE+=(-device edu)
+	if [[ $KERNEL_NAME == debug && $1 != iommu ]]; then
+		# Peer-to-peer memory: some under the test adapter's bridge, and some out of its reach.
+		MACHINE+=(-device 'pci-bridge,id=bridge,chassis_nr=1,shpc=off' -device 'edu,bus=bridge'
+			  -object 'memory-backend-ram,id=near,size=4M'
+			  -device 'ivshmem-plain,memdev=near,bus=bridge'
+			  -object 'memory-backend-ram,id=far,size=4M' -device 'ivshmem-plain,memdev=far')
+	else
+		MACHINE+=(-device edu)
+	fi
 
 	case $1 in
 	bounce) CMDLINE+=" swiotlb=$slots,force" ;;
