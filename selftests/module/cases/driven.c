@@ -2,8 +2,7 @@
 /* Cases that run while a script does something to the machine. */
 #include <linux/delay.h>
 
-#include "helpers.h"
-#include "link.h"
+#include "request.h"
 #include "transfer.h"
 
 #define STRESS_ROUNDS	4
@@ -14,6 +13,7 @@ struct stress {
 	struct ib_pd *pd;
 	struct fragbuf_pool *pools[2];
 	struct fragbuf_mr_pool *mrs;
+	struct page_set *set;
 	/* Buffers on their way to be freed by another thread. */
 	struct fragbuf *shelf[4];
 	atomic_t rounds;
@@ -43,8 +43,30 @@ static int use(struct stress *s, struct fragbuf *buf, u32 dice)
 	return err;
 }
 
+/* A source with one key or two, which ends in each of the ways that an I/O can. */
+static int use_io(struct stress *s, struct fragbuf_io *io, u32 dice, gfp_t gfp)
+{
+	u32 keys = dice % 2 + 1, nr = keys, i;
+	struct fragbuf_seg segs[2];
+	ssize_t len = 0;
+
+	for (i = 0; len >= 0 && i < keys; i++)
+		len = fragbuf_io_add_pages(io, s->set->pages, ISLAND_AT(i), ISLAND_LEN);
+	if (len >= 0)
+		len = fragbuf_io_map(io, DMA_TO_DEVICE) ?:
+		      fragbuf_io_register(io, s->mrs, IB_ACCESS_REMOTE_READ, segs, &nr, gfp);
+	cond_resched();
+	if (len < 0)
+		return fragbuf_io_finish(io, NULL) ?: len;
+	if (len != keys * ISLAND_LEN || (keys == 2 && segs[0].rkey == segs[1].rkey))
+		return -EPROTO;
+	if (dice / 2 % 8)
+		return fragbuf_io_finish(io, NULL);
+	return PTR_ERR_OR_ZERO(fragbuf_io_prep_reg(io, NULL)) ?: fragbuf_io_abort(io);
+}
+
 /* Runs until the device goes. */
-static int stress_job(struct job *job)
+static int stress_rounds(struct job *job, struct fragbuf_io *io)
 {
 	struct stress *s = job->arg;
 	struct rnd_state random;
@@ -57,7 +79,10 @@ static int stress_job(struct job *job)
 		struct fragbuf *bufs[STRESS_BULK];
 		int err;
 
-		if (count == 1) {
+		if (dice % 8 == 1) {
+			count = 0;
+			err = use_io(s, io, dice >> 10, gfp);
+		} else if (count == 1) {
 			bufs[0] = fragbuf_pool_get(pool, s->pd, gfp);
 			err = PTR_ERR_OR_ZERO(bufs[0]);
 		} else {
@@ -75,6 +100,17 @@ static int stress_job(struct job *job)
 		atomic_inc(&s->rounds);
 	}
 	return 0;
+}
+
+static int stress_job(struct job *job)
+{
+	const struct fragbuf_io_attr attr = { .max_len = PAGE_SIZE, .max_parts = 2, .max_segs = 2 };
+	struct stress *s = job->arg;
+	struct fragbuf_io *io = fragbuf_io_alloc(s->pd, &attr, GFP_KERNEL);
+	int err = PTR_ERR_OR_ZERO(io) ?: stress_rounds(job, io);
+
+	fragbuf_io_free(io);
+	return err;
 }
 
 static void clear_shelf(void *data)
@@ -102,7 +138,9 @@ static void stress(void)
 		s->pools[0] = new_pool(s->pd->device, &attr);
 		attr.flags = FRAGBUF_POOL_OVERFLOW;
 		s->pools[1] = new_pool(s->pd->device, &attr);
-		s->mrs = new_mr_pool(s->pd, 4, 64, 0);
+		s->mrs = new_mr_pool(s->pd, 2, ISLAND_LEN, 0);
+		CHECK_OK(fragbuf_mr_pool_set_max(s->mrs, 4));
+		s->set = new_page_set(2 * PAGE_SIZE, 0);
 		keep(s, clear_shelf);
 		for (i = 0; i < STRESS_JOBS; i++)
 			jobs[i] = start_job(stress_job, s, -1);
@@ -186,6 +224,62 @@ static void on_show(void)
 	wait_for_script(has_shrunk, memory);
 }
 
+static struct test_io *mapped_islands(struct fragbuf_mr_pool *mrs, u32 count)
+{
+	struct page_set *set = new_page_set(count * PAGE_SIZE, 0);
+	struct test_io *req = NEW_REQUEST(mrs, .max_len = PAGE_SIZE, .max_parts = count);
+
+	add_islands(req, set, count);
+	CHECK_OK(fragbuf_io_map(req->io, DMA_TO_DEVICE));
+	return req;
+}
+
+static void relent(void *adapter)
+{
+	((struct adapter *)adapter)->dereg_error = 0;
+}
+
+static int wait_for_keys(struct job *job)
+{
+	return try_register(job->arg, IB_ACCESS_REMOTE_READ, GFP_KERNEL);
+}
+
+/*
+ * debugfs.sh reads the statistics while one I/O has a key, another waits for two,
+ * and a driver has refused to destroy an MR. It then drops caches.
+ */
+static void ios_on_show(void)
+{
+	struct test_backing *memory = new_backing(&fragbuf_backing_pages);
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 2, PAGE_SIZE, 0);
+	struct fragbuf_mr_pool *stuck = new_mr_pool(env.pd, 1, 64, 0);
+	struct test_io *single = mapped_islands(mrs, 1), *pair = mapped_islands(mrs, 2);
+	struct fragbuf *buf = NEW_BUF(.size = 64), *bufs[3];
+	struct fragbuf_pool *ready;
+	struct job *job;
+	int i;
+
+	open_keys(single, DMA_TO_DEVICE, ISLAND_LEN);
+	job = start_job(wait_for_keys, pair, -1);
+	check_job_waits(job);
+	env.adapter->dereg_error = -EIO;
+	keep(env.adapter, relent);
+	fragbuf_mr_discard(MUST(fragbuf_mr_pool_get(stuck, buf, 0, 64, 0, GFP_KERNEL)));
+	CHECK_EQ(fragbuf_mr_pool_flush(stuck), -EIO);
+
+	ready = NEW_POOL("ready", { PAGE_SIZE, .backing = &memory->backing }, 2);
+	CHECK_OK(fragbuf_pool_get_bulk(ready, env.pd, bufs, 3, GFP_KERNEL));
+	for (i = 0; i < 3; i++)
+		fragbuf_free(bufs[i]);
+	wait_for_script(has_shrunk, memory);
+
+	drop(env.adapter);
+	CHECK_OK(fragbuf_mr_pool_flush(stuck));
+	CHECK_OK(fragbuf_io_abort(single->io));
+	CHECK_EQ(join_job(job), 2 * ISLAND_LEN);
+	CHECK_OK(fragbuf_io_finish(pair->io, NULL));
+}
+
 /* faults.sh has made every point of one kind fail for this task. */
 static void injected(void)
 {
@@ -193,6 +287,7 @@ static void injected(void)
 	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 1, 64, 0);
 	struct fragbuf_arena *arena = new_arena(64, 1, DMA_BIDIRECTIONAL);
 	struct fragbuf *buf = NEW_BUF(.size = 64), *one;
+	struct test_io *req = mapped_islands(NULL, 1);
 	struct fragbuf_mr *mr;
 
 	make_it_fail(true);
@@ -200,6 +295,8 @@ static void injected(void)
 	CHECK_EQ(fragbuf_pool_get_bulk(pool, env.pd, &one, 1, GFP_NOWAIT), -EAGAIN);
 	CHECK_ERR(fragbuf_mr_pool_get(mrs, buf, 0, 64, 0, GFP_NOWAIT), -EAGAIN);
 	CHECK_ERR(fragbuf_arena_get(arena), -EAGAIN);
+	CHECK_EQ(try_register(req, IB_ACCESS_REMOTE_READ, GFP_NOWAIT), -EAGAIN);
+	CHECK_EQ(try_register(req, IB_ACCESS_REMOTE_READ, GFP_KERNEL), ISLAND_LEN);
 	one = fragbuf_pool_get(pool, env.pd, GFP_KERNEL);
 	mr = fragbuf_mr_pool_get(mrs, buf, 0, 64, 0, GFP_KERNEL);
 	make_it_fail(false);
@@ -238,6 +335,7 @@ const struct test_case driven_cases[] = {
 	CASE(stress, ON_ADAPTER),
 	CASE(idle_on_offline_cpu, ON_ADAPTER),
 	CASE(on_show, ON_ANY),
+	CASE(ios_on_show, ON_ADAPTER),
 	CASE(injected, ON_ADAPTER | IF_FAULTS),
 	CASE(until_deleted, ON_WIRE | NOT_ALONE),
 	{}

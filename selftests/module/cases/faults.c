@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Every call, with each of its failure points failing in turn. faults.sh sets the kernel up. */
-#include "helpers.h"
-#include "region.h"
+#include "request.h"
 
 static struct {
 	struct fragbuf_attr attr;
@@ -10,6 +9,9 @@ static struct {
 	struct fragbuf_mr_pool *mrs;
 	struct fragbuf_arena *arena;
 	struct region *region;
+	struct page_set *set;
+	struct test_io *req;
+	size_t len;
 	enum iter_kind kind;
 	int rw;
 	u8 *data;
@@ -221,6 +223,34 @@ static int do_pool(void)
 	return err;
 }
 
+/* The second user finds the pool that the first has made, and may give up on a get. */
+static int do_shared_pool(void)
+{
+	const struct fragbuf_pool_attr attr = {
+		.name	= "sweep",
+		.buf	= { .size = 8192, .frag_size = 4096 },
+		.min	= 1,
+	};
+	struct fragbuf_pool *first, *second = NULL;
+	struct fragbuf *bufs[3] = {};
+	int err, i;
+
+	arm();
+	first = fragbuf_pool_share(env.dev, &attr);
+	if (!IS_ERR(first))
+		second = fragbuf_pool_share(env.dev, &attr);
+	err = disarm(PTR_ERR_OR_ZERO(first) ?: PTR_ERR_OR_ZERO(second) ?:
+		     fragbuf_pool_get_bulk_timeout(second, env.pd, bufs, 3, GFP_KERNEL, 0));
+	for (i = 0; i < 3; i++) {
+		CHECK_EQ(!bufs[i], !!err);
+		fragbuf_free(bufs[i]);
+	}
+	fragbuf_pool_destroy(second);
+	fragbuf_pool_destroy(first);
+	CHECK(err || first == second);
+	return err;
+}
+
 static int do_mr_pool(void)
 {
 	struct fragbuf_mr_pool_attr attr = { "sweep", 2, 8192 };
@@ -250,8 +280,88 @@ static int do_arena(void)
 static void pools_and_arenas(void)
 {
 	sweep(do_pool, -ENOMEM, 0);
+	sweep(do_shared_pool, -ENOMEM, 0);
 	sweep_with_mr(do_mr_pool);
 	sweep_with_mr(do_arena);
+}
+
+static int do_io_alloc(void)
+{
+	const struct fragbuf_io_attr attr = { .max_len = s.len, .max_parts = 3, .max_segs = 8 };
+	struct fragbuf_io *io;
+
+	arm();
+	io = fragbuf_io_alloc(env.pd, &attr, GFP_KERNEL);
+	disarm(0);
+	fragbuf_io_free(io);
+	return PTR_ERR_OR_ZERO(io);
+}
+
+/* The memory is new, so pinning it has to allocate its pages. */
+static int do_io_add(void)
+{
+	struct region *region = new_region(s.len);
+	struct iov_iter iter;
+	ssize_t len;
+
+	region_iter(region, &iter, KIND_IOVEC, READ, 0, s.len);
+	arm();
+	len = disarm(fragbuf_io_add_iter(s.req->io, &iter, SIZE_MAX));
+	CHECK_EQ(iov_iter_count(&iter), len < 0 ? s.len : 0);
+	if (len < 0)
+		CHECK_EQ(fragbuf_io_map(s.req->io, DMA_FROM_DEVICE), -EINVAL);
+	else
+		CHECK_OK(fragbuf_io_finish(s.req->io, NULL));
+	drop(region);
+	return min_t(ssize_t, len, 0);
+}
+
+/* After a failure, the same I/O is mapped at the next try. */
+static int do_io_map(void)
+{
+	int err;
+
+	add_bytes(s.req, s.set, 0, s.len);
+	arm();
+	err = disarm(fragbuf_io_map(s.req->io, DMA_TO_DEVICE));
+	if (err)
+		CHECK_OK(fragbuf_io_map(s.req->io, DMA_TO_DEVICE));
+	open_keys(s.req, DMA_TO_DEVICE, s.len);
+	CHECK_REMOTE(s.req, 0, s.set->want, s.len);
+	end_request(s.req);
+	return err;
+}
+
+static void on_an_io(void)
+{
+	s.set = new_page_set(5 * PAGE_SIZE, 0);
+	s.req = NEW_REQUEST(NULL, .max_len = s.set->size);
+	for (s.len = PAGE_SIZE; s.len <= s.set->size; s.len += 4 * PAGE_SIZE) {
+		sweep(do_io_add, -ENOMEM, -EFAULT);
+		sweep(do_io_map, -ENOMEM, 0);
+	}
+	for (s.len = PAGE_SIZE; s.len <= 512 * PAGE_SIZE; s.len *= 512)
+		sweep(do_io_alloc, -ENOMEM, 0);
+}
+
+/* The pool's worker makes the MRs, so here it is the driver that fails each of them in turn. */
+static void mr_pool_grows_despite_failures(void)
+{
+	struct page_set *set = new_page_set(3 * PAGE_SIZE, 0);
+	int nth;
+
+	for (nth = 1; nth <= 2; nth++) {
+		struct test_io *req = NEW_REQUEST(new_mr_pool(env.pd, 1, PAGE_SIZE, 0),
+						  .max_len = PAGE_SIZE, .max_parts = 3);
+
+		add_islands(req, set, 3);
+		CHECK_OK(fragbuf_mr_pool_set_max(req->mrs, 3));
+		atomic_set(&env.adapter->fail_mr_call, nth);
+		start_request(req, DMA_TO_DEVICE, 3 * ISLAND_LEN);
+		CHECK_EQ(atomic_read(&env.adapter->fail_mr_call), 0);
+		CHECK_REMOTE(req, 2 * ISLAND_LEN, set->want + ISLAND_AT(2), ISLAND_LEN);
+		end_request(req);
+	}
 }
 
 /* The first failure point is never reached, so there is none. */
@@ -279,6 +389,61 @@ static void data_path_allocates_nothing(void)
 	fragbuf_free(buf);
 	fragbuf_free(MUST(fragbuf_arena_get(arena)));
 	CHECK_EQ(fail_nth(0), 1);
+}
+
+/* Nothing is posted, since a driver may allocate for that. */
+static void io_allocates_nothing(void)
+{
+	const struct ib_wc success = { .status = IB_WC_SUCCESS };
+	size_t len = 150 * PAGE_SIZE;
+	struct region *region = new_region(len);
+	struct test_io *req = NEW_REQUEST(NULL, .max_len = len);
+	const unsigned int never = 1000;
+	struct iov_iter iter;
+	enum iter_kind kind;
+	struct ib_sge sge;
+	u32 nr = 1;
+
+	region_put(region, KIND_IOVEC, 0, scratch(len), len);
+	for (kind = 0; kind < NR_KINDS; kind++) {
+		if (!region_iter(region, &iter, kind, READ, 0, len))
+			continue;
+		fail_nth(never);
+		CHECK_EQ(fragbuf_io_add_iter(req->io, &iter, SIZE_MAX), len);
+		CHECK_EQ(fail_nth(never), never);
+
+		/* One call passes fail_map once. An IOMMU allocates for itself. */
+		CHECK_OK(fragbuf_io_map(req->io, DMA_FROM_DEVICE));
+		CHECK(fail_nth(never) == never - 1 || dma_setup() == DMA_IOMMU);
+
+		CHECK_EQ(fragbuf_io_sges(req->io, 0, 1, &sge, &nr), 1);
+		CHECK_EQ(try_register(req, IB_ACCESS_REMOTE_WRITE, GFP_NOFS), len);
+		MUST(fragbuf_io_prep_reg(req->io, NULL));
+		MUST(fragbuf_io_prep_inv(req->io, NULL, 1));
+		CHECK_EQ(fail_nth(never), never);
+		CHECK_OK(fragbuf_io_finish(req->io, &success));
+		CHECK(fail_nth(0) == never || dma_setup() == DMA_IOMMU);
+	}
+}
+
+static void giving_up_without_memory(void)
+{
+	struct page_set *set = new_page_set(PAGE_SIZE, 0);
+	struct test_io *req = NEW_REQUEST(NULL, .max_len = PAGE_SIZE);
+	struct fragbuf_pool *pool = NEW_POOL(.buf.size = 8192);
+
+	add_islands(req, set, 1);
+	start_request(req, DMA_FROM_DEVICE, ISLAND_LEN);
+	make_it_fail(true);
+	CHECK_ERR(fragbuf_pool_get_timeout(pool, env.pd, GFP_KERNEL, 0), -ENOMEM);
+	CHECK_ERR(fragbuf_pool_get_timeout(pool, env.pd, GFP_KERNEL, HZ / 10), -ETIMEDOUT);
+	CHECK_OK(fragbuf_io_abort(req->io));
+	make_it_fail(false);
+
+	check_keys_dead(req);
+	kept_buf(fragbuf_pool_get_timeout(pool, env.pd, GFP_KERNEL, 0));
+	add_islands(req, set, 1);
+	start_request(req, DMA_FROM_DEVICE, ISLAND_LEN);
 }
 
 static int write_back(struct job *job)
@@ -319,7 +484,11 @@ const struct test_case faults_cases[] = {
 	CASE(on_a_buffer, ON_ANY | IF_FAULTS),
 	CASE(on_an_iterator, ON_ANY | IF_FAULTS),
 	CASE(pools_and_arenas, ON_ANY | IF_FAULTS),
+	CASE(on_an_io, ON_ANY | IF_FAULTS),
+	CASE(mr_pool_grows_despite_failures, ON_ADAPTER),
 	CASE(data_path_allocates_nothing, ON_ANY | IF_FAULTS),
+	CASE(io_allocates_nothing, ON_ANY | IF_FAULTS),
+	CASE(giving_up_without_memory, ON_ADAPTER | IF_FAULTS),
 	CASE(every_allocation_fails, ON_ADAPTER | IF_FAULTS),
 	{}
 };

@@ -11,7 +11,7 @@
 #define AREA		PAGE_ALIGN(MAX_BYTES + 2 * MAX_HEAD)
 #define NR_AREAS	(NR_HANDLES + NR_KEYS)
 
-/* Memory as this holder may see it. It starts out zero, whatever was there. */
+/* Memory as this user may see it. It starts out zero, whatever was there. */
 struct memory {
 	u8 bytes[AREA];
 	bool unknown;		/* a copy has faulted somewhere in it */
@@ -36,7 +36,7 @@ struct object {
 	struct ib_recv_wr recv;
 };
 
-struct window {
+struct range_key {
 	struct fragbuf_mr *mr;
 	struct object *object;
 	size_t start, len;
@@ -46,7 +46,7 @@ struct window {
 
 static struct model {
 	struct object *handles[NR_HANDLES];
-	struct window keys[NR_KEYS];
+	struct range_key keys[NR_KEYS];
 	struct memory memories[NR_AREAS];
 	struct fragbuf_pool *pools[3];
 	struct fragbuf_mr_pool *mrs;
@@ -103,11 +103,11 @@ static void free_handle(struct object **handle)
 	*handle = NULL;
 }
 
-static void free_key(struct window *key)
+static void free_key(struct range_key *key)
 {
 	fragbuf_deregister(key->mr);
 	put_object(key->object);
-	*key = (struct window){};
+	*key = (struct range_key){};
 }
 
 static struct object *adopt(struct fragbuf *buf, struct memory *memory, enum dma_data_direction dir,
@@ -181,6 +181,31 @@ static struct object *make_wrapped(void)
 	return o;
 }
 
+static struct fragbuf_pool *share_pool(enum dma_data_direction dir)
+{
+	const struct fragbuf_pool_attr attr = {
+		.name	= "model",
+		.buf	= { .size = 9000, .frag_size = 4096, .dir = dir, .headroom = 16 },
+	};
+
+	return MUST(fragbuf_pool_share(env.dev, &attr));
+}
+
+/* Now and then as another user of the pool, who leaves before the buffer comes back. */
+static struct fragbuf *get_pooled(enum dma_data_direction dir)
+{
+	struct fragbuf_pool *pool;
+	struct fragbuf *buf;
+
+	if (random_below(2))
+		return fragbuf_pool_get(m->pools[dir], env.pd, GFP_KERNEL);
+	pool = share_pool(dir);
+	buf = fragbuf_pool_get_timeout(pool, env.pd, GFP_KERNEL, random_below(2) * 60 * HZ);
+	fragbuf_pool_destroy(pool);
+	CHECK(pool == m->pools[dir]);
+	return buf;
+}
+
 static struct object *make_object(void)
 {
 	enum dma_data_direction dir = random_below(3);
@@ -190,14 +215,13 @@ static struct object *make_object(void)
 	case 0:
 		return make_wrapped();
 	case 1 ... 2:
-		o = adopt(fragbuf_pool_get(m->pools[dir], env.pd, GFP_KERNEL), fresh_memory(), dir,
-			  9000);
+		o = adopt(get_pooled(dir), fresh_memory(), dir, 9000);
 		o->own = true;
 		o->headroom = 16;
 		o->origin = MAX_HEAD;
 		return o;
 	case 3:
-		/* A slot keeps what the arena's one holder last put there, so overwrite that. */
+		/* A slot keeps what the arena's one user last put there, so overwrite that. */
 		o = adopt(fragbuf_arena_get(m->arena), fresh_memory(), DMA_BIDIRECTIONAL, 296);
 		CHECK_EQ(fragbuf_len(o->buf), 0);
 		CHECK_EQ(fill_from(o->buf, bytes_of(o), 296), 296);
@@ -387,7 +411,7 @@ static void op_prep(struct object *o)
 static size_t play_remote(struct object *o)
 {
 	size_t written = 0;
-	struct window *key;
+	struct range_key *key;
 
 	for (key = m->keys; key < m->keys + NR_KEYS; key++) {
 		size_t start = max(key->start, o->origin), end = key->start + key->len, len;
@@ -442,7 +466,7 @@ static void op_complete(struct object *o)
 
 static void op_key(struct object *o)
 {
-	struct window *key = &m->keys[random_below(NR_KEYS)];
+	struct range_key *key = &m->keys[random_below(NR_KEYS)];
 	size_t offset = random_below(2) * some_length(o->size), len = some_length(o->size);
 	int access = random_below(8) & (ANY_ACCESS | IB_ACCESS_LOCAL_WRITE);
 	int allowed = o->dir == DMA_TO_DEVICE ? IB_ACCESS_REMOTE_READ :
@@ -465,7 +489,7 @@ static void op_key(struct object *o)
 	mr = pooled ? fragbuf_mr_pool_get(m->mrs, o->buf, offset, len, access, GFP_KERNEL) :
 		      fragbuf_register(o->buf, offset, len, access, GFP_KERNEL);
 
-	/* The model does not know whether the window needs clearing, nor where the gaps are. */
+	/* The model does not know whether the range needs clearing, nor where the gaps are. */
 	if (err != -EINVAL && mr == ERR_PTR(-EBUSY) && o->owner != CPU && (access & ANY_ACCESS))
 		return;
 	if (!err && mr == ERR_PTR(-EMSGSIZE) && pooled && fragbuf_has_sg_gaps(env.dev) &&
@@ -474,7 +498,7 @@ static void op_key(struct object *o)
 	CHECK_ERR(mr, err);
 	if (err)
 		return;
-	*key = (struct window){ mr, o, o->origin + offset, len, access, pooled };
+	*key = (struct range_key){ mr, o, o->origin + offset, len, access, pooled };
 	o->refs++;
 	CHECK_OK(post_reg(mr));
 }
@@ -517,6 +541,11 @@ static void (*const operations[])(struct object *) = {
 	op_complete, op_complete, op_complete, op_complete, op_key, op_key, op_slice,
 };
 
+static void leave_pool(void *pool)
+{
+	fragbuf_pool_destroy(pool);
+}
+
 static void end_model(void *unused)
 {
 	int i;
@@ -535,8 +564,9 @@ static void run_model(u32 calls)
 
 	m = (struct model *)scratch(sizeof(*m));
 	for (dir = 0; dir < 3; dir++)
-		m->pools[dir] = NEW_POOL(.buf = { 9000, 4096, dir, .headroom = 16 });
-	m->mrs = new_mr_pool(env.pd, NR_KEYS, AREA, 0);
+		m->pools[dir] = keep(share_pool(dir), leave_pool);
+	m->mrs = new_mr_pool(env.pd, 1, AREA, 0);
+	CHECK_OK(fragbuf_mr_pool_set_max(m->mrs, NR_KEYS));
 	m->arena = new_arena(296, NR_AREAS, DMA_BIDIRECTIONAL);
 	m->wrappable = new_region(NR_AREAS * AREA);
 	m->region = new_region(AREA);
