@@ -7,7 +7,7 @@ check()
 {
 	local log=$OUT/logs/check-$1.log start=$SECONDS status
 
-	[[ ${TEST:-$1} == "$1" ]] || return 0
+	[[ " ${TEST:-$1} " == *" $1 "* ]] || return 0
 	((ktap_count)) || ktap_begin
 	set +e
 	(set -e; "$@") >"$log" 2>&1 </dev/null

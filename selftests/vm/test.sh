@@ -61,7 +61,9 @@ run_guest()
 	# A test may be left out, but a guest has all that a program needs.
 	! grep -q '^ok .*# SKIP' "$log.ktap" || verdict='not ok'
 	echo "$verdict" >"$log.verdict"
-	say "$name: $verdict, $((SECONDS - start)) s"
+	# This is a process of its own, so the guest is all that it has waited for.
+	times >"$log.times"
+	say "$name: $verdict, $((SECONDS - start)) s; processor: $(tail -n 1 "$log.times")"
 }
 
 wait_for_a_core()
