@@ -25,6 +25,7 @@ In QEMU guests; these install the Debian packages that they lack:
   make shell          a guest with the modules loaded [SETUP=direct|bounce|iommu]
   make test           the selftests, on 6.1 and 6.12
       TEST=suite or suite.name, SETUP=name, SEED=n, CALLS=n
+      QUICK=y         leave out what .ci/run sees elsewhere; also for test-debug and test-build
   make test-debug     the selftests, under sanitizers and fault injection
   make test-all       the selftests, on every kernel
   make test-build     other kernels, clang, clients, vendoring, vendor stacks
@@ -32,7 +33,7 @@ In QEMU guests; these install the Debian packages that they lack:
   make coverage       the lines of src/ that test-debug does not reach
   make mutants        check that the tests notice broken code
   make bench          instructions, beside the baselines [WALL=y for time]
-  make lint           checkpatch, shellcheck, sparse, W=1 and the manual
+  make lint           checkpatch, shellcheck, sparse, W=1, the floors of src/ and the manual
   make docs           write docs/reference.md from the headers
       KERNEL=5.10|6.1|6.12|7.x|arm64|arm64-64k|debug   for demo, shell, test and bench
 endef

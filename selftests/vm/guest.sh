@@ -105,7 +105,7 @@ machine()
 	MACHINE=("$QEMU" -nodefaults -nic none -display none -no-reboot -smp "$2" -m "$3"
 		 -kernel "$KERNEL_DIR/image")
 	CMDLINE='panic=-1 oops=panic loglevel=5 trace_clock=local init_on_alloc=0 hung_task_timeout_secs=120'
-	CMDLINE+=' cryptomgr.notests mitigations=off'
+	CMDLINE+=' cryptomgr.notests mitigations=off rcupdate.rcu_expedited=1'
 
 	if [[ $KERNEL_ARCH == arm64 ]]; then
 		MACHINE+=(-accel tcg -cpu cortex-a72 -machine virt)

@@ -204,7 +204,7 @@ test_build()
 	need_deb_tools
 	use_kernel 5.10
 	use_kernel 7.x
-	use_kernel clang
+	[[ -n ${QUICK-} ]] || use_kernel clang
 	rm -rf "$WORK"
 	mkdir -p "$WORK/vendored"
 	copy_sources "$WORK/sources"
@@ -213,7 +213,7 @@ test_build()
 	check builds_for 6.1
 	check builds_for 6.12
 	check builds_for 7.x
-	check builds_with_clang
+	[[ -n ${QUICK-} ]] || check builds_with_clang
 	check installs_for_clients
 	check probes_follow_the_kernel
 	check unsupported_kernels

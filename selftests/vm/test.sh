@@ -4,7 +4,7 @@
 
 # NAME DMA CPUS MEGABYTES USERLAND DEVICES PROGRAM...; the longest come first.
 # In a set-up that is named wire-*, rxe0 has real DMA.
-setups()
+all_setups()
 {
 	local faults='' large=2048
 
@@ -19,6 +19,36 @@ setups()
 		echo "wire-iommu iommu 2 768 fs rxe0 cases samples"
 	fi
 	[[ $KERNEL_NAME != debug ]] || echo "stress bounce 4 768 base edu:* stress"
+}
+
+# is_a_repeat SETUP PROGRAM: whether another guest of .ci/run shows all that this one would.
+is_a_repeat()
+{
+	case $KERNEL_NAME/$1/$2 in
+	# The debug kernel is a 6.12 too, but a QP is several times slower there.
+	6.12/wire-*) return 1 ;;
+	6.12/*) ;;
+	# The sanitizers see the same code behind an IOMMU as without, until a mapping fails.
+	debug/iommu/faults) return 1 ;;
+	debug/iommu/* | debug/wire-iommu/*) ;;
+	# For the sanitizers, the cases make the same calls.
+	debug/direct/hooks | debug/bounce/log) ;;
+	*) return 1 ;;
+	esac
+}
+
+# The same lines. With QUICK set they lack the repeats.
+setups()
+{
+	local row program kept
+
+	all_setups | while read -ra row; do
+		kept=()
+		for program in "${row[@]:6}"; do
+			[[ -n ${QUICK-} ]] && is_a_repeat "${row[0]}" "$program" || kept+=("$program")
+		done
+		((!${#kept[@]})) || echo "${row[*]:0:6} ${kept[*]}"
+	done
 }
 
 # The program that has the suite in TEST.
@@ -94,6 +124,7 @@ start_guests()
 
 		all_profiles=0
 		[[ $name != direct ]] || all_profiles=1
+		[[ -z ${QUICK-} || $KERNEL_NAME != debug ]] || all_profiles=0
 		machine "$dma" "$cpus" "$megabytes"
 		[[ $name != wire-* ]] || give_rxe_real_dma
 		command=$(printf '%q ' env "TEST=$only" "DEVICES=$devices" "SEED=${SEED-}" \
@@ -164,6 +195,6 @@ run_tests()
 	wait
 	print_results || return
 	for kernel; do
-		[[ -n ${TEST-}${SETUP-} ]] || touch "$OUT/logs/$kernel.whole"
+		[[ -n ${TEST-}${SETUP-}${QUICK-} ]] || touch "$OUT/logs/$kernel.whole"
 	done
 }
