@@ -58,10 +58,10 @@ static void recv_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct message *msg = container_of(wc->wr_cqe, struct message, cqe);
 
-	if (wc->status == IB_WC_SUCCESS)
-		fragbuf_received(msg->buf, wc->byte_len);
-	else
-		fragbuf_sent(msg->buf);
+	/* A failure leaves an empty message. */
+	if (fragbuf_received_wc(msg->buf, wc))
+		ibdev_err(cq->device, KBUILD_MODNAME " received nothing: %s\n",
+			  ib_wc_status_msg(wc->status));
 	complete(&msg->done);
 }
 
@@ -70,7 +70,7 @@ static int greet(struct ib_qp *qp, struct fragbuf_pool *pool)
 	struct message in = { .cqe.done = recv_done }, out;
 	struct ib_recv_wr wr = { .wr_cqe = &in.cqe };
 	char hello[] = "hello", got[sizeof(hello)];
-	struct kvec text = { hello, sizeof(hello) };
+	struct kvec text = { .iov_base = hello, .iov_len = sizeof(hello) };
 	struct iov_iter from;
 	int err;
 
@@ -99,8 +99,15 @@ static int greet(struct ib_qp *qp, struct fragbuf_pool *pool)
 
 static int try_device(struct ib_device *dev)
 {
-	struct fragbuf_pool_attr attr = { .name = KBUILD_MODNAME, .buf = { SZ_8K, .max_sge = 2 } };
-	struct ib_qp_init_attr qp_attr = { .cap = { 2, 2, 2, 2 }, .qp_type = IB_QPT_RC };
+	struct fragbuf_pool_attr attr = {
+		.name	= KBUILD_MODNAME,
+		.buf	= { .size = SZ_8K, .max_sge = 2 },
+	};
+	struct ib_qp_init_attr qp_attr = {
+		/* In each queue, one entry for the message and one for the drain. */
+		.cap = { .max_send_wr = 2, .max_recv_wr = 2, .max_send_sge = 2, .max_recv_sge = 2 },
+		.qp_type = IB_QPT_RC,
+	};
 	struct fragbuf_pool *pool;
 	struct ib_pd *pd;
 	struct ib_qp *qp;
