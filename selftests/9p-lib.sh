@@ -5,12 +5,18 @@
 SERVER=192.0.2.1
 EXPORT=/srv
 RELAY=$TMP/relay
+PARAMETERS=/sys/module/9pnet_fragbuf/parameters
+POOLS=$DEBUGFS/fragbuf/pools
+# Makes a mount cache. Newer kernels distrust diod's file versions; older ones skip that option.
+# shellcheck disable=SC2034 # for the programs
+CACHED=cache=loose,ignoreqv
 
-# With FAULT_FILE set, the relay spoils replies on request.
+# start_server [RELAY-OPTION...]
+# shellcheck disable=SC2120 # most callers have none
 start_server()
 {
 	grep -q " $EXPORT " /proc/mounts || mount -t tmpfs tmpfs $EXPORT
-	/selftests/9p-relay ${FAULT_FILE:+-f "$FAULT_FILE"} "$SERVER" $EXPORT >"$RELAY.out" 2>&1 &
+	/selftests/9p-relay "$@" "$SERVER" $EXPORT >"$RELAY.out" 2>&1 &
 	echo $! >"$RELAY.pid"
 	eventually grep -qs listening "$RELAY.out"
 }
@@ -44,15 +50,9 @@ mount_9p()
 	mount -t 9p -o "trans=$1,aname=$EXPORT,uname=root,msize=65536${3:+,$3}" "$SERVER" "$2"
 }
 
-# The options that make a mount cache. Newer kernels distrust diod's file versions.
-cache_options()
+checksums()
 {
-	if mount_9p fragbuf /mnt/probe cache=loose,ignoreqv 2>/dev/null; then
-		umount /mnt/probe
-		echo cache=loose,ignoreqv
-	else
-		echo cache=loose
-	fi
+	(cd "$1" && find . -type f | sort | xargs md5sum)
 }
 
 # copy_and_compare TREE DIR: through the mount at DIR, and as the server has it.
@@ -60,7 +60,72 @@ copy_and_compare()
 {
 	cp -r "$1" "$2/copy"
 	diff -r "$1" "$EXPORT/copy"
-	(cd "$1" && find . -type f) | while read -r file; do
-		cmp "$1/$file" "$2/copy/$file" || exit
+	same "$(checksums "$2/copy")" "$(checksums "$1")"
+}
+
+# The rest is for the test programs.
+
+need_9p()
+{
+	{ [ -x "$HERE/9p-relay" ] && command -v diod; } >/dev/null || skip_all "needs librdmacm and diod"
+	modprobe -q 9p
+	modprobe 9pnet_fragbuf || skip_all "needs 9pnet_fragbuf"
+	head -c 400001 /dev/urandom >"$TMP/random"
+}
+
+clean_up()
+{
+	# A stopped server would hold up the unmount.
+	for pid in $(cat "$RELAY.pid" 2>/dev/null) $(field "$RELAY.out" diod 2>/dev/null); do
+		kill -CONT "$pid" 2>/dev/null || true
 	done
+	while read -r _ dir type _; do
+		[ "$type" != 9p ] || echo "$dir"
+	done </proc/mounts | xargs -r umount || stuck=y
+	stop_server
+	rm -rf "${EXPORT:?}"/* "$TMP/fault"
+	echo 0 >$PARAMETERS/frag_size
+	echo 16 >$PARAMETERS/max_sge
+	echo 32 >$PARAMETERS/depth
+	echo N >$PARAMETERS/reserve
+	[ -z "${stuck-}" ]
+}
+
+# serve [RELAY-OPTION...]: each test has a server of its own.
+# shellcheck disable=SC2120 # most callers have none
+serve()
+{
+	trap clean_up EXIT
+	start_server -f "$TMP/fault" "$@"
+}
+
+# Each test ends with this: nothing of fragbuf's may be left.
+unmount_cleanly()
+{
+	clean_up
+	trap - EXIT
+	same "$(cat "$POOLS")" ""
+	nothing_is_held
+}
+
+# Makes every long message go through an MR.
+force_registration()
+{
+	echo 4096 >$PARAMETERS/frag_size
+	echo 1 >$PARAMETERS/max_sge
+}
+
+# write_and_read DIR BLOCK-SIZE
+write_and_read()
+{
+	dd if="$TMP/random" of="$1/long" bs="$2" conv=fsync 2>/dev/null
+	cmp "$TMP/random" $EXPORT/long
+	dd if="$1/long" of="$TMP/back" bs=1M count=1 2>/dev/null
+	cmp "$TMP/random" "$TMP/back"
+	rm "$1/long"
+}
+
+unloads()
+{
+	rmmod 9pnet_fragbuf
 }

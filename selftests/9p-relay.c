@@ -2,11 +2,12 @@
 /*
  * Puts diod, which has no RDMA transport, behind one.
  *
- * usage: 9p-relay [-f FAULT-FILE] ADDRESS EXPORT
+ * usage: 9p-relay [-f FAULT-FILE] [-r RECVS] [-s SERVER] ADDRESS EXPORT
  *
- * Each connection gets a diod of its own, whose process ID is printed. While
- * FAULT-FILE exists, the next reply is spoilt in the way that it names (see
- * spoil()), and the file is removed.
+ * Each connection gets RECVS receives, and a diod (or SERVER) of its own, whose
+ * process ID is printed. So is the number of requests that await a reply, while
+ * there are several. While FAULT-FILE exists, the next reply is spoilt in the
+ * way that it names (see spoil()), and the file is removed.
  */
 #define _GNU_SOURCE
 #include <endian.h>
@@ -14,6 +15,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,22 +27,30 @@
 
 #define PORT		"5640"
 #define MSIZE		65536	/* diod agrees to no more */
-#define SLOT		(MSIZE + 4096)
-#define RECVS		40
+#define BUF_LEN		(MSIZE + 4096)
 #define HEADER_LEN	7
+#define IO_HEADER_LEN	24
 #define TLOPEN		12
+#define RLOPEN		13
 #define TLCREATE	14
+#define RLCREATE	15
+#define TVERSION	100
+#define RVERSION	101
 #define RREAD		117
 #define DOTL_DIRECT	040000
+#define USAGE		"usage: 9p-relay [-f FAULT-FILE] [-r RECVS] [-s SERVER] ADDRESS EXPORT"
 
 struct conn {
 	struct rdma_cm_id *id;
 	struct ibv_mr *mr;
 	int server;
-	char slots[RECVS + 1][SLOT];	/* the last is for sending */
+	atomic_uint msize;	/* what the client has proposed */
+	int outstanding;
+	char bufs[][BUF_LEN];	/* one for each receive, and the last for sending */
 };
 
-static const char *fault_file, *exported;
+static const char *fault_file, *exported, *server = "diod";
+static int recvs = 40;
 
 static __u32 get_le32(const char *at)
 {
@@ -56,7 +66,7 @@ static void put_le32(char *at, __u32 value)
 	memcpy(at, &value, sizeof(value));
 }
 
-/* Returns how many bytes to send. */
+/* Returns how many bytes to send; 0 to drop the reply. */
 static size_t spoil(char *reply, size_t len)
 {
 	FILE *file = fault_file ? fopen(fault_file, "r") : NULL;
@@ -81,7 +91,9 @@ static size_t spoil(char *reply, size_t len)
 	else if (!strcmp(fault, "long"))
 		len = MSIZE / 2;
 	else if (!strcmp(fault, "giant"))
-		len = SLOT;
+		len = BUF_LEN;
+	else if (!strcmp(fault, "read-drop"))
+		len = 0;
 	else if (!strcmp(fault, "read-short"))
 		len--;
 	else if (!strcmp(fault, "read-long"))
@@ -103,6 +115,26 @@ static void drop_direct_flag(char *request, size_t len)
 	}
 }
 
+/* Agrees to a larger msize than diod does, and limits the client's I/O through each iounit. */
+static void widen_msize(const struct conn *conn, char *reply, size_t len)
+{
+	if (conn->msize <= MSIZE)
+		return;
+	if (reply[4] == RVERSION)
+		put_le32(reply + HEADER_LEN, conn->msize);
+	else if (reply[4] == RLOPEN || reply[4] == RLCREATE)
+		put_le32(reply + len - 4, MSIZE - IO_HEADER_LEN);
+}
+
+static void count_outstanding(struct conn *conn, int change)
+{
+	flockfile(stdout);
+	conn->outstanding += change;
+	if (conn->outstanding > 1 || conn->outstanding - change > 1)
+		printf("outstanding %d\n", conn->outstanding);
+	funlockfile(stdout);
+}
+
 /* Makes both directions, and the wait for events, come to an end. */
 static void hang_up(struct conn *conn)
 {
@@ -116,11 +148,14 @@ static void *pass_requests(void *arg)
 	struct ibv_wc wc;
 
 	while (rdma_get_recv_comp(conn->id, &wc) == 1 && wc.status == IBV_WC_SUCCESS) {
-		char *slot = (char *)(uintptr_t)wc.wr_id;
+		char *request = (char *)(uintptr_t)wc.wr_id;
 
-		drop_direct_flag(slot, wc.byte_len);
-		if (send(conn->server, slot, wc.byte_len, MSG_NOSIGNAL) != wc.byte_len ||
-		    rdma_post_recv(conn->id, slot, slot, SLOT, conn->mr))
+		count_outstanding(conn, 1);
+		if (request[4] == TVERSION)
+			conn->msize = get_le32(request + HEADER_LEN);
+		drop_direct_flag(request, wc.byte_len);
+		if (send(conn->server, request, wc.byte_len, MSG_NOSIGNAL) != wc.byte_len ||
+		    rdma_post_recv(conn->id, request, request, BUF_LEN, conn->mr))
 			break;
 	}
 	hang_up(conn);
@@ -130,16 +165,20 @@ static void *pass_requests(void *arg)
 static void *pass_replies(void *arg)
 {
 	struct conn *conn = arg;
-	char *slot = conn->slots[RECVS];
+	char *reply = conn->bufs[recvs];
 	struct ibv_wc wc;
 
-	while (recv(conn->server, slot, 4, MSG_WAITALL) == 4) {
-		size_t len = get_le32(slot);
+	while (recv(conn->server, reply, 4, MSG_WAITALL) == 4) {
+		size_t len = get_le32(reply);
 
 		if (len < HEADER_LEN || len > MSIZE ||
-		    recv(conn->server, slot + 4, len - 4, MSG_WAITALL) != len - 4 ||
-		    rdma_post_send(conn->id, NULL, slot, spoil(slot, len), conn->mr, 0) ||
-		    rdma_get_send_comp(conn->id, &wc) != 1 || wc.status != IBV_WC_SUCCESS)
+		    recv(conn->server, reply + 4, len - 4, MSG_WAITALL) != len - 4)
+			break;
+		count_outstanding(conn, -1);
+		widen_msize(conn, reply, len);
+		len = spoil(reply, len);
+		if (len && (rdma_post_send(conn->id, NULL, reply, len, conn->mr, 0) ||
+			    rdma_get_send_comp(conn->id, &wc) != 1 || wc.status != IBV_WC_SUCCESS))
 			break;
 	}
 	hang_up(conn);
@@ -149,7 +188,7 @@ static void *pass_replies(void *arg)
 static int start_diod(void)
 {
 	const char * const argv[] = {
-		"diod", "-e", exported, "-f", "-n", "-N", "-r0", "-w0", "-t4", "-c/dev/null", NULL
+		server, "-e", exported, "-f", "-n", "-N", "-r0", "-w0", "-t4", "-c/dev/null", NULL
 	};
 	posix_spawn_file_actions_t actions;
 	int pair[2];
@@ -159,9 +198,9 @@ static int start_diod(void)
 		err(1, "socketpair");
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, pair[1], 0);
-	errno = posix_spawnp(&pid, "diod", &actions, NULL, (char **)argv, environ);
+	errno = posix_spawnp(&pid, server, &actions, NULL, (char **)argv, environ);
 	if (errno)
-		err(1, "diod");
+		err(1, "%s", server);
 	posix_spawn_file_actions_destroy(&actions);
 	close(pair[1]);
 	printf("diod %d\n", pid);
@@ -171,7 +210,7 @@ static int start_diod(void)
 static void *serve(void *arg)
 {
 	struct rdma_conn_param param = { .retry_count = 7, .rnr_retry_count = 7 };
-	struct conn *conn = calloc(1, sizeof(*conn));
+	struct conn *conn = calloc(1, sizeof(*conn) + (recvs + 1) * BUF_LEN);
 	struct rdma_cm_event *event;
 	pthread_t requests, replies;
 	int i;
@@ -180,10 +219,10 @@ static void *serve(void *arg)
 		err(1, "calloc");
 	conn->id = arg;
 	conn->server = start_diod();
-	conn->mr = rdma_reg_msgs(conn->id, conn->slots, sizeof(conn->slots));
-	for (i = 0; i < RECVS; i++)
+	conn->mr = rdma_reg_msgs(conn->id, conn->bufs, (recvs + 1) * BUF_LEN);
+	for (i = 0; i < recvs; i++)
 		if (!conn->mr ||
-		    rdma_post_recv(conn->id, conn->slots[i], conn->slots[i], SLOT, conn->mr))
+		    rdma_post_recv(conn->id, conn->bufs[i], conn->bufs[i], BUF_LEN, conn->mr))
 			err(1, "cannot post a receive");
 
 	if (!rdma_accept(conn->id, &param)) {
@@ -207,15 +246,28 @@ static void *serve(void *arg)
 int main(int argc, char **argv)
 {
 	struct rdma_addrinfo hints = { .ai_flags = RAI_PASSIVE, .ai_port_space = RDMA_PS_TCP };
-	struct ibv_qp_init_attr qp = { .cap = { 1, RECVS, 1, 1 }, .sq_sig_all = 1 };
+	struct ibv_qp_init_attr qp = {
+		.cap		= { .max_send_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.sq_sig_all	= 1,
+	};
 	struct rdma_cm_id *listener, *id;
 	struct rdma_addrinfo *address;
 	pthread_t thread;
+	int option;
 
-	if (getopt(argc, argv, "f:") == 'f')
-		fault_file = optarg;
-	if (argc - optind != 2)
-		errx(2, "usage: 9p-relay [-f FAULT-FILE] ADDRESS EXPORT");
+	while ((option = getopt(argc, argv, "f:r:s:")) != -1) {
+		if (option == 'f')
+			fault_file = optarg;
+		else if (option == 'r')
+			recvs = atoi(optarg);
+		else if (option == 's')
+			server = optarg;
+		else
+			errx(2, USAGE);
+	}
+	if (argc - optind != 2 || recvs < 1 || recvs > 1024)
+		errx(2, USAGE);
+	qp.cap.max_recv_wr = recvs;
 	exported = argv[optind + 1];
 	setlinebuf(stdout);
 	signal(SIGCHLD, SIG_IGN);

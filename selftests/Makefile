@@ -2,8 +2,8 @@
 # kselftest's targets, without its lib.mk, which no headers package has.
 
 TEST_PROGS := cases.sh model.sh hooks.sh debugfs.sh samples.sh faults.sh stress.sh \
-	memory.sh 9p.sh lifecycle.sh leaks.sh
-TEST_FILES := ktap.sh lib.sh 9p-lib.sh run_kselftest.sh config settings
+	memory.sh 9p.sh 9p-dma.sh lifecycle.sh leaks.sh
+TEST_FILES := ktap.sh lib.sh 9p-lib.sh 9p-dotu.sh run_kselftest.sh config settings
 TEST_GEN_FILES := user_io
 
 CFLAGS ?= -O2 -Wall

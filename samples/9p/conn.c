@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A connection's life: connecting, failing and closing. */
+/* A connection's life: connecting, losing its device, and closing. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/inet.h>
@@ -16,54 +16,12 @@ static unsigned int max_sge = 16;
 module_param(max_sge, uint, 0644);
 MODULE_PARM_DESC(max_sge, "SGEs that a new mount uses before it registers instead (default 16)");
 
-/* While a thread is inside, the connection's resources stay. */
-bool p9fb_enter(struct p9fb_conn *conn)
-{
-	bool alive;
-
-	spin_lock_irq(&conn->lock);
-	alive = !conn->failed;
-	conn->users += alive;
-	spin_unlock_irq(&conn->lock);
-	return alive;
-}
-
-void p9fb_leave(struct p9fb_conn *conn)
-{
-	spin_lock_irq(&conn->lock);
-	if (!--conn->users && conn->failed)
-		wake_up_all(&conn->wait);
-	spin_unlock_irq(&conn->lock);
-}
-
-/* Ends every request with an error, from any context. @why is NULL for an unmount. */
-void p9fb_fail(struct p9fb_conn *conn, const char *why)
-{
-	unsigned long flags;
-	bool first;
-
-	spin_lock_irqsave(&conn->lock, flags);
-	first = !conn->failed;
-	conn->failed = true;
-	spin_unlock_irqrestore(&conn->lock, flags);
-	if (!first)
-		return;
-
-	conn->client->status = Disconnected;
-	p9fb_fail_calls(conn);
-	wake_up_all(&conn->wait);
-	if (why) {
-		pr_err("connection lost: %s\n", why);
-		queue_work(system_long_wq, &conn->teardown_work);
-	}
-}
-
 static bool is_quiet(struct p9fb_conn *conn)
 {
 	bool quiet;
 
 	spin_lock_irq(&conn->lock);
-	quiet = !conn->users && !conn->ops;
+	quiet = !conn->users && !conn->recvs && !conn->sends;
 	spin_unlock_irq(&conn->lock);
 	return quiet;
 }
@@ -86,11 +44,7 @@ static void teardown(struct p9fb_conn *conn)
 	}
 	if (conn->cq)
 		ib_free_cq(conn->cq);
-	/* First, since a discarded MR holds a buffer until it has been destroyed. */
-	fragbuf_mr_pool_destroy(conn->mrs);
-	p9fb_pool_put(conn->rx);
-	p9fb_pool_put(conn->tx);
-	p9fb_pool_put(conn->small);
+	p9fb_buffers_exit(conn);
 	ib_dealloc_pd(conn->pd);
 	conn->pd = NULL;
 out:
@@ -123,7 +77,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	if (event->event != RDMA_CM_EVENT_DEVICE_REMOVAL)
 		return 0;
 
-	/* The mount stays, but must let go of the device. An error has rdma_cm destroy the ID. */
+	/* The mount stays, but must let go of the device. On an error, rdma_cm destroys the ID. */
 	p9fb_fail(conn, "the device has gone");
 	teardown(conn);
 	return atomic_xchg(&conn->id_taken, 1) ? 0 : -ENODEV;
@@ -137,62 +91,55 @@ static int await_event(struct p9fb_conn *conn)
 static int create_qp(struct p9fb_conn *conn)
 {
 	struct ib_device *dev = conn->id->device;
-	struct ib_qp_init_attr attr = { .qp_type = IB_QPT_RC, .sq_sig_type = IB_SIGNAL_REQ_WR };
+	struct ib_qp_init_attr attr = { .sq_sig_type = IB_SIGNAL_REQ_WR, .qp_type = IB_QPT_RC };
+	u32 sge = max(READ_ONCE(max_sge), 1U);
 	struct ib_pd *pd;
 	struct ib_cq *cq;
 
-	conn->max_ops = 2 * clamp(READ_ONCE(depth), 1U, 1024U);
-	conn->max_sge = clamp_t(u32, READ_ONCE(max_sge), 1,
-				min(dev->attrs.max_send_sge, dev->attrs.max_recv_sge));
+	/* One RECV is kept for a Tflush, so there are at least two. */
+	conn->max_recvs = clamp(READ_ONCE(depth), 2U, 1024U);
+	conn->send_sge = min_t(u32, sge, dev->attrs.max_send_sge);
+	conn->recv_sge = min_t(u32, sge, dev->attrs.max_recv_sge);
+	attr.cap.max_send_wr = 2 * P9FB_MAX_SENDS;
+	attr.cap.max_recv_wr = conn->max_recvs;
+	attr.cap.max_send_sge = conn->send_sge;
+	attr.cap.max_recv_sge = conn->recv_sge;
 
 	pd = ib_alloc_pd(dev, 0);
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
 	conn->pd = pd;
 
-	/* An operation has at most two requests queued: a REG_MR and its SEND. */
-	cq = ib_alloc_cq_any(dev, conn, 2 * conn->max_ops, IB_POLL_SOFTIRQ);
+	cq = ib_alloc_cq_any(dev, conn, attr.cap.max_send_wr + attr.cap.max_recv_wr,
+			     IB_POLL_SOFTIRQ);
 	if (IS_ERR(cq))
 		return PTR_ERR(cq);
 	conn->cq = cq;
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	attr.cap.max_send_wr = 2 * conn->max_ops;
-	attr.cap.max_recv_wr = conn->max_ops;
-	attr.cap.max_send_sge = conn->max_sge;
-	attr.cap.max_recv_sge = conn->max_sge;
-	return rdma_create_qp(conn->id, pd, &attr) ?:
-	       p9fb_pool_get(&conn->small, dev, "9p-small", P9FB_SMALL, DMA_BIDIRECTIONAL);
+	return rdma_create_qp(conn->id, pd, &attr);
 }
 
-/* Called once the version has been agreed, which may have lowered msize. */
-int p9fb_use_msize(struct p9fb_conn *conn)
+static int establish(struct p9fb_conn *conn, struct sockaddr *server)
 {
-	struct ib_device *dev = conn->pd->device;
-	struct fragbuf_attr attr = { .size = conn->client->msize };
-	struct fragbuf_mr_pool_attr mr_attr = { "9p-mrs", conn->max_ops, attr.size };
-	struct fragbuf_geometry geo;
-	struct fragbuf_mr_pool *mrs;
+	struct rdma_conn_param param = { .retry_count = 7, .rnr_retry_count = 7 };
 	int err;
 
-	err = fragbuf_query(dev, &attr, &geo);
-	if (!err && geo.max_sge > conn->max_sge) {
-		mrs = fragbuf_mr_pool_create(conn->pd, &mr_attr);
-		err = PTR_ERR_OR_ZERO(mrs);
-		conn->mrs = err ? NULL : mrs;
-	}
-	err = err ?: p9fb_pool_get(&conn->tx, dev, "9p-tx", attr.size, DMA_TO_DEVICE) ?:
-	      p9fb_pool_get(&conn->rx, dev, "9p-rx", attr.size, DMA_FROM_DEVICE);
+	err = rdma_resolve_addr(conn->id, NULL, server, RESOLVE_MS) ?: await_event(conn);
 	if (err)
-		pr_err("no buffers for msize %zu on %s (error %d); try a smaller one\n",
-		       attr.size, dev_name(&dev->dev), err);
-	return err;
+		return err;
+	err = rdma_resolve_route(conn->id, RESOLVE_MS) ?: await_event(conn);
+	if (err)
+		return err;
+	err = create_qp(conn) ?: p9fb_buffers_init(conn);
+	if (err)
+		return err;
+	return rdma_connect(conn->id, &param) ?: await_event(conn);
 }
 
 int p9fb_connect(struct p9_client *client, struct net *net, const char *address, u16 port)
 {
-	struct rdma_conn_param param = { .retry_count = 7, .rnr_retry_count = 7 };
 	struct sockaddr_storage server = {};
 	struct p9fb_conn *conn;
 	char service[8];
@@ -209,8 +156,10 @@ int p9fb_connect(struct p9_client *client, struct net *net, const char *address,
 		return -ENOMEM;
 	conn->client = client;
 	spin_lock_init(&conn->lock);
+	INIT_LIST_HEAD(&conn->invalidations);
 	INIT_LIST_HEAD(&conn->calls);
 	init_waitqueue_head(&conn->wait);
+	INIT_WORK(&conn->flush_work, p9fb_use_up_recvs);
 	init_completion(&conn->event);
 	mutex_init(&conn->teardown_mutex);
 	INIT_WORK(&conn->teardown_work, teardown_work);
@@ -224,9 +173,7 @@ int p9fb_connect(struct p9_client *client, struct net *net, const char *address,
 	client->trans = conn;
 	client->status = Connected;
 
-	err = rdma_resolve_addr(conn->id, NULL, (struct sockaddr *)&server, RESOLVE_MS) ?:
-	      await_event(conn) ?: rdma_resolve_route(conn->id, RESOLVE_MS) ?: await_event(conn) ?:
-	      create_qp(conn) ?: rdma_connect(conn->id, &param) ?: await_event(conn);
+	err = establish(conn, (struct sockaddr *)&server);
 	if (err)
 		p9fb_close(client);
 	return err;
@@ -240,6 +187,7 @@ void p9fb_close(struct p9_client *client)
 	teardown(conn);
 	if (!atomic_xchg(&conn->id_taken, 1))
 		rdma_destroy_id(conn->id);
+	cancel_work_sync(&conn->flush_work);
 	cancel_work_sync(&conn->teardown_work);
 	kfree(conn);
 	client->trans = NULL;

@@ -15,8 +15,8 @@ all_setups()
 	echo "bounce bounce 2 768 base edu:* cases model $faults"
 	echo "iommu iommu 2 768 base edu:* cases model $faults"
 	if can_give_rxe_real_dma; then
-		echo "wire-bounce bounce 2 768 fs rxe0 cases samples"
-		echo "wire-iommu iommu 2 768 fs rxe0 cases samples"
+		echo "wire-bounce bounce 2 768 fs rxe0 cases samples 9p-dma"
+		echo "wire-iommu iommu 2 768 fs rxe0 cases samples 9p-dma"
 	fi
 	[[ $KERNEL_NAME != debug ]] || echo "stress bounce 4 768 base edu:* stress"
 }

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The differences between kernels' 9P cores. */
+/* How kernels' 9P cores differ in their requests. */
 #ifndef P9FB_COMPAT_H
 #define P9FB_COMPAT_H
 
-#include <linux/fs_context.h>
-#include <linux/nsproxy.h>
+#include <linux/module.h>
+#include <net/9p/9p.h>
+#include <net/9p/client.h>
+#include <fragbuf/fragbuf.h>
 
-#include "../p9fb.h"
 #include "9p-probes.h"
 
 #ifndef HAVE_P9_REQ_PUT_CLIENT
@@ -28,25 +29,20 @@ static inline struct iov_iter *p9fb_payload(struct iov_iter *iter, struct iov_it
 	return iter;
 }
 
-#ifdef HAVE_P9_FS_CONTEXT
-static inline int p9fb_create(struct p9_client *client, struct fs_context *fc)
+/*
+ * That older core also takes all of an Rerror but the first @header_len bytes from the read's
+ * destination, whatever the transport has put into the request.
+ */
+static inline int p9fb_pass_rerror(struct fragbuf *buf, size_t header_len, struct iov_iter *copy)
 {
-	const struct v9fs_context *ctx = fc->fs_private;
-
-	return p9fb_connect(client, fc->net_ns, fc->source, ctx->rdma_opts.port);
-}
-#else
-static inline int p9fb_create(struct p9_client *client, const char *source, char *options)
-{
-	u16 port = P9FB_PORT;
-
-	for (; options; options = strchr(options, ',')) {
-		options += *options == ',';
-		if (str_has_prefix(options, "port=") && sscanf(options, "port=%hu", &port) != 1)
-			return -EINVAL;
-	}
-	return p9fb_connect(client, current->nsproxy->net_ns, source, port);
-}
+#ifndef HAVE_GET_PAGES_ALLOC2
+	/* It cannot read a pipe back, and would warn. */
+	if (iov_iter_is_pipe(copy))
+		return -EREMOTEIO;
+	if (fragbuf_len(buf) > header_len)
+		return min_t(ssize_t, fragbuf_drain(buf, header_len, copy), 0);
 #endif
+	return 0;
+}
 
 #endif /* P9FB_COMPAT_H */
