@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a device can do, which is sometimes less than its driver claims. */
+#include <linux/hashtable.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
-#include <fragbuf/buffer.h>
 #include <fragbuf/device.h>
 
 #include "device.h"
@@ -13,19 +13,36 @@
 
 /**
  * struct fragbuf_device - kept from a device's arrival to the start of its removal
+ * @node: in the table of devices
+ * @dev: the key to that
  * @max_mapping: from dma_max_mapping_size(), which is not safe in interrupts
  * @rcu: clients go on working until they hear of the removal themselves
  * @key_offset: see fragbuf_key_offset()
  */
 struct fragbuf_device {
+	struct hlist_node node;
+	struct ib_device *dev;
 	size_t max_mapping;
 	struct rcu_head rcu;
 	u8 key_offset[KEY_INDICES];
 };
 
-static struct ib_client client;
+/* Each wrap looks its device up, and the core's client data is in a tree. Read under RCU. */
+static DEFINE_HASHTABLE(devices, 5);
+static DEFINE_MUTEX(devices_mutex);
 
-static size_t max_mapping(struct ib_device *dev)
+static struct fragbuf_device *find(const struct ib_device *dev)
+{
+	struct fragbuf_device *known;
+
+	hash_for_each_possible_rcu(devices, known, node, (unsigned long)dev)
+		if (known->dev == dev)
+			return known;
+	return NULL;
+}
+
+/* Only a bounce buffer limits the length of a mapping; without one this is SIZE_MAX. */
+size_t fragbuf_max_mapping(struct ib_device *dev)
 {
 	struct fragbuf_device *known;
 	size_t max;
@@ -34,25 +51,11 @@ static size_t max_mapping(struct ib_device *dev)
 		return SIZE_MAX;
 
 	rcu_read_lock();
-	known = ib_get_client_data(dev, &client);
+	known = find(dev);
 	/* During a removal, assume the strictest limit there is: a bounce buffer's. */
 	max = known ? known->max_mapping : SZ_256K;
 	rcu_read_unlock();
 	return max;
-}
-
-/* Only a bounce buffer limits the length of a mapping. */
-bool fragbuf_may_bounce(struct ib_device *dev)
-{
-	return max_mapping(dev) != SIZE_MAX;
-}
-
-/* The longest fragment for this device, in whole pages. */
-u32 fragbuf_max_frag(struct ib_device *dev)
-{
-	size_t max = min_t(size_t, ib_dma_max_seg_size(dev), FRAGBUF_MAX_SIZE);
-
-	return max_t(size_t, min(max, max_mapping(dev)) & PAGE_MASK, PAGE_SIZE);
 }
 
 /* Above these lengths a driver programs the wrong pages, and reports nothing. */
@@ -80,7 +83,7 @@ u32 fragbuf_mr_max_pages(struct ib_device *dev, enum ib_mr_type type)
 	    !dev->ops.alloc_mr || !dev->ops.map_mr_sg)
 		return 0;
 	return min_t(size_t, min(dev->attrs.max_fast_reg_page_list_len, driver_max_pages(dev)),
-		     max_mapping(dev) / entry_size);
+		     fragbuf_max_mapping(dev) / entry_size);
 }
 
 void fragbuf_query_device(struct ib_device *dev, struct fragbuf_device_limits *limits)
@@ -106,7 +109,7 @@ u8 fragbuf_key_offset(struct ib_device *dev, u32 rkey)
 	u8 offset;
 
 	rcu_read_lock();
-	known = ib_get_client_data(dev, &client);
+	known = find(dev);
 	offset = known ? READ_ONCE(known->key_offset[(rkey >> 8) % KEY_INDICES]) : 0;
 	rcu_read_unlock();
 	return offset;
@@ -117,7 +120,7 @@ void fragbuf_set_key_offset(struct ib_device *dev, u32 rkey, u8 offset)
 	struct fragbuf_device *known;
 
 	rcu_read_lock();
-	known = ib_get_client_data(dev, &client);
+	known = find(dev);
 	if (known)
 		WRITE_ONCE(known->key_offset[(rkey >> 8) % KEY_INDICES], offset);
 	rcu_read_unlock();
@@ -149,6 +152,8 @@ void fragbuf_keep_until_removed(struct ib_device *dev, struct fragbuf_orphan *or
 	memalloc_noio_restore(scope);
 }
 
+static struct ib_client client;
+
 static int add_device(struct ib_device *dev)
 {
 	struct fragbuf_device *known = kzalloc(sizeof(*known), GFP_KERNEL);
@@ -157,7 +162,12 @@ static int add_device(struct ib_device *dev)
 		return -ENOMEM;
 	if (!ib_uses_virt_dma(dev))
 		known->max_mapping = dma_max_mapping_size(dev->dma_device);
+	known->dev = dev;
 	ib_set_client_data(dev, &client, known);
+
+	mutex_lock(&devices_mutex);
+	hash_add_rcu(devices, &known->node, (unsigned long)dev);
+	mutex_unlock(&devices_mutex);
 	return 0;
 }
 
@@ -165,7 +175,9 @@ static void remove_device(struct ib_device *dev, void *data)
 {
 	struct fragbuf_device *known = data;
 
-	ib_set_client_data(dev, &client, NULL);
+	mutex_lock(&devices_mutex);
+	hash_del_rcu(&known->node);
+	mutex_unlock(&devices_mutex);
 	kfree_rcu(known, rcu);
 }
 

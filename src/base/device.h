@@ -5,6 +5,7 @@
 
 #include <linux/log2.h>
 #include <rdma/ib_verbs.h>
+#include <fragbuf/buffer.h>
 
 #include "../compat/compat.h"
 
@@ -13,14 +14,31 @@ struct fragbuf_orphan {
 	void (*release)(struct fragbuf_orphan *orphan);
 };
 
-bool fragbuf_may_bounce(struct ib_device *dev);
-u32 fragbuf_max_frag(struct ib_device *dev);
+size_t fragbuf_max_mapping(struct ib_device *dev);
 u32 fragbuf_mr_max_pages(struct ib_device *dev, enum ib_mr_type type);
 u8 fragbuf_key_offset(struct ib_device *dev, u32 rkey);
 void fragbuf_set_key_offset(struct ib_device *dev, u32 rkey, u8 offset);
 void fragbuf_keep_until_removed(struct ib_device *dev, struct fragbuf_orphan *orphan);
 int fragbuf_device_init(void);
 void fragbuf_device_exit(void);
+
+static inline bool fragbuf_may_bounce(struct ib_device *dev)
+{
+	return fragbuf_max_mapping(dev) != SIZE_MAX;
+}
+
+/* The most that one DMA segment of the device holds, in whole pages. */
+static inline u32 fragbuf_longest_piece(struct ib_device *dev, size_t max_mapping)
+{
+	size_t max = min_t(size_t, ib_dma_max_seg_size(dev), FRAGBUF_MAX_SIZE);
+
+	return max_t(size_t, min(max, max_mapping) & PAGE_MASK, PAGE_SIZE);
+}
+
+static inline u32 fragbuf_max_frag(struct ib_device *dev)
+{
+	return fragbuf_longest_piece(dev, fragbuf_max_mapping(dev));
+}
 
 /* Drivers that offer larger pages do not all program them, so stay at or below ours. */
 static inline u32 fragbuf_mr_page_size(const struct ib_device *dev)

@@ -37,8 +37,7 @@ static bool joins_last_run(const struct fragbuf_pages *pages, struct page *page,
 }
 
 /* Adds contiguous memory that starts within @page, as far as one run takes it. */
-static __always_inline int add_to_run(struct fragbuf_pages *pages, struct page *page, u32 offset,
-				      u32 len)
+static int add_to_run(struct fragbuf_pages *pages, struct page *page, u32 offset, u32 len)
 {
 	phys_addr_t phys = PFN_PHYS(page_to_pfn(page)) + offset;
 	bool p2pdma = is_pci_p2pdma_page(page);
@@ -91,19 +90,100 @@ static int add_contiguous(struct fragbuf_pages *pages, struct page *page, size_t
 	return done;
 }
 
-static int add_array(struct fragbuf_pages *pages, struct page **array, u32 offset, u32 len)
+/*
+ * File data is nearly all whole pages. A loop adds those through this copy of the
+ * end of the list, which stays in registers, and leaves any other to add_to_run().
+ */
+struct appender {
+	struct scatterlist *last;
+	unsigned long next_pfn;
+	u32 join_room;
+	u32 free;
+	u32 max_run;
+};
+
+static inline struct appender start_appending(const struct fragbuf_pages *pages)
+{
+	return (struct appender){
+		.last		= pages->nents ? pages->last : NULL,
+		.next_pfn	= PHYS_PFN(pages->join_at),
+		.join_room	= PAGE_ALIGNED(pages->join_at) ? pages->join_room : 0,
+		.free		= pages->max_nents - pages->nents,
+		.max_run	= pages->max_run,
+	};
+}
+
+static inline bool append_page(struct appender *to, struct scatterlist *sgl, struct page *page)
+{
+	if (unlikely(is_pci_p2pdma_page(page)))
+		return false;
+
+	if (page_to_pfn(page) == to->next_pfn && to->join_room) {
+		to->last->length += PAGE_SIZE;
+	} else {
+		if (unlikely(!to->free))
+			return false;
+		to->free--;
+		to->last = likely(to->last) ? fragbuf_sg_next(to->last) : sgl;
+		sg_set_page(to->last, page, PAGE_SIZE, 0);
+		to->join_room = to->max_run;
+	}
+	to->join_room -= PAGE_SIZE;
+	to->next_pfn = page_to_pfn(page) + 1;
+	return true;
+}
+
+/* Stores the copy back after @count pages, and returns their bytes. */
+static inline u32 end_appending(struct fragbuf_pages *pages, const struct appender *to, u32 count)
+{
+	if (count) {
+		pages->last = to->last;
+		pages->join_at = PFN_PHYS(to->next_pfn);
+		pages->join_room = to->join_room;
+		pages->nents = pages->max_nents - to->free;
+		pages->len += count << PAGE_SHIFT;
+	}
+	return count << PAGE_SHIFT;
+}
+
+static inline int add_array(struct fragbuf_pages *pages, struct page **array, u32 offset, u32 len)
 {
 	for (; len; array++, offset = 0) {
 		int added;
 
-		if (unlikely(!*array))
+		if (!offset) {
+			struct page **start = array, **end = array + PFN_DOWN(len);
+			struct appender to = start_appending(pages);
+			struct scatterlist *sgl = pages->sgl;
+
+			while (array < end && *array && append_page(&to, sgl, *array))
+				array++;
+			len -= end_appending(pages, &to, array - start);
+			if (!len)
+				break;
+		}
+
+		if (!*array)
 			return -EFAULT;
 		added = add_to_run(pages, *array, offset, min_t(u32, len, PAGE_SIZE - offset));
-		if (unlikely(added <= 0))
+		if (added <= 0)
 			return added;
 		len -= added;
 	}
 	return 0;
+}
+
+/* Adds up to @max bvecs that are one whole page each, and returns their bytes. */
+static u32 add_page_bvecs(struct fragbuf_pages *pages, const struct bio_vec *start, u32 max)
+{
+	const struct bio_vec *bvec = start, *end = start + max;
+	struct appender to = start_appending(pages);
+	struct scatterlist *sgl = pages->sgl;
+
+	while (bvec < end && bvec->bv_len == PAGE_SIZE && !bvec->bv_offset &&
+	       append_page(&to, sgl, bvec->bv_page))
+		bvec++;
+	return end_appending(pages, &to, bvec - start);
 }
 
 /* Advances @iter on the way, since iov_iter_advance() would walk every bvec again. */
@@ -113,20 +193,25 @@ static int add_bvecs(struct fragbuf_pages *pages, struct iov_iter *iter, u32 len
 	u32 skip = iter->iov_offset, left = len;
 
 	while (left) {
-		u32 offset = bvec->bv_offset + skip, part = min(left, bvec->bv_len - skip);
+		u32 part;
 		int added;
 
-		if (likely(part && offset < PAGE_SIZE))
-			added = add_to_run(pages, bvec->bv_page, offset, part);
-		else
-			added = add_contiguous(pages, bvec->bv_page, offset, part);
-		if (unlikely(added < 0))
-			return added;
-		if (unlikely(!added && part))
-			break;
+		if (!skip && bvec->bv_len == PAGE_SIZE) {
+			added = add_page_bvecs(pages, bvec, PFN_DOWN(left));
+			bvec += PFN_DOWN(added);
+			left -= added;
+			if (!left)
+				break;
+		}
 
+		part = min(left, bvec->bv_len - skip);
+		added = add_contiguous(pages, bvec->bv_page, bvec->bv_offset + skip, part);
+		if (added < 0)
+			return added;
 		left -= added;
 		skip += added;
+		if (added < part)
+			break;
 		if (skip == bvec->bv_len) {
 			bvec++;
 			skip = 0;
@@ -185,7 +270,7 @@ static int add_kernel_range(struct fragbuf_pages *pages, void *addr, u32 len)
 	return add_vmalloc(pages, addr, len);
 }
 
-static int add_kvecs(struct fragbuf_pages *pages, const struct iov_iter *iter, u32 len)
+static noinline int add_kvecs(struct fragbuf_pages *pages, const struct iov_iter *iter, u32 len)
 {
 	const struct kvec *kvec = iter->kvec;
 	size_t skip = iter->iov_offset;
@@ -293,10 +378,16 @@ static int roll_back(struct fragbuf_pages *pages, struct mark mark, int err)
 	return err;
 }
 
-bool fragbuf_can_extract(const struct iov_iter *iter)
+/* The most runs that @iter adds to a list, or @max if that is less. */
+u32 fragbuf_pages_runs_in(const struct fragbuf_pages *pages, const struct iov_iter *iter, u32 max)
 {
-	return user_backed_iter(iter) || iov_iter_is_bvec(iter) || iov_iter_is_kvec(iter) ||
-	       iov_iter_is_xarray(iter) || iov_iter_is_folioq(iter);
+	size_t len = iov_iter_count(iter);
+
+	/* Unless many of them lie past its end, the count of bvecs tells without a walk. */
+	if (iov_iter_is_bvec(iter) && iter->nr_segs <= PFN_UP(len) + 1)
+		return min_t(size_t, max,
+			     iter->nr_segs + (len + iter->nr_segs * PAGE_SIZE) / pages->max_run);
+	return iov_iter_npages(iter, max);
 }
 
 /* @iter holds @len bytes or more, and is advanced by what is taken. User memory is pinned. */

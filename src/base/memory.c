@@ -78,8 +78,7 @@ bool fragbuf_memory_available(size_t size, gfp_t gfp)
 
 static void *slab_alloc_frag(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
 {
-	/* Older kernels promise no alignment for the 192-byte cache. */
-	return kmalloc_node(size == 192 ? 256 : size, gfp, node);
+	return fragbuf_kmalloc_frag(size, gfp, node);
 }
 
 static void slab_free_frag(struct fragbuf_backing *backing, void *addr, size_t size)

@@ -44,6 +44,12 @@ static inline void fragbuf_scope_exit(gfp_t gfp, unsigned int scope)
 		memalloc_nofs_restore(scope);
 }
 
+static inline void *fragbuf_kmalloc_frag(size_t size, gfp_t gfp, int node)
+{
+	/* Older kernels promise no alignment for the 192-byte cache. */
+	return kmalloc_node(size == 192 ? 256 : size, gfp, node);
+}
+
 static inline bool fragbuf_is_builtin(const struct fragbuf_backing *backing)
 {
 	return backing == &fragbuf_backing_kmalloc || backing == &fragbuf_backing_pages;

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The caller's memory as a scatterlist: its room, its one mapping, and its pins. */
+/* The caller's memory as a scatterlist: its room and its pins. */
 #include <linux/mm.h>
 #include <linux/slab.h>
 
 #include "../compat/extract.h"
-#include "../compat/fault.h"
 #include "memory.h"
 #include "pages.h"
 #include "stats.h"
@@ -12,15 +11,20 @@
 /* @pages starts zeroed. */
 void fragbuf_pages_init(struct fragbuf_pages *pages, struct ib_device *dev)
 {
+	size_t max_mapping = fragbuf_max_mapping(dev);
+
 	pages->sgl = pages->inline_sgl;
 	/* Aliases have no inline room, so there the caller has to reserve. */
 	pages->max_nents = fragbuf_vmap_aliases() ? 0 : FRAGBUF_INLINE_RUNS;
-	pages->max_run = fragbuf_max_frag(dev);
+	pages->max_run = fragbuf_longest_piece(dev, max_mapping);
+	pages->may_bounce = max_mapping != SIZE_MAX;
 }
 
-/* Makes room for @nents runs in all, once. The table is chained, so it needs only single pages. */
+/* Makes room for @nents runs in all, once. A long table is chained from single pages. */
 int fragbuf_pages_reserve(struct fragbuf_pages *pages, u32 nents, gfp_t gfp)
 {
+	struct scatterlist *sgl;
+
 	if (nents <= pages->max_nents)
 		return 0;
 
@@ -29,13 +33,16 @@ int fragbuf_pages_reserve(struct fragbuf_pages *pages, u32 nents, gfp_t gfp)
 		if (!pages->aliases)
 			return -ENOMEM;
 	}
-	if (sg_alloc_table(&pages->table, nents, gfp))
+	if (nents <= SG_MAX_SINGLE_ALLOC)
+		sgl = kcalloc(nents, sizeof(*sgl), gfp);
+	else
+		sgl = sg_alloc_table(&pages->table, nents, gfp) ? NULL : pages->table.sgl;
+	if (!sgl)
 		return -ENOMEM;
 
-	pages->sgl = memcpy(pages->table.sgl, pages->inline_sgl,
-			    pages->nents * sizeof(*pages->sgl));
+	pages->sgl = memcpy(sgl, pages->inline_sgl, pages->nents * sizeof(*sgl));
 	if (pages->nents)
-		pages->last = &pages->sgl[pages->nents - 1];
+		pages->last = &sgl[pages->nents - 1];
 	pages->max_nents = nents;
 	return 0;
 }
@@ -53,8 +60,10 @@ size_t fragbuf_pages_table_bytes(u32 nents)
 
 void fragbuf_pages_free(struct fragbuf_pages *pages)
 {
-	if (pages->sgl != pages->inline_sgl)
+	if (pages->max_nents > SG_MAX_SINGLE_ALLOC)
 		sg_free_table(&pages->table);
+	else if (pages->sgl != pages->inline_sgl)
+		kfree(pages->sgl);
 	if (fragbuf_vmap_aliases())
 		fragbuf_kvfree(pages->aliases, FRAGBUF_ATOMIC);
 }
@@ -68,80 +77,6 @@ bool fragbuf_pages_cache_aligned(const struct fragbuf_pages *pages)
 	for_each_sg(pages->sgl, sg, pages->nents, i)
 		edges |= sg->offset | sg->length;
 	return IS_ALIGNED(edges, dma_get_cache_alignment());
-}
-
-/* One run is cheaper to map as a page, but that call takes no peer-to-peer memory. */
-static bool maps_as_page(const struct fragbuf_pages *pages)
-{
-	return pages->nents == 1 && !pages->has_p2pdma;
-}
-
-static int map_for_dma(struct fragbuf_pages *pages, struct device *dev)
-{
-	struct sg_table table = { .sgl = pages->sgl, .orig_nents = pages->nents };
-	struct scatterlist *sg = pages->sgl;
-	int err;
-
-	if (maps_as_page(pages)) {
-		sg_dma_address(sg) = dma_map_page_attrs(dev, sg_page(sg), sg->offset, sg->length,
-							pages->dir, DMA_ATTR_NO_WARN);
-		sg_dma_len(sg) = sg->length;
-		return dma_mapping_error(dev, sg_dma_address(sg)) ? -ENOMEM : 1;
-	}
-
-	fragbuf_sg_clear_dma_flags(sg);
-	err = dma_map_sgtable(dev, &table, pages->dir, DMA_ATTR_NO_WARN);
-	/* A full bounce buffer is -EIO, and on older kernels every failure is -EINVAL. */
-	if (err)
-		return err == -EREMOTEIO ? err : -ENOMEM;
-	return table.nents;
-}
-
-/* One call for all runs, so that behind an IOMMU they share one address range and one flush. */
-int fragbuf_pages_map(struct fragbuf_pages *pages, struct ib_device *dev,
-		      enum dma_data_direction dir)
-{
-	int mapped;
-
-	if (fragbuf_should_fail(FRAGBUF_FAIL_MAP, pages->len))
-		return -ENOMEM;
-
-	pages->dir = dir;
-	if (ib_uses_virt_dma(dev))
-		mapped = ib_dma_map_sg(dev, pages->sgl, pages->nents, dir);
-	else
-		mapped = map_for_dma(pages, dev->dma_device);
-	if (mapped < 0)
-		return mapped;
-
-	pages->dma_nents = mapped;
-	fragbuf_count(FRAGBUF_MAPPINGS, 1);
-	return 0;
-}
-
-void fragbuf_pages_sync_for_cpu(struct fragbuf_pages *pages, struct ib_device *dev)
-{
-	if (ib_uses_virt_dma(dev))
-		return;
-
-	if (maps_as_page(pages))
-		dma_sync_single_for_cpu(dev->dma_device, sg_dma_address(pages->sgl),
-					pages->sgl->length, pages->dir);
-	else
-		dma_sync_sg_for_cpu(dev->dma_device, pages->sgl, pages->nents, pages->dir);
-}
-
-void fragbuf_pages_unmap(struct fragbuf_pages *pages, struct ib_device *dev, unsigned long attrs)
-{
-	fragbuf_count(FRAGBUF_MAPPINGS, -1);
-	if (ib_uses_virt_dma(dev))
-		return;
-
-	if (maps_as_page(pages))
-		dma_unmap_page_attrs(dev->dma_device, sg_dma_address(pages->sgl),
-				     pages->sgl->length, pages->dir, attrs);
-	else
-		dma_unmap_sg_attrs(dev->dma_device, pages->sgl, pages->nents, pages->dir, attrs);
 }
 
 /* Unpins the user pages of the runs from index @first on. To @dirty them, it locks them. */

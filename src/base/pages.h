@@ -24,14 +24,15 @@
  * @join_room: how many more bytes @last can take
  * @nr_pinned: user pages. A pinned run has one pin on each of its pages.
  * @pinned: if not NULL, has a bit for each run that is pinned; else all are or none
+ * @may_bounce: the device may go through a bounce buffer
  * @allow_p2pdma: peer-to-peer pages are taken
  * @has_p2pdma: some have been
  * @dir: the direction of the mapping
  * @dma_nents: the segments that the mapping has made of the runs
  * @aliases: where fragbuf_vmap_aliases(), the vmalloc ranges among the memory
  * @nr_aliases: how many; each has at least one run
- * @table: the entries, if @inline_sgl is too short
- * @inline_sgl: see @table
+ * @table: the entries, if they take more than a page
+ * @inline_sgl: the entries, if they are few
  */
 struct fragbuf_pages {
 	struct scatterlist *sgl;
@@ -44,6 +45,7 @@ struct fragbuf_pages {
 	u32 join_room;
 	u32 nr_pinned;
 	unsigned long *pinned;
+	bool may_bounce;
 	bool allow_p2pdma;
 	bool has_p2pdma;
 	u8 dir;
@@ -54,24 +56,26 @@ struct fragbuf_pages {
 	struct scatterlist inline_sgl[FRAGBUF_INLINE_RUNS];
 };
 
-/* pages.c: room, mapping and unpinning */
+/* pages.c: room and unpinning */
 void fragbuf_pages_init(struct fragbuf_pages *pages, struct ib_device *dev);
 int fragbuf_pages_reserve(struct fragbuf_pages *pages, u32 nents, gfp_t gfp);
 size_t fragbuf_pages_table_bytes(u32 nents);
 void fragbuf_pages_free(struct fragbuf_pages *pages);
 bool fragbuf_pages_cache_aligned(const struct fragbuf_pages *pages);
-int fragbuf_pages_map(struct fragbuf_pages *pages, struct ib_device *dev,
-		      enum dma_data_direction dir);
-void fragbuf_pages_sync_for_cpu(struct fragbuf_pages *pages, struct ib_device *dev);
-void fragbuf_pages_unmap(struct fragbuf_pages *pages, struct ib_device *dev, unsigned long attrs);
 void fragbuf_pages_unpin(struct fragbuf_pages *pages, u32 first, bool dirty,
 			 enum fragbuf_context ctx);
 
 /* extract.c: filling the list. Both append what fits, or fail and change nothing. */
-bool fragbuf_can_extract(const struct iov_iter *iter);
+u32 fragbuf_pages_runs_in(const struct fragbuf_pages *pages, const struct iov_iter *iter, u32 max);
 ssize_t fragbuf_pages_add_iter(struct fragbuf_pages *pages, struct iov_iter *iter, u32 len);
 ssize_t fragbuf_pages_add_array(struct fragbuf_pages *pages, struct page **array, size_t offset,
 				u32 len);
+
+static inline bool fragbuf_can_extract(const struct iov_iter *iter)
+{
+	return user_backed_iter(iter) || iov_iter_is_bvec(iter) || iov_iter_is_kvec(iter) ||
+	       iov_iter_is_xarray(iter) || iov_iter_is_folioq(iter);
+}
 
 /* sg_next() for a list that is walked by its count. Most kernels have that out of line. */
 static inline struct scatterlist *fragbuf_sg_next(struct scatterlist *sg)
@@ -88,24 +92,6 @@ static inline void fragbuf_pages_reset(struct fragbuf_pages *pages)
 	pages->join_room = 0;
 	pages->has_p2pdma = false;
 	pages->nr_aliases = 0;
-}
-
-/* Before mapping, writes back what the CPU has cached under vmalloc addresses. */
-static inline void fragbuf_pages_flush_aliases(const struct fragbuf_pages *pages)
-{
-	u32 i;
-
-	for (i = 0; fragbuf_vmap_aliases() && i < pages->nr_aliases; i++)
-		flush_kernel_vmap_range(pages->aliases[i].iov_base, pages->aliases[i].iov_len);
-}
-
-/* Once the device has written, drops what the CPU has cached under vmalloc addresses. */
-static inline void fragbuf_pages_invalidate_aliases(const struct fragbuf_pages *pages)
-{
-	u32 i;
-
-	for (i = 0; fragbuf_vmap_aliases() && i < pages->nr_aliases; i++)
-		invalidate_kernel_vmap_range(pages->aliases[i].iov_base, pages->aliases[i].iov_len);
 }
 
 #endif /* FRAGBUF_PAGES_H */

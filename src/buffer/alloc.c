@@ -8,6 +8,22 @@
 #include "alloc.h"
 #include "dma.h"
 
+/* The default backing is called directly, which spares a retpoline. */
+static void *get_memory(struct fragbuf_backing *backing, u32 len, gfp_t gfp, int node)
+{
+	if (backing == &fragbuf_backing_kmalloc)
+		return fragbuf_kmalloc_frag(len, gfp, node);
+	return fragbuf_backing_alloc(backing, len, gfp, node);
+}
+
+static void put_memory(struct fragbuf_backing *backing, void *addr, u32 len)
+{
+	if (backing == &fragbuf_backing_kmalloc)
+		kfree(addr);
+	else
+		fragbuf_backing_free(backing, addr, len);
+}
+
 /* A caller's backing can break its contract; say so before the DMA API warns. */
 static bool mappable(const void *addr, u32 len, u32 align)
 {
@@ -45,7 +61,7 @@ static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 
 	if (fragbuf_should_fail(FRAGBUF_FAIL_ALLOC, alloc_len))
 		return -ENOMEM;
-	addr = fragbuf_backing_alloc(backing, alloc_len, gfp, buf->layout.node);
+	addr = get_memory(backing, alloc_len, gfp, buf->layout.node);
 	if (!addr)
 		return -ENOMEM;
 
@@ -54,7 +70,7 @@ static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 	else
 		err = -EINVAL;
 	if (err) {
-		fragbuf_backing_free(backing, addr, alloc_len);
+		put_memory(backing, addr, alloc_len);
 		return err;
 	}
 
@@ -82,7 +98,7 @@ static void drop_frags(struct fragbuf *buf, enum fragbuf_context ctx)
 		u32 alloc_len = ALIGN(buf->frag[i].len, buf->frag_align);
 
 		ib_dma_unmap_single(buf->dev, buf->sge[i].addr, alloc_len, buf->map_dir);
-		fragbuf_backing_free(backing, buf->frag[i].addr, alloc_len);
+		put_memory(backing, buf->frag[i].addr, alloc_len);
 		fragbuf_count(FRAGBUF_BYTES, -(long)fragbuf_footprint(backing, alloc_len));
 		fragbuf_cond_resched(i, ctx);
 	}

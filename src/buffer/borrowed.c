@@ -11,6 +11,7 @@
 #include <linux/mm.h>
 #include <linux/slab.h>
 
+#include "../base/pages_dma.h"
 #include "borrowed.h"
 
 /*
@@ -18,12 +19,12 @@
  * which is a gap to an MR. Mapping the whole page instead would copy the bytes
  * of a neighbour, so the tail goes through a page of ours.
  */
-static bool tail_may_leave_gap(const struct fragbuf_pages *pages, struct ib_device *dev)
+static bool tail_may_leave_gap(const struct fragbuf_pages *pages)
 {
 	const struct scatterlist *last = pages->last;
 
-	return pages->nents > 1 && !last->offset && last->length < PAGE_SIZE &&
-	       PAGE_ALIGNED(pages->len - last->length) && fragbuf_may_bounce(dev);
+	return pages->may_bounce && pages->nents > 1 && !last->offset &&
+	       last->length < PAGE_SIZE && PAGE_ALIGNED(pages->len - last->length);
 }
 
 static int replace_tail(struct fragbuf_borrowed *borrowed, gfp_t gfp)
@@ -58,7 +59,7 @@ int fragbuf_borrowed_map(struct fragbuf_borrowed *borrowed, struct ib_device *de
 	    !fragbuf_pages_cache_aligned(pages))
 		return -EINVAL;
 	fragbuf_pages_flush_aliases(pages);
-	if (tail_may_leave_gap(pages, dev) && replace_tail(borrowed, gfp))
+	if (tail_may_leave_gap(pages) && replace_tail(borrowed, gfp))
 		return -ENOMEM;
 
 	refcount_set(&borrowed->refs, 1);

@@ -6,12 +6,6 @@
 #include "../base/memory.h"
 #include "buffer.h"
 
-void fragbuf_free_table(struct fragbuf *buf, enum fragbuf_context ctx)
-{
-	if (!(buf->flags & FRAGBUF_F_INLINE))
-		fragbuf_kvfree(buf->sge, ctx);
-}
-
 int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp)
 {
 	/* Whole cache lines, since preps on different CPUs write their tables. */
@@ -58,14 +52,6 @@ struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_layout *
 	}
 	fragbuf_count(FRAGBUF_BUFFERS, 1);
 	return buf;
-}
-
-/* Undoes fragbuf_new(). */
-void fragbuf_delete(struct fragbuf *buf, enum fragbuf_context ctx)
-{
-	fragbuf_free_table(buf, ctx);
-	kfree(buf);
-	fragbuf_count(FRAGBUF_BUFFERS, -1);
 }
 
 /* Leaves the count at 1 for the release, so that a recycled buffer is ready. */

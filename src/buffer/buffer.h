@@ -7,8 +7,8 @@
 #include <fragbuf/buffer.h>
 
 #include "../base/layout.h"
+#include "../base/memory.h"
 #include "../base/stats.h"
-#include "../base/work.h"
 
 struct fragbuf_borrowed;
 
@@ -32,6 +32,7 @@ enum {
 	FRAGBUF_F_WRAPPED	= BIT(2),	/* the memory is the caller's */
 	FRAGBUF_F_PUSHED	= BIT(3),	/* the data starts in the headroom */
 	FRAGBUF_F_INLINE	= BIT(4),	/* the table is allocated with the struct */
+	FRAGBUF_F_GAPLESS	= BIT(5),	/* DMA addresses jump only between pages */
 };
 
 /* Ends or recycles a buffer that has no reference left. Returns a buffer to put next, or NULL. */
@@ -105,9 +106,7 @@ struct fragbuf {
 
 struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_layout *layout,
 			    u32 entries, bool movable, gfp_t gfp);
-void fragbuf_delete(struct fragbuf *buf, enum fragbuf_context ctx);
 int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp);
-void fragbuf_free_table(struct fragbuf *buf, enum fragbuf_context ctx);
 void fragbuf_put(struct fragbuf *buf, enum fragbuf_context ctx);
 void fragbuf_move_head(struct fragbuf *buf, u32 start);
 u32 fragbuf_search(const struct fragbuf *buf, u32 offset);
@@ -116,6 +115,20 @@ static inline void fragbuf_set_table(struct fragbuf *buf, void *table, u32 entri
 {
 	buf->sge = table;
 	buf->frag = (struct fragbuf_frag *)(buf->sge + entries);
+}
+
+static inline void fragbuf_free_table(struct fragbuf *buf, enum fragbuf_context ctx)
+{
+	if (!(buf->flags & FRAGBUF_F_INLINE))
+		fragbuf_kvfree(buf->sge, ctx);
+}
+
+/* Undoes fragbuf_new(). */
+static inline void fragbuf_delete(struct fragbuf *buf, enum fragbuf_context ctx)
+{
+	fragbuf_free_table(buf, ctx);
+	kfree(buf);
+	fragbuf_count(FRAGBUF_BUFFERS, -1);
 }
 
 /*

@@ -13,6 +13,7 @@
 
 #include <fragbuf/io.h>
 
+#include "../base/pages_dma.h"
 #include "../mr/mr_pool.h"
 
 enum fragbuf_io_state {
@@ -37,7 +38,7 @@ struct fragbuf_cursor {
  * @len: the bytes that it covers
  * @nents: if those are whole entries of the I/O's list, how many; otherwise 0
  * @start: where they start
- * @wr: its REG_MR, and later its LOCAL_INV
+ * @wr: its REG_MR, and later its LOCAL_INV; fields that neither sets stay zero
  */
 struct fragbuf_io_key {
 	struct fragbuf_mr *mr;
@@ -120,8 +121,5 @@ static inline u32 fragbuf_cursor_take(struct fragbuf_cursor *cursor, u32 max, u6
 	cursor->skip += len;
 	return len;
 }
-
-/* io_map.c */
-void fragbuf_io_release_memory(struct fragbuf_io *io);
 
 #endif /* FRAGBUF_IO_H */

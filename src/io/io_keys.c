@@ -1,6 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Bulk I/O: its keys, from taking the MRs to returning or destroying them. */
+/* Bulk I/O: its keys, from taking the MRs to returning or destroying them, which ends the I/O. */
 #include "io.h"
+
+/*
+ * Adds entries of whole pages to a fit that ends on a page boundary, as long as it
+ * stays below @max bytes. They are nearly all there is, and need no closer look.
+ */
+static u32 fit_whole_pages(struct fragbuf_fit *fit, struct fragbuf_cursor *at, u32 max,
+			   struct fragbuf_mr_size size)
+{
+	u64 free = (u64)(size.entries - fit->entries) * size.page_size;
+	u32 room = min_t(u64, max - fit->len, free), left = room, nents = 0;
+	struct scatterlist *sg = at->sg;
+	u64 mask = size.page_size - 1;
+
+	for (; !((sg_dma_address(sg) | sg_dma_len(sg)) & mask) && sg_dma_len(sg) < left; nents++) {
+		left -= sg_dma_len(sg);
+		fit->end = sg_dma_address(sg) + sg_dma_len(sg);
+		sg = fragbuf_sg_next(sg);
+	}
+	at->sg = sg;
+	fit->len += room - left;
+	fit->entries += size.type == IB_MR_TYPE_SG_GAPS ? nents : (room - left) / size.page_size;
+	return nents;
+}
 
 /* Gives @key as much from @cursor on as one MR holds, up to @max bytes. */
 static void plan_key(struct fragbuf_io_key *key, struct fragbuf_cursor *cursor, u32 max,
@@ -19,6 +42,9 @@ static void plan_key(struct fragbuf_io_key *key, struct fragbuf_cursor *cursor, 
 		nents += !!added;
 		if (added < len || fit.len == max)
 			break;
+		fragbuf_cursor_peek(&at, max, &dma);
+		if (IS_ALIGNED(fit.end, size.page_size))
+			nents += fit_whole_pages(&fit, &at, max, size);
 		len = fragbuf_cursor_peek(&at, max - fit.len, &dma);
 	}
 
@@ -30,7 +56,7 @@ static void plan_key(struct fragbuf_io_key *key, struct fragbuf_cursor *cursor, 
 }
 
 /* Splits the I/O at gaps and at the MRs' limits. Returns how many keys that takes. */
-static u32 plan_keys(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool, u32 room)
+static noinline u32 plan_keys(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool, u32 room)
 {
 	struct fragbuf_cursor cursor = io->start;
 	u32 left = io->len, count;
@@ -53,11 +79,8 @@ static u32 plan_keys(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool, 
  */
 static bool plan_one_key(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool)
 {
-	u32 page_size = pool->size.page_size;
-	u64 span = (sg_dma_address(io->start.sg) & (page_size - 1)) + io->len;
-
 	if (io->adopted || io->len > pool->max_len || io->pages.dma_nents > pool->size.entries ||
-	    span > (u64)pool->size.entries * page_size)
+	    !fragbuf_pages_hold(&pool->size, sg_dma_address(io->start.sg), io->len))
 		return false;
 
 	io->keys[0].start = io->start;
@@ -66,23 +89,26 @@ static bool plan_one_key(struct fragbuf_io *io, const struct fragbuf_mr_pool *po
 	return true;
 }
 
-static int map_key(struct fragbuf_io_key *key, u32 page_size, gfp_t gfp)
+/* Writes the list of a key that starts or ends inside an entry, and returns its length. */
+static noinline u32 list_key(const struct fragbuf_io_key *key)
 {
 	struct fragbuf_dma_list list = { .sgl = key->mr->table.sgl };
 	struct fragbuf_cursor cursor = key->start;
-	u32 left = key->len;
+	u32 left, len;
+	u64 dma;
 
-	if (likely(key->nents))
-		return fragbuf_mr_map(key->mr, key->start.sg, key->nents, key->len, page_size, gfp);
-
-	while (left) {
-		u64 dma;
-		u32 len = fragbuf_cursor_take(&cursor, left, &dma);
-
+	for (left = key->len; left; left -= len) {
+		len = fragbuf_cursor_take(&cursor, left, &dma);
 		fragbuf_dma_list_add(&list, dma, len);
-		left -= len;
 	}
-	return fragbuf_mr_map(key->mr, list.sgl, list.nents, key->len, page_size, gfp);
+	return list.nents;
+}
+
+static int map_key(struct fragbuf_io_key *key, u32 page_size, gfp_t gfp)
+{
+	struct scatterlist *sgl = key->nents ? key->start.sg : key->mr->table.sgl;
+
+	return fragbuf_mr_map(key->mr, sgl, key->nents ?: list_key(key), key->len, page_size, gfp);
 }
 
 /* Returns the MRs whose keys are known not to be valid. */
@@ -97,54 +123,47 @@ static void return_keys(struct fragbuf_io *io)
 	io->nr_valid = 0;
 }
 
-/* Takes and maps an MR for each of the @count keys that are planned, or none. */
-static int take_keys(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 count, int access,
-		     gfp_t gfp)
+/* Maps the chain @mr for the keys that are planned, or returns it. */
+static int map_keys(struct fragbuf_io *io, struct fragbuf_mr *mr, int access, gfp_t gfp)
 {
-	bool may_wait = gfpflags_allow_blocking(gfp) && !(gfp & __GFP_NORETRY);
-	struct fragbuf_io_key *key = io->keys;
-	struct fragbuf_mr *mr;
-	LIST_HEAD(taken);
-	int err;
+	u32 page_size = mr->pool->size.page_size;
+	struct fragbuf_io_key *key;
+	int err = 0;
 
-	err = fragbuf_mr_take(pool, &taken, count, access, gfp, may_wait);
-	if (unlikely(err))
-		return err;
-
-	list_for_each_entry(mr, &taken, link) {
+	for (key = io->keys; mr; mr = mr->next, key++, io->nr_keys++) {
 		mr->access = access;
 		key->mr = mr;
 		key->valid = false;
-		err = err ?: map_key(key, pool->size.page_size, gfp);
-		key++;
+		err = err ?: map_key(key, page_size, gfp);
 	}
-	io->nr_keys = count;
-	if (unlikely(err)) {
+	if (unlikely(err))
 		return_keys(io);
-		/* A short mapping may be a gap, which the caller tells apart. */
-		if (err != -EIO)
-			fragbuf_note_failure(&pool->common, count, err);
-	}
 	return err;
 }
 
-/* Gives the I/O its MRs, at most @room of them. */
+/* Gives the I/O its MRs, at most @room of them, or none. */
 static int make_keys(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 room, int access,
 		     gfp_t gfp)
 {
-	bool guessed = plan_one_key(io, pool);
-	u32 count = guessed ? 1 : plan_keys(io, pool, room);
-	int err = take_keys(io, pool, count, access, gfp);
+	bool may_wait = gfpflags_allow_blocking(gfp) && !(gfp & __GFP_NORETRY);
+	u32 count = plan_one_key(io, pool) ? 1 : plan_keys(io, pool, room), first_len;
+	struct fragbuf_mr *mrs;
+	int err;
 
-	if (unlikely(err == -EIO) && guessed) {
+	do {
+		mrs = fragbuf_mr_take(pool, count, access, gfp, may_wait);
+		if (IS_ERR(mrs))
+			return PTR_ERR(mrs);
+		err = map_keys(io, mrs, access, gfp);
+		if (likely(!err))
+			return 0;
+
+		/* Unless a walk finds a gap that the plan missed, the driver has failed. */
+		first_len = io->keys[0].len;
 		count = plan_keys(io, pool, room);
-		/* Without a gap, the fault is the driver's. */
-		if (io->keys[0].len < io->len)
-			err = take_keys(io, pool, count, access, gfp);
-	}
-	if (unlikely(err == -EIO))
-		fragbuf_note_failure(&pool->common, count, err);
-	return err;
+	} while (io->keys[0].len < first_len);
+
+	return fragbuf_note_failure(&pool->common, count, err);
 }
 
 ssize_t fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, int access,
@@ -166,13 +185,13 @@ ssize_t fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
 	}
 
 	for (i = 0; i < count; i++) {
-		struct fragbuf_io_key *key = &io->keys[i];
+		struct fragbuf_mr *mr = io->keys[i].mr;
+		struct ib_mr *ib = mr->ib;
+		u32 len = io->keys[i].len;
 
-		fragbuf_mr_next_key(key->mr);
-		segs[i].addr = key->mr->ib->iova;
-		segs[i].len = key->len;
-		segs[i].rkey = key->mr->ib->rkey;
-		covered += key->len;
+		fragbuf_mr_next_key(mr);
+		segs[i] = (struct fragbuf_seg){ .addr = ib->iova, .len = len, .rkey = ib->rkey };
+		covered += len;
 	}
 	*nr = count;
 	io->state = FRAGBUF_IO_REGISTERED;
@@ -193,14 +212,13 @@ struct ib_send_wr *fragbuf_io_prep_reg(struct fragbuf_io *io, struct ib_send_wr 
 	while (i--) {
 		struct fragbuf_io_key *key = &io->keys[i];
 
-		key->wr = (struct ib_reg_wr){
-			.wr.next	= next,
-			.wr.wr_id	= io->unsignaled_id,
-			.wr.opcode	= IB_WR_REG_MR,
-			.mr		= key->mr->ib,
-			.key		= key->mr->ib->rkey,
-			.access		= key->mr->access,
-		};
+		key->wr.wr.next = next;
+		key->wr.wr.wr_id = io->unsignaled_id;
+		key->wr.wr.opcode = IB_WR_REG_MR;
+		key->wr.wr.send_flags = 0;
+		key->wr.mr = key->mr->ib;
+		key->wr.key = key->mr->ib->rkey;
+		key->wr.access = key->mr->access;
 		key->valid = true;
 		next = &key->wr.wr;
 	}
@@ -246,13 +264,11 @@ struct ib_send_wr *fragbuf_io_prep_inv(struct fragbuf_io *io, struct ib_send_wr 
 
 		if (!key->valid)
 			continue;
-		key->wr.wr = (struct ib_send_wr){
-			.next			= next,
-			.wr_id			= next ? io->unsignaled_id : wr_id,
-			.opcode			= IB_WR_LOCAL_INV,
-			.send_flags		= next ? 0 : IB_SEND_SIGNALED,
-			.ex.invalidate_rkey	= key->mr->ib->rkey,
-		};
+		key->wr.wr.next = next;
+		key->wr.wr.wr_id = next ? io->unsignaled_id : wr_id;
+		key->wr.wr.opcode = IB_WR_LOCAL_INV;
+		key->wr.wr.send_flags = next ? 0 : IB_SEND_SIGNALED;
+		key->wr.wr.ex.invalidate_rkey = key->wr.key;
 		next = &key->wr.wr;
 	}
 	io->state = FRAGBUF_IO_INVALIDATING;
@@ -267,6 +283,29 @@ static bool ends_keys(const struct fragbuf_io *io, const struct ib_wc *wc)
 	       !(wc->opcode & IB_WC_RECV);
 }
 
+/* Unmaps, unpins and empties an I/O that has no MR left. */
+static inline void release_memory(struct fragbuf_io *io)
+{
+	struct fragbuf_pages *pages = &io->pages;
+	bool mapped = io->state != FRAGBUF_IO_ADDING && !io->adopted;
+	/* A flushed work request may have written too, so every destination counts. */
+	bool written = mapped && io->dir != DMA_TO_DEVICE;
+
+	if (mapped)
+		fragbuf_pages_unmap(pages, io->dev, 0);
+	if (written)
+		fragbuf_pages_invalidate_aliases(pages);
+	if (pages->nr_pinned)
+		fragbuf_pages_unpin(pages, 0, written,
+				    written ? FRAGBUF_MAY_LOCK_PAGES : FRAGBUF_ATOMIC);
+	fragbuf_pages_reset(pages);
+
+	io->state = FRAGBUF_IO_ADDING;
+	io->dir = DMA_NONE;
+	io->adopted = false;
+	io->len = 0;
+}
+
 int fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc)
 {
 	int err = io->nr_valid && !ends_keys(io, wc) ? -EBUSY : 0;
@@ -275,7 +314,7 @@ int fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc)
 	if (unlikely(err))
 		return err;
 	return_keys(io);
-	fragbuf_io_release_memory(io);
+	release_memory(io);
 	return 0;
 }
 EXPORT_SYMBOL_GPL(fragbuf_io_finish);
@@ -323,7 +362,7 @@ int fragbuf_io_abort(struct fragbuf_io *io)
 		return err;
 	}
 	io->nr_keys = 0;
-	fragbuf_io_release_memory(io);
+	release_memory(io);
 	return 0;
 }
 EXPORT_SYMBOL_GPL(fragbuf_io_abort);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Bulk I/O: taking the caller's memory, mapping it, listing it, and letting go of it. */
+/* Bulk I/O: taking the caller's memory, mapping it, and listing it. */
 #include "io.h"
 
 /* How much of @len there is room for. */
@@ -151,26 +151,3 @@ ssize_t fragbuf_io_sges(const struct fragbuf_io *io, size_t offset, size_t len, 
 	return done;
 }
 EXPORT_SYMBOL_GPL(fragbuf_io_sges);
-
-/* Unmaps, unpins and empties an I/O that has no MR left. */
-void fragbuf_io_release_memory(struct fragbuf_io *io)
-{
-	struct fragbuf_pages *pages = &io->pages;
-	bool mapped = io->state != FRAGBUF_IO_ADDING && !io->adopted;
-	/* A flushed work request may have written too, so every destination counts. */
-	bool written = mapped && io->dir != DMA_TO_DEVICE;
-
-	if (mapped)
-		fragbuf_pages_unmap(pages, io->dev, 0);
-	if (written)
-		fragbuf_pages_invalidate_aliases(pages);
-	if (pages->nr_pinned)
-		fragbuf_pages_unpin(pages, 0, written,
-				    written ? FRAGBUF_MAY_LOCK_PAGES : FRAGBUF_ATOMIC);
-	fragbuf_pages_reset(pages);
-
-	io->state = FRAGBUF_IO_ADDING;
-	io->dir = DMA_NONE;
-	io->adopted = false;
-	io->len = 0;
-}

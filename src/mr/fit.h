@@ -19,6 +19,12 @@ struct fragbuf_mr_size {
 	u32 page_size;
 };
 
+/* Whether an MR has enough pages for @len bytes from @dma on, if they have no gap. */
+static inline bool fragbuf_pages_hold(const struct fragbuf_mr_size *size, u64 dma, u32 len)
+{
+	return (dma & (size->page_size - 1)) + len <= (u64)size->entries * size->page_size;
+}
+
 /**
  * struct fragbuf_fit - what an MR would hold so far; starts zeroed
  * @len: bytes

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * An MR's life: making, mapping and destroying it.
+ * An MR's life: making and destroying it.
  *
  * While a key may be valid, the memory behind it stays allocated, pinned and
  * mapped. A driver can refuse to destroy an MR; irdma refuses all during a reset.
@@ -10,14 +10,10 @@
  */
 #include <linux/slab.h>
 
-#include "../base/memory.h"
 #include "../base/trace.h"
 #include "../buffer/borrowed.h"
 #include "../compat/fault.h"
 #include "mr.h"
-
-/* Where a peer is told that the first page of every MR lies. */
-#define IOVA_BASE	BIT_ULL(32)
 
 static void free_mr(struct fragbuf_mr *mr)
 {
@@ -56,31 +52,6 @@ struct fragbuf_mr *fragbuf_mr_new(struct ib_pd *pd, struct fragbuf_mr_size size,
 	ib_update_fast_reg_key(ib, mr->first_key + fragbuf_key_offset(pd->device, ib->rkey));
 	fragbuf_count(FRAGBUF_MRS, 1);
 	return mr;
-}
-
-/* Gives the driver a list of @len bytes, for mr->access. It is -EIO if that takes fewer. */
-int fragbuf_mr_map(struct fragbuf_mr *mr, struct scatterlist *sgl, u32 nents, u32 len,
-		   u32 page_size, gfp_t gfp)
-{
-	bool may_sleep = gfpflags_allow_blocking(gfp);
-	unsigned int scope = may_sleep ? fragbuf_scope_enter(gfp) : 0;
-	struct ib_mr *ib = mr->ib;
-	int mapped;
-	u64 iova;
-
-	mapped = ib_map_mr_sg(ib, sgl, nents, NULL, page_size);
-	if (may_sleep)
-		fragbuf_scope_exit(gfp, scope);
-
-	/* Drivers stop short and call that success, and do not all count the same things. */
-	if (unlikely(mapped <= 0 || ib->length != len))
-		return mapped < 0 ? mapped : -EIO;
-
-	/* A DMA address is a physical one, or a kernel pointer. A peer needs to know neither. */
-	iova = IOVA_BASE + (ib->iova & (page_size - 1));
-	mr->local_addr = fragbuf_lkey_ignores_iova(ib->device) ? ib->iova : iova;
-	ib->iova = mr->access & FRAGBUF_REMOTE_ACCESS ? iova : mr->local_addr;
-	return 0;
 }
 
 /* For an MR that will outlive its user's call: lets a wrap end, and keeps only the mapping. */

@@ -5,18 +5,22 @@
 
 #include <fragbuf/mr.h>
 
+#include "../base/memory.h"
 #include "../buffer/buffer.h"
 #include "fit.h"
 
 #define FRAGBUF_REMOTE_ACCESS \
 	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
+/* Where a peer is told that the first page of every MR lies. */
+#define FRAGBUF_IOVA_BASE	BIT_ULL(32)
+
 struct fragbuf_mr_pool;
 
 /**
  * struct fragbuf_mr - a driver's MR, and what it is used for
  * @ib: the driver's MR
- * @link: on a list of @pool, or of a caller who has just taken it
+ * @next: in a queue of @pool, or in the chain that a caller has just taken
  * @pool: its pool, or NULL
  * @had_atomic: it has been used for atomic access, which mlx5 never takes back
  * @needs_remap: a REG_MR may have used up the driver's page list
@@ -28,7 +32,8 @@ struct fragbuf_mr_pool;
  * @len: the length of that range
  * @local_addr: the range's address in an SGE under its lkey
  * @sge: for posting @buf through it
- * @nents: the entries of @table that describe the range
+ * @sgl: the list that describes the range: @table, or a wrap's own
+ * @nents: its entries
  * @table: room for a scatterlist
  * @borrowed: in place of @buf once it has been given up, if that is a wrap
  * @leave_pool: tells @pool that it has to do without this MR. After the driver's
@@ -37,7 +42,7 @@ struct fragbuf_mr_pool;
  */
 struct fragbuf_mr {
 	struct ib_mr *ib;
-	struct list_head link;
+	struct fragbuf_mr *next;
 	struct fragbuf_mr_pool *pool;
 	bool had_atomic;
 	bool needs_remap;
@@ -49,6 +54,7 @@ struct fragbuf_mr {
 	u32 len;
 	u64 local_addr;
 	struct ib_sge sge;
+	struct scatterlist *sgl;
 	u32 nents;
 	struct sg_table table;
 	struct fragbuf_borrowed *borrowed;
@@ -59,16 +65,14 @@ struct fragbuf_mr {
 /* mr.c */
 struct fragbuf_mr *fragbuf_mr_new(struct ib_pd *pd, struct fragbuf_mr_size size, u32 nents,
 				  gfp_t gfp);
-int fragbuf_mr_map(struct fragbuf_mr *mr, struct scatterlist *sgl, u32 nents, u32 len,
-		   u32 page_size, gfp_t gfp);
 void fragbuf_mr_release_wrap(struct fragbuf_mr *mr);
 void fragbuf_mr_mark_stuck(struct fragbuf_mr *mr, int err);
 void fragbuf_mr_forget(struct fragbuf_mr *mr);
 
 /* register.c */
 int fragbuf_mr_check(const struct fragbuf *buf, size_t offset, size_t len, int *access);
-struct fragbuf_fit fragbuf_fit_range(const struct fragbuf *buf, u32 offset, u32 len,
-				     struct fragbuf_mr_size size);
+bool fragbuf_range_fits(const struct fragbuf *buf, u32 offset, u32 len,
+			const struct fragbuf_mr_size *size);
 int fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
 		    gfp_t gfp);
 
@@ -91,6 +95,31 @@ static inline int fragbuf_check_access(enum dma_data_direction dir, int *access)
 
 	if (*access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
 		*access |= IB_ACCESS_LOCAL_WRITE;
+	return 0;
+}
+
+/* Gives the driver a list of @len bytes, for mr->access. It is -EIO if that takes fewer. */
+static inline int fragbuf_mr_map(struct fragbuf_mr *mr, struct scatterlist *sgl, u32 nents, u32 len,
+				 u32 page_size, gfp_t gfp)
+{
+	bool may_sleep = gfpflags_allow_blocking(gfp);
+	unsigned int scope = may_sleep ? fragbuf_scope_enter(gfp) : 0;
+	struct ib_mr *ib = mr->ib;
+	int mapped;
+	u64 iova;
+
+	mapped = ib_map_mr_sg(ib, sgl, nents, NULL, page_size);
+	if (may_sleep)
+		fragbuf_scope_exit(gfp, scope);
+
+	/* Drivers stop short and call that success, and do not all count the same things. */
+	if (unlikely(mapped <= 0 || ib->length != len))
+		return mapped < 0 ? mapped : -EIO;
+
+	/* A DMA address is a physical one, or a kernel pointer. A peer needs to know neither. */
+	iova = FRAGBUF_IOVA_BASE + (ib->iova & (page_size - 1));
+	mr->local_addr = fragbuf_lkey_ignores_iova(ib->device) ? ib->iova : iova;
+	ib->iova = mr->access & FRAGBUF_REMOTE_ACCESS ? iova : mr->local_addr;
 	return 0;
 }
 

@@ -8,7 +8,6 @@ struct fragbuf_mr *fragbuf_mr_pool_get(struct fragbuf_mr_pool *pool, struct frag
 				       size_t offset, size_t len, int access, gfp_t gfp)
 {
 	struct fragbuf_mr *mr;
-	LIST_HEAD(taken);
 	int err;
 
 	if (READ_ONCE(pool->dead))
@@ -16,13 +15,12 @@ struct fragbuf_mr *fragbuf_mr_pool_get(struct fragbuf_mr_pool *pool, struct frag
 	err = buf->pd == pool->pd ? fragbuf_mr_check(buf, offset, len, &access) : -EINVAL;
 	if (err)
 		return ERR_PTR(err);
-	if (len > pool->max_len || fragbuf_fit_range(buf, offset, len, pool->size).len < len)
+	if (len > pool->max_len || !fragbuf_range_fits(buf, offset, len, &pool->size))
 		return ERR_PTR(-EMSGSIZE);
 
-	err = fragbuf_mr_take(pool, &taken, 1, access, gfp, gfpflags_allow_blocking(gfp));
-	if (err)
-		return ERR_PTR(err);
-	mr = list_first_entry(&taken, struct fragbuf_mr, link);
+	mr = fragbuf_mr_take(pool, 1, access, gfp, gfpflags_allow_blocking(gfp));
+	if (IS_ERR(mr))
+		return mr;
 
 	fragbuf_mr_next_key(mr);
 	err = fragbuf_mr_bind(mr, buf, offset, len, access, gfp);

@@ -8,9 +8,8 @@
 struct waiter {
 	struct list_head link;		/* on the pool's list, until it has its answer */
 	struct task_struct *task;
-	struct list_head *mrs;
 	u32 count;
-	int err;
+	struct fragbuf_mr *answer;	/* a chain of MRs, or an error */
 };
 
 static void free_pool(struct kref *refs)
@@ -31,27 +30,27 @@ void fragbuf_mr_pool_kick(struct fragbuf_mr_pool *pool)
 		fragbuf_mr_pool_unref(pool);
 }
 
-static void move_idle(struct fragbuf_mr_pool *pool, struct list_head *to, u32 count)
+static struct fragbuf_mr *pop_idle(struct fragbuf_mr_pool *pool, u32 count)
 {
 	pool->nr_idle -= count;
 	pool->low_water = min(pool->low_water, pool->nr_idle);
-	while (count--)
-		list_move_tail(pool->idle.next, to);
+	return fragbuf_mr_pop(&pool->idle, count);
 }
 
 void fragbuf_mr_pool_retire_idle(struct fragbuf_mr_pool *pool, u32 count)
 {
-	move_idle(pool, &pool->stale, count);
 	pool->total -= count;
 	pool->retired += count;
+	while (count--)
+		fragbuf_mr_push(&pool->stale, pop_idle(pool, 1));
 	fragbuf_mr_pool_kick(pool);
 }
 
-static void dequeue(struct fragbuf_mr_pool *pool, struct waiter *waiter, int err)
+static void dequeue(struct fragbuf_mr_pool *pool, struct waiter *waiter, struct fragbuf_mr *answer)
 {
-	waiter->err = err;
+	waiter->answer = answer;
 	pool->wanted -= waiter->count;
-	list_del_init(&waiter->link);
+	list_del(&waiter->link);
 	if (list_empty(&pool->waiters))
 		pool->common.wait_logged = false;
 }
@@ -74,9 +73,7 @@ void fragbuf_mr_pool_serve(struct fragbuf_mr_pool *pool)
 
 		if (!err && waiter->count > pool->nr_idle)
 			break;
-		if (!err)
-			move_idle(pool, waiter->mrs, waiter->count);
-		dequeue(pool, waiter, err);
+		dequeue(pool, waiter, err ? ERR_PTR(err) : pop_idle(pool, waiter->count));
 		wake_up_process(waiter->task);
 	}
 }
@@ -93,19 +90,19 @@ void fragbuf_mr_pool_note_demand(struct fragbuf_mr_pool *pool, u32 count)
 }
 
 /* Called with the lock, which it drops to sleep. */
-static int wait_in_turn(struct fragbuf_mr_pool *pool, struct list_head *mrs, u32 count,
-			unsigned long *flags)
+static struct fragbuf_mr *wait_in_turn(struct fragbuf_mr_pool *pool, u32 count,
+				       unsigned long *flags)
 {
-	struct waiter waiter = { .task = current, .mrs = mrs, .count = count };
+	struct waiter waiter = { .task = current, .count = count };
 	unsigned long since = jiffies;
 
 	list_add_tail(&waiter.link, &pool->waiters);
 	pool->wanted += count;
 	fragbuf_note_wait(&pool->common, count);
 
-	while (!list_empty(&waiter.link)) {
+	while (!waiter.answer) {
 		if (fatal_signal_pending(current)) {
-			dequeue(pool, &waiter, -EINTR);
+			dequeue(pool, &waiter, ERR_PTR(-EINTR));
 			fragbuf_mr_pool_serve(pool);
 			break;
 		}
@@ -115,50 +112,49 @@ static int wait_in_turn(struct fragbuf_mr_pool *pool, struct list_head *mrs, u32
 		schedule_timeout(FRAGBUF_LONG_WAIT);
 		spin_lock_irqsave(&pool->lock, *flags);
 	}
-	return waiter.err;
+	return waiter.answer;
 }
 
 /* Called with the lock, which it drops. The pool may be destroyed while this sleeps. */
-static noinline int take_slow(struct fragbuf_mr_pool *pool, struct list_head *mrs, u32 count,
-			      bool may_wait, unsigned long flags)
+static noinline struct fragbuf_mr *take_slow(struct fragbuf_mr_pool *pool, u32 count, bool may_wait,
+					     unsigned long flags)
 {
-	int err = refusal(pool, count);
+	struct fragbuf_mr *mrs = ERR_PTR(refusal(pool, count));
 
 	kref_get(&pool->refs);
-	if (!err) {
+	if (!mrs) {
 		fragbuf_note_miss(&pool->common);
 		fragbuf_mr_pool_note_demand(pool, count);
-		err = may_wait ? wait_in_turn(pool, mrs, count, &flags) : -EAGAIN;
+		mrs = may_wait ? wait_in_turn(pool, count, &flags) : ERR_PTR(-EAGAIN);
 	}
 	spin_unlock_irqrestore(&pool->lock, flags);
 
-	if (err)
-		fragbuf_note_failure(&pool->common, count, err);
+	if (IS_ERR(mrs))
+		fragbuf_note_failure(&pool->common, count, PTR_ERR(mrs));
 	fragbuf_mr_pool_unref(pool);
-	return err;
+	return mrs;
 }
 
-static int take(struct fragbuf_mr_pool *pool, struct list_head *mrs, u32 count, bool may_wait)
+static struct fragbuf_mr *take(struct fragbuf_mr_pool *pool, u32 count, bool may_wait)
 {
+	struct fragbuf_mr *mrs;
 	unsigned long flags;
 
 	spin_lock_irqsave(&pool->lock, flags);
 	if (unlikely(count > pool->nr_idle || !list_empty(&pool->waiters)))
-		return take_slow(pool, mrs, count, may_wait, flags);
-	move_idle(pool, mrs, count);
+		return take_slow(pool, count, may_wait, flags);
+	mrs = pop_idle(pool, count);
 	pool->hits++;
 	spin_unlock_irqrestore(&pool->lock, flags);
 	fragbuf_count(FRAGBUF_HITS, 1);
-	return 0;
+	return mrs;
 }
 
-/* Notes atomic access on @mrs. False if one would still have it, although it is not wanted. */
-static bool suit_access(struct list_head *mrs, int access)
+/* Notes atomic access on the chain @mr. False if one would still have it, though it is unwanted. */
+static bool suit_access(struct fragbuf_mr *mr, int access)
 {
-	struct fragbuf_mr *mr;
-
-	list_for_each_entry(mr, mrs, link) {
-		if (access & IB_ACCESS_REMOTE_ATOMIC)
+	for (; mr; mr = mr->next) {
+		if (unlikely(access & IB_ACCESS_REMOTE_ATOMIC))
 			mr->had_atomic = true;
 		else if (unlikely(mr->had_atomic))
 			return false;
@@ -166,12 +162,12 @@ static bool suit_access(struct list_head *mrs, int access)
 	return true;
 }
 
-static noinline void retire_atomic(struct list_head *mrs)
+static noinline void retire_atomic(struct fragbuf_mr *mr)
 {
-	struct fragbuf_mr *mr, *next;
+	struct fragbuf_mr *next;
 
-	list_for_each_entry_safe(mr, next, mrs, link) {
-		list_del(&mr->link);
+	for (; mr; mr = next) {
+		next = mr->next;
 		if (mr->had_atomic)
 			fragbuf_mr_retire(mr);
 		else
@@ -179,31 +175,23 @@ static noinline void retire_atomic(struct list_head *mrs)
 	}
 }
 
-/* Puts @count MRs on the empty list @mrs, or none. They are to be mapped under @gfp. */
-int fragbuf_mr_take(struct fragbuf_mr_pool *pool, struct list_head *mrs, u32 count, int access,
-		    gfp_t gfp, bool may_wait)
+/* Returns a chain of @count MRs, which are to be mapped under @gfp; or an error. */
+struct fragbuf_mr *fragbuf_mr_take(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t gfp,
+				   bool may_wait)
 {
-	int err;
+	struct fragbuf_mr *mrs;
 
 	if (unlikely(fragbuf_map_mr_sleeps(pool->common.dev) && !gfpflags_allow_blocking(gfp)) ||
 	    fragbuf_should_fail_get(gfp))
-		return fragbuf_note_failure(&pool->common, count,
-					    READ_ONCE(pool->dead) ? -ENODEV : -EAGAIN);
+		return ERR_PTR(fragbuf_note_failure(&pool->common, count,
+						    READ_ONCE(pool->dead) ? -ENODEV : -EAGAIN));
 
-	while (!(err = take(pool, mrs, count, may_wait)) && !suit_access(mrs, access))
+	for (;;) {
+		mrs = take(pool, count, may_wait);
+		if (IS_ERR(mrs) || suit_access(mrs, access))
+			return mrs;
 		retire_atomic(mrs);
-	return err;
-}
-
-/* For an MR that counts in pool->total. */
-void fragbuf_mr_pool_add_idle(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr)
-{
-	list_add_tail(&mr->link, &pool->idle);
-	pool->nr_idle++;
-	if (unlikely(pool->total > pool->target))
-		fragbuf_mr_pool_retire_idle(pool, 1);
-	else if (unlikely(!list_empty(&pool->waiters)))
-		fragbuf_mr_pool_serve(pool);
+	}
 }
 
 /* Takes back an MR whose key is not valid, and which holds no memory. */
@@ -224,7 +212,7 @@ void fragbuf_mr_retire(struct fragbuf_mr *mr)
 	unsigned long flags;
 
 	spin_lock_irqsave(&pool->lock, flags);
-	list_add_tail(&mr->link, &pool->stale);
+	fragbuf_mr_push(&pool->stale, mr);
 	pool->total--;
 	pool->retired++;
 	pool->replaced += !pool->dead;

@@ -96,10 +96,7 @@ struct fragbuf_mr_pool *fragbuf_mr_pool_create(struct ib_pd *pd,
 	pool->target = attr->count;
 	pool->max = attr->count;
 	spin_lock_init(&pool->lock);
-	INIT_LIST_HEAD(&pool->idle);
 	INIT_LIST_HEAD(&pool->waiters);
-	INIT_LIST_HEAD(&pool->stale);
-	INIT_LIST_HEAD(&pool->stuck);
 	INIT_DELAYED_WORK(&pool->work, fragbuf_mr_pool_work);
 	INIT_DELAYED_WORK(&pool->trim, fragbuf_mr_pool_trim);
 	kref_init(&pool->refs);

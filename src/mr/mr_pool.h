@@ -19,6 +19,34 @@
 #include "../base/registry.h"
 #include "mr.h"
 
+/* First in, first out; starts zeroed. */
+struct fragbuf_mr_queue {
+	struct fragbuf_mr *first;
+	struct fragbuf_mr *last;
+};
+
+static inline void fragbuf_mr_push(struct fragbuf_mr_queue *queue, struct fragbuf_mr *mr)
+{
+	mr->next = NULL;
+	if (queue->first)
+		queue->last->next = mr;
+	else
+		queue->first = mr;
+	queue->last = mr;
+}
+
+/* Takes the first @count MRs, which the queue has, as a chain that NULL ends. */
+static inline struct fragbuf_mr *fragbuf_mr_pop(struct fragbuf_mr_queue *queue, u32 count)
+{
+	struct fragbuf_mr *first = queue->first, *last = first;
+
+	while (--count)
+		last = last->next;
+	queue->first = last->next;
+	last->next = NULL;
+	return first;
+}
+
 /**
  * struct fragbuf_mr_pool - a pool of equal MRs
  * @common: its device, name and counters
@@ -60,7 +88,7 @@ struct fragbuf_mr_pool {
 	bool dead;
 	u32 nr_idle;
 	u32 low_water;
-	struct list_head idle;
+	struct fragbuf_mr_queue idle;
 	struct list_head waiters;
 	unsigned long hits;
 	u64 wanted;
@@ -68,8 +96,8 @@ struct fragbuf_mr_pool {
 	u32 target;
 	u32 max;
 	u32 retired;
-	struct list_head stale;
-	struct list_head stuck;
+	struct fragbuf_mr_queue stale;
+	struct fragbuf_mr_queue stuck;
 	unsigned long retry_at;
 	unsigned long retry_delay;
 	int stuck_err;
@@ -81,17 +109,27 @@ struct fragbuf_mr_pool {
 	struct kref refs;
 };
 
-/* mr_lend.c; the first five are called with the lock. */
+/* mr_lend.c; the first four are called with the lock. */
 void fragbuf_mr_pool_kick(struct fragbuf_mr_pool *pool);
 void fragbuf_mr_pool_note_demand(struct fragbuf_mr_pool *pool, u32 count);
 void fragbuf_mr_pool_serve(struct fragbuf_mr_pool *pool);
 void fragbuf_mr_pool_retire_idle(struct fragbuf_mr_pool *pool, u32 count);
-void fragbuf_mr_pool_add_idle(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr);
 void fragbuf_mr_pool_unref(struct fragbuf_mr_pool *pool);
-int fragbuf_mr_take(struct fragbuf_mr_pool *pool, struct list_head *mrs, u32 count, int access,
-		    gfp_t gfp, bool may_wait);
+struct fragbuf_mr *fragbuf_mr_take(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t gfp,
+				   bool may_wait);
 void fragbuf_mr_give_back(struct fragbuf_mr *mr);
 void fragbuf_mr_retire(struct fragbuf_mr *mr);
+
+/* For an MR that counts in pool->total. Called with the lock. */
+static inline void fragbuf_mr_pool_add_idle(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr)
+{
+	fragbuf_mr_push(&pool->idle, mr);
+	pool->nr_idle++;
+	if (unlikely(pool->total > pool->target))
+		fragbuf_mr_pool_retire_idle(pool, 1);
+	else if (unlikely(!list_empty(&pool->waiters)))
+		fragbuf_mr_pool_serve(pool);
+}
 
 /* mr_worker.c */
 int fragbuf_mr_pool_grow(struct fragbuf_mr_pool *pool, gfp_t gfp);

@@ -26,7 +26,7 @@ static void keep_stuck(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr, int 
 		pool->retry_at = jiffies + RETRY_DELAY;
 	}
 	pool->stuck_err = err;
-	list_add_tail(&mr->link, &pool->stuck);
+	fragbuf_mr_push(&pool->stuck, mr);
 }
 
 static void detach(struct fragbuf_mr *mr)
@@ -144,15 +144,11 @@ static int renew(struct fragbuf_mr_pool *pool)
 {
 	int err = 0;
 
-	while (!list_empty(&pool->stale) || (!err && pool->total < pool->target)) {
+	while (pool->stale.first || (!err && pool->total < pool->target)) {
 		bool for_count = pool->total < pool->count;
-		struct fragbuf_mr *mr;
+		struct fragbuf_mr *mr = pool->stale.first ? fragbuf_mr_pop(&pool->stale, 1) : NULL;
 
-		mr = list_first_entry_or_null(&pool->stale, struct fragbuf_mr, link);
-		if (mr)
-			list_del(&mr->link);
 		spin_unlock_irq(&pool->lock);
-
 		if (mr)
 			destroy(mr);
 		else
@@ -166,11 +162,11 @@ static int renew(struct fragbuf_mr_pool *pool)
 /* Makes the stuck MRs stale again, if it is time. A dead pool makes one last attempt. */
 static bool retry_stuck(struct fragbuf_mr_pool *pool)
 {
-	if (list_empty(&pool->stuck) || (!pool->dead && time_before(jiffies, pool->retry_at)))
+	if (!pool->stuck.first || (!pool->dead && time_before(jiffies, pool->retry_at)))
 		return false;
 
-	while (!list_empty(&pool->stuck)) {
-		list_move_tail(pool->stuck.next, &pool->stale);
+	while (pool->stuck.first) {
+		fragbuf_mr_push(&pool->stale, fragbuf_mr_pop(&pool->stuck, 1));
 		pool->retired++;
 	}
 	pool->retry_delay = min_t(unsigned long, 2 * pool->retry_delay, MAX_RETRY_DELAY);
@@ -194,7 +190,7 @@ void fragbuf_mr_pool_work(struct work_struct *work)
 		pool->target = min(pool->target, pool->total);
 		err = 0;
 	}
-	if (list_empty(&pool->stuck) && !pool->orphaned)
+	if (!pool->stuck.first && !pool->orphaned)
 		pool->stuck_err = 0;
 
 	/* The pending work inherits this run's reference. */

@@ -61,7 +61,7 @@ static int remap(struct fragbuf_mr *mr)
 
 	if (ib_uses_virt_dma(dev) || fragbuf_map_mr_sleeps(dev))
 		return 0;
-	return fragbuf_mr_map(mr, mr->table.sgl, mr->nents, mr->len, fragbuf_mr_page_size(dev),
+	return fragbuf_mr_map(mr, mr->sgl, mr->nents, mr->len, fragbuf_mr_page_size(dev),
 			      GFP_NOWAIT);
 }
 

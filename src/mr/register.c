@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Registering a range of a buffer: what fits an MR, and putting it there. */
-#include "../base/memory.h"
 #include "../base/trace.h"
+#include "../buffer/borrowed.h"
 #include "../buffer/dma.h"
 #include "mr.h"
 
@@ -18,8 +18,8 @@ int fragbuf_mr_check(const struct fragbuf *buf, size_t offset, size_t len, int *
 	return 0;
 }
 
-struct fragbuf_fit fragbuf_fit_range(const struct fragbuf *buf, u32 offset, u32 len,
-				     struct fragbuf_mr_size size)
+static struct fragbuf_fit fit_range(const struct fragbuf *buf, u32 offset, u32 len,
+				    struct fragbuf_mr_size size)
 {
 	struct fragbuf_fit fit = {};
 	struct fragbuf_piece p;
@@ -28,6 +28,35 @@ struct fragbuf_fit fragbuf_fit_range(const struct fragbuf *buf, u32 offset, u32 
 		if (fragbuf_fit_add(&fit, size, fragbuf_piece_dma(buf, &p), p.len) < p.len)
 			break;
 	return fit;
+}
+
+bool fragbuf_range_fits(const struct fragbuf *buf, u32 offset, u32 len,
+			const struct fragbuf_mr_size *size)
+{
+	/* Without a gap, the length tells. */
+	if (buf->flags & FRAGBUF_F_GAPLESS && size->page_size <= PAGE_SIZE &&
+	    fragbuf_pages_hold(size, buf->sge[0].addr + offset, len))
+		return true;
+	return fit_range(buf, offset, len, *size).len == len;
+}
+
+/* Sets the list for a range. That of a whole wrap exists already, unless its tail is replaced. */
+static void list_range(struct fragbuf_mr *mr, const struct fragbuf *buf, u32 offset, u32 len)
+{
+	struct fragbuf_dma_list list = { .sgl = mr->table.sgl };
+	struct fragbuf_piece p;
+
+	if (buf->flags & FRAGBUF_F_WRAPPED && len == buf->borrowed->pages.len &&
+	    !buf->borrowed->tail_len && buf->borrowed->pages.dma_nents <= mr->table.orig_nents) {
+		mr->sgl = buf->borrowed->pages.sgl;
+		mr->nents = buf->borrowed->pages.dma_nents;
+		return;
+	}
+
+	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p))
+		fragbuf_dma_list_add(&list, fragbuf_piece_dma(buf, &p), p.len);
+	mr->sgl = list.sgl;
+	mr->nents = list.nents;
 }
 
 /* Makes sure that a peer finds nothing stale in the first @end bytes. */
@@ -47,14 +76,11 @@ static void expose(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 int fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
 		    gfp_t gfp)
 {
-	struct fragbuf_dma_list list = { .sgl = mr->table.sgl };
-	struct fragbuf_piece p;
 	int err;
 
-	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p))
-		fragbuf_dma_list_add(&list, fragbuf_piece_dma(buf, &p), p.len);
+	list_range(mr, buf, offset, len);
 	mr->access = access;
-	err = fragbuf_mr_map(mr, list.sgl, list.nents, len, fragbuf_mr_page_size(buf->dev), gfp);
+	err = fragbuf_mr_map(mr, mr->sgl, mr->nents, len, fragbuf_mr_page_size(buf->dev), gfp);
 	if (err)
 		return err;
 
@@ -64,7 +90,6 @@ int fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 
 	mr->buf = buf;
 	mr->start = fragbuf_origin(buf) + offset;
 	mr->len = len;
-	mr->nents = list.nents;
 	mr->needs_remap = false;
 	trace_fragbuf_register(buf, mr->ib->rkey, len, access, 0);
 	return 0;
@@ -81,14 +106,14 @@ static u32 best_fit(const struct fragbuf *buf, u32 offset, u32 len, struct fragb
 	if (!size->entries)
 		return 0;
 
-	fit = fragbuf_fit_range(buf, offset, len, *size);
+	fit = fit_range(buf, offset, len, *size);
 	if (fit.len < len && fragbuf_has_sg_gaps(buf->dev)) {
 		struct fragbuf_mr_size gaps = {
 			.type		= IB_MR_TYPE_SG_GAPS,
 			.entries	= fragbuf_mr_max_pages(buf->dev, IB_MR_TYPE_SG_GAPS),
 			.page_size	= size->page_size,
 		};
-		struct fragbuf_fit with_gaps = fragbuf_fit_range(buf, offset, len, gaps);
+		struct fragbuf_fit with_gaps = fit_range(buf, offset, len, gaps);
 
 		if (with_gaps.len > fit.len) {
 			fit = with_gaps;

@@ -35,7 +35,7 @@ static int extract(struct fragbuf_pages *pages, struct iov_iter *iter, gfp_t gfp
 			return min_t(ssize_t, added, 0);
 	}
 
-	room = pages->nents + iov_iter_npages(iter, FRAGBUF_MAX_FRAGS - pages->nents);
+	room = pages->nents + fragbuf_pages_runs_in(pages, iter, FRAGBUF_MAX_FRAGS - pages->nents);
 	if (fragbuf_pages_reserve(pages, room, gfp))
 		return -ENOMEM;
 	added = fragbuf_pages_add_iter(pages, iter, iov_iter_count(iter));
@@ -73,37 +73,42 @@ static bool has_highmem(const struct fragbuf_pages *pages)
 }
 
 /* An IOMMU joins runs into fewer DMA segments, but never splits one. */
-static void fill_table(struct fragbuf *buf, const struct fragbuf_borrowed *borrowed)
+static void fill_table(struct fragbuf *buf, const struct fragbuf_pages *pages)
 {
-	const struct fragbuf_pages *pages = &borrowed->pages;
 	struct scatterlist *run = pages->sgl, *segment = pages->sgl;
-	u32 start = 0, skip = 0, i;
+	struct ib_sge *sge = buf->sge, *last = sge + pages->nents - 1;
+	u64 dma = sg_dma_address(segment), joints = 0;
+	u32 start = 0, left = sg_dma_len(segment);
+	struct fragbuf_frag *frag = buf->frag;
 
-	for (i = 0; ; run = fragbuf_sg_next(run)) {
-		buf->sge[i].addr = sg_dma_address(segment) + skip;
-		buf->frag[i] = (struct fragbuf_frag){
-			.addr	= sg_virt(run),
-			.start	= start,
-			.len	= run->length,
-		};
-		if (++i == pages->nents)
+	for (;; sge++, frag++, run = fragbuf_sg_next(run)) {
+		u32 len = run->length;
+
+		sge->addr = dma;
+		*frag = (struct fragbuf_frag){ .addr = sg_virt(run), .start = start, .len = len };
+		if (sge == last)
 			break;
 
-		start += run->length;
-		skip += run->length;
-		if (skip == sg_dma_len(segment)) {
+		start += len;
+		dma += len;
+		left -= len;
+		if (!left) {
 			segment = fragbuf_sg_next(segment);
-			skip = 0;
+			joints |= dma | sg_dma_address(segment);
+			dma = sg_dma_address(segment);
+			left = sg_dma_len(segment);
 		}
 	}
-	buf->frag[i - 1].len = pages->len - start;
-	buf->nr_frags = i;
+	/* A page that stands in for the tail is longer than that. */
+	frag->len = pages->len - start;
+	buf->nr_frags = pages->nents;
+	if (PAGE_ALIGNED(joints))
+		buf->flags |= FRAGBUF_F_GAPLESS;
 
 	/* Only bouncing can differ from one segment to the next. */
 	fragbuf_note_mapping(buf, buf->sge[0].addr);
-	if (pages->dma_nents > 1 && fragbuf_may_bounce(buf->dev))
-		while (--i)
-			fragbuf_note_mapping(buf, buf->sge[i].addr);
+	for (; pages->may_bounce && sge > buf->sge; sge--)
+		fragbuf_note_mapping(buf, sge->addr);
 }
 
 static int populate(struct wrap *wrap, struct iov_iter *iter, gfp_t gfp)
@@ -121,7 +126,7 @@ static int populate(struct wrap *wrap, struct iov_iter *iter, gfp_t gfp)
 	if (!err)
 		err = fragbuf_borrowed_map(&wrap->borrowed, buf->dev, buf->map_dir, gfp);
 	if (!err)
-		fill_table(buf, &wrap->borrowed);
+		fill_table(buf, pages);
 	return err;
 }
 
