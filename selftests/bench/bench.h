@@ -58,5 +58,6 @@ void bench_scale(struct bench *b);
 void bench_bookkeeping(struct bench *b);
 void bench_mr_pool(struct bench *b);
 void bench_copies(struct bench *b);
+void bench_io(struct bench *b);
 
 #endif /* FRAGBUF_BENCH_H */

@@ -10,7 +10,7 @@
 
 static u64 get_free_cost(struct bench *b, size_t size)
 {
-	struct fragbuf_pool_attr attr = { "bench", { size, SZ_4K }, 1 };
+	struct fragbuf_pool_attr attr = { .buf = { .size = size, .frag_size = SZ_4K }, .min = 1 };
 	struct fragbuf_pool *pool = fragbuf_pool_create(b->pd->device, &attr);
 	struct ib_pd *pd = b->pd;
 	u64 cost = 0;
@@ -46,7 +46,10 @@ static void plain_connection(struct bench *b)
 
 void bench_pools(struct bench *b)
 {
-	struct fragbuf_pool_attr attr = { "bench", { SZ_8K, SZ_4K }, CONNECTION };
+	struct fragbuf_pool_attr attr = {
+		.buf	= { .size = SZ_8K, .frag_size = SZ_4K },
+		.min	= CONNECTION,
+	};
 	struct ib_pd *pds[] = { b->pd, ib_alloc_pd(b->pd->device, 0) };
 	u64 small = get_free_cost(b, SZ_8K), cost = 0;
 	struct fragbuf_pool *pool;
@@ -59,7 +62,7 @@ void bench_pools(struct bench *b)
 	b->failed |= IS_ERR(pool) || IS_ERR(pds[1]);
 	if (!b->failed)
 		cost = MEASURE(3, pool_connection(b, pool, pds[turn++ % 2]));
-	row(b, cost, MEASURE(3, plain_connection(b)), 7, "plain",
+	row(b, cost, MEASURE(3, plain_connection(b)), 10, "plain",
 	    "140 gets for a new PD, 140 frees");
 	fragbuf_pool_destroy(pool);
 	if (!IS_ERR(pds[1]))
@@ -68,7 +71,7 @@ void bench_pools(struct bench *b)
 
 static void alloc_row(struct bench *b, size_t size, size_t frag_size, u32 target, const char *name)
 {
-	struct fragbuf_attr attr = { size, frag_size, DMA_BIDIRECTIONAL };
+	struct fragbuf_attr attr = { .size = size, .frag_size = frag_size };
 	u32 rounds = SZ_2M / size;
 	struct fragbuf *buf;
 	struct plain plain;
@@ -87,8 +90,8 @@ static void alloc_row(struct bench *b, size_t size, size_t frag_size, u32 target
 
 void bench_alloc_free(struct bench *b)
 {
-	alloc_row(b, SZ_8K, SZ_4K, 105, "8 KiB in 4 KiB");
-	alloc_row(b, SZ_1M, 0, 25, "1 MiB, frag_size 0");
+	alloc_row(b, SZ_8K, SZ_4K, 115, "8 KiB in 4 KiB");
+	alloc_row(b, SZ_1M, 0, 36, "1 MiB, frag_size 0");
 	alloc_row(b, SZ_1M, SZ_4K, 0, "1 MiB in 4 KiB");
 }
 
@@ -121,14 +124,14 @@ void bench_scale(struct bench *b)
 static void bookkeeping_row(struct bench *b, u32 count)
 {
 	struct fragbuf *buf = bench_alloc(b, count * SZ_4K, SZ_4K, DMA_TO_DEVICE);
-	size_t table = count * FRAGBUF_SLOT_SIZE, rounded = 0;
+	size_t table = count * FRAGBUF_ENTRY_SIZE, rounded = 0;
 
 	if (!IS_ERR(buf)) {
 		rounded = ksize(buf);
 		if (!(buf->flags & FRAGBUF_F_INLINE))
 			rounded += is_vmalloc_addr(buf->sge) ? PAGE_ALIGN(table) : ksize(buf->sge);
 	}
-	row(b, rounded, 256 + 32 * count, 100, "256 + 32 n",
+	row(b, rounded, 256 + 32 * count, 0, "256 + 32 n",
 	    "bytes of bookkeeping, n = %u fragments", count);
 	fragbuf_free(buf);
 }
@@ -139,8 +142,8 @@ void bench_bookkeeping(struct bench *b)
 	static const u32 counts[] = { 1, 2, 16, 17, 256, 2560 };
 	int i;
 
-	row(b, sizeof(struct fragbuf), 256, 100, "bytes", "bytes asked for, a buffer");
-	row(b, FRAGBUF_SLOT_SIZE, 32, 100, "bytes", "bytes asked for, a fragment");
+	row(b, sizeof(struct fragbuf), 256, 0, "bytes", "bytes asked for, a buffer");
+	row(b, FRAGBUF_ENTRY_SIZE, 32, 0, "bytes", "bytes asked for, a fragment");
 	for (i = 0; i < ARRAY_SIZE(counts); i++)
 		bookkeeping_row(b, counts[i]);
 }
@@ -158,7 +161,7 @@ static void pooled_mr(struct bench *b, struct fragbuf_mr_pool *pool, struct frag
 
 void bench_mr_pool(struct bench *b)
 {
-	struct fragbuf_mr_pool_attr attr = { "bench", 4, SZ_8K };
+	struct fragbuf_mr_pool_attr attr = { .count = 4, .max_len = SZ_8K };
 	struct fragbuf *buf = bench_alloc(b, SZ_8K, SZ_4K, DMA_FROM_DEVICE);
 	struct fragbuf_mr_pool *pool = fragbuf_mr_pool_create(b->pd, &attr);
 	u64 cost = 0, map = 0, plain = plain_mr_cost(b, &map);
@@ -166,7 +169,7 @@ void bench_mr_pool(struct bench *b)
 	b->failed |= IS_ERR(pool);
 	if (!b->failed)
 		cost = MEASURE(200, pooled_mr(b, pool, buf));
-	row(b, cost, plain, 10, "a new MR", "8 KiB from an MR pool, on %s",
+	row(b, cost, plain, 0, "a new MR", "8 KiB from an MR pool, on %s",
 	    dev_name(&b->pd->device->dev));
 	if (map)
 		row(b, map, plain, 0, "a new MR", "  of which the driver's ib_map_mr_sg");

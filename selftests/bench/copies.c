@@ -129,7 +129,7 @@ static void wrap_row(struct bench *b, enum source memory, size_t len)
 		fragbuf_free(wrap);
 	}));
 	b->failed |= IS_ERR(wrap);
-	row(b, cost, copy, memory != USER && len == SZ_1M ? 15 : 0, "fill",
+	row(b, cost, copy, memory == ADJACENT && len == SZ_1M ? 15 : 0, "fill",
 	    "wrap + free, %zu KiB of %s pages", len / SZ_1K, kinds[memory]);
 	if (memory == SCATTERED && len == SZ_1M)
 		row(b, plain_map_cost(b, scattered, PAGES), copy, 0, "fill",

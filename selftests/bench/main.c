@@ -40,7 +40,7 @@ void row(struct bench *b, u64 ours, u64 baseline, u32 target, const char *agains
 struct fragbuf *bench_alloc(struct bench *b, size_t size, size_t frag_size,
 			    enum dma_data_direction dir)
 {
-	struct fragbuf_attr attr = { size, frag_size, dir };
+	struct fragbuf_attr attr = { .size = size, .frag_size = frag_size, .dir = dir };
 	struct fragbuf *buf = fragbuf_alloc(b->pd, &attr, GFP_KERNEL);
 
 	if (IS_ERR(buf))
@@ -60,7 +60,7 @@ static void bench_buffers(struct bench *b)
 static int part_show(struct seq_file *seq, void *unused)
 {
 	void (*part)(struct bench *b) = seq->private;
-	struct bench b = { seq, ERR_PTR(-ENODEV) };
+	struct bench b = { .seq = seq, .pd = ERR_PTR(-ENODEV) };
 
 	mutex_lock(&chosen_mutex);
 	if (chosen)
@@ -126,6 +126,7 @@ static int __init bench_init(void)
 	}
 	dir = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	debugfs_create_file("buffers", 0400, dir, bench_buffers, &part_fops);
+	debugfs_create_file("io", 0400, dir, bench_io, &part_fops);
 	debugfs_create_file("mrs", 0400, dir, bench_mr_pool, &part_fops);
 	return 0;
 }

@@ -1,14 +1,14 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # usage: run.sh DEVICE [PART...]
-# Measures a device of this machine; the parts are "buffers" and "mrs". Needs root,
+# Measures a device of this machine; the parts are "buffers", "io" and "mrs". Needs root,
 # fragbuf loaded, and fragbuf_bench.ko from "make FRAGBUF_BENCH=y".
 set -eu
 
 [ $# -gt 0 ] || { sed -n 's/^# usage/usage/p' "$0" >&2; exit 2; }
 device=$1
 shift
-[ $# -gt 0 ] || set -- buffers mrs
+[ $# -gt 0 ] || set -- buffers io mrs
 
 module=$(dirname "$0")/fragbuf_bench.ko
 insmod "$module" "device=$device"

@@ -25,14 +25,14 @@ bench_guest()
 
 bench()
 {
-	local unit=Instructions run dma name title
+	local unit=Instructions run dma name title kept
 
 	[[ ${WALL-} != y ]] || unit=Nanoseconds
 	use_kernel "$1"
 	build_modules FRAGBUF_BENCH=y
 	prepare_guest fs
 	run="echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
-		cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit; /bench/run.sh edu0 buffers"
+		cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit; /bench/run.sh edu0 ${PARTS:-buffers io}"
 
 	GUESTS=()
 	say "Measuring; this takes a few minutes"
@@ -47,9 +47,11 @@ bench()
 	for name in "${GUESTS[@]}"; do
 		title=${name/fs/9P over Soft-RoCE, in ${unit,,}}
 		printf '\n== %s, Linux %s\n' "${title/unzeroed/direct, init_on_alloc=0}" "$KERNEL_RELEASE"
-		# The targets are for direct DMA, but for the one that is about bouncing.
+		# The targets are for direct DMA, but for one about bouncing, and bulk I/O's behind an IOMMU.
 		if [[ $name == iommu || $name == bounce ]]; then
-			sed -E '/1 MiB buffer/!s/ +[0-9]+% (met|MISSED)$//' "$OUT/logs/bench-$name.out"
+			kept='1 MiB buffer'
+			[[ $name != iommu ]] || kept+='|^I.O|MR pool'
+			sed -E "/$kept/!s/ +[0-9]+% (met|MISSED)\$//" "$OUT/logs/bench-$name.out"
 		else
 			cat "$OUT/logs/bench-$name.out"
 		fi
