@@ -6,12 +6,13 @@
 # DEVICES=PATTERN   run in-kernel cases only on these devices
 # ALL_PROFILES=0    of the test adapter's profiles, only two and those that a case names
 # SEED, CALLS       for the random cases
+# SELFTESTS=DIR     where this file is, for a script in another folder
 # FRAGBUF_GUEST=1   allows tests that wreck the machine
 
 KSFT_SKIP=4
 DEBUGFS=/sys/kernel/debug
 HOOKS=$DEBUGFS/fragbuf_test
-HERE=$(cd "$(dirname "$0")" && pwd)
+HERE=${SELFTESTS:-$(cd "$(dirname "$0")" && pwd)}
 TMP=$(mktemp -d)
 trap 'rm -rf "$TMP"' EXIT
 # shellcheck source=selftests/ktap.sh

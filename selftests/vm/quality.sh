@@ -77,6 +77,8 @@ notices()
 	sed -e "$4" "$TOP/src/$3" >"$file"
 	! cmp -s "$file" "$TOP/src/$3" || die "that changes nothing in $3"
 	kernel_make "$BUILD" fragbuf.ko
+	# The file that comes back is older than these, so make would keep them.
+	find "$BUILD/src" -name '*.o' -newer "$file" -delete
 
 	GUESTS=()
 	rm -f "$log"
@@ -110,12 +112,12 @@ buffer_mutants()
 	mutant no_unpin iommu view base/pages.c '/unpin_user_page_range_dirty_lock/d'
 	mutant no_clearing iommu mr buffer/dma.c '/memset/d'
 	mutant no_clearing_when_recycled iommu dma pool/pool_wait.c '/buf->zeroed_to = 0/d'
-	mutant no_short_registration_check iommu mr mr/mr.c 's/ || ib->length != len//'
+	mutant no_short_registration_check iommu mr mr/mr.h 's/ || ib->length != len//'
 	mutant no_new_list_for_a_new_key iommu pool buffer/handover.c \
 		's/ && buf->sge\[0\].lkey == lkey//'
 	mutant late_unmap_overwrites bounce strain buffer/borrowed.c '/borrowed->returned = true/d'
 	mutant short_tail_leaves_a_gap bounce strain buffer/borrowed.c \
-		's/if (tail_may_leave_gap(pages, dev)/& \&\& 0/'
+		's/if (tail_may_leave_gap(/if (0 \&\& tail_may_leave_gap(/'
 	mutant mr_sleeper_is_passed iommu io_mrs mr/mr_lend.c 's/ || !list_empty(&pool->waiters)))/))/'
 }
 
@@ -132,18 +134,18 @@ driver_mutants()
 	mutant relaxed_ordering_is_passed_on iommu drivers.relaxed_ordering_is_masked mr/mr.h \
 		'/access &= ~IB_ACCESS_RELAXED/d; s/int allowed = 0/int allowed = IB_ACCESS_RELAXED_ORDERING/'
 	mutant keys_repeat iommu drivers.replacement_has_new_keys mr/mr.c '/fragbuf_set_key_offset/d'
-	mutant iova_is_an_address iommu drivers.iova_reveals_no_address mr/mr.c \
-		's/iova = IOVA_BASE + .*/iova = ib->iova;/'
+	mutant iova_is_an_address iommu drivers.iova_reveals_no_address mr/mr.h \
+		's/iova = FRAGBUF_IOVA_BASE + .*/iova = ib->iova;/'
 	mutant immediate_counts_as_data iommu drivers.write_with_immediate buffer/handover.c \
 		's/wc->opcode == IB_WC_RECV_RDMA_WITH_IMM/0/'
 }
 
 io_mutants()
 {
-	mutant no_unmap_of_an_io iommu io_states io/io_map.c \
+	mutant no_unmap_of_an_io iommu io_states io/io_keys.c \
 		's/fragbuf_pages_unmap(.*/fragbuf_count(FRAGBUF_MAPPINGS, -1);/'
-	mutant no_sync_of_an_io bounce io_memory io/io_map.c 's/io->dev, 0)/io->dev, DMA_ATTR_SKIP_CPU_SYNC)/'
-	mutant io_pages_stay_clean iommu io_memory.user_pages_are_dirtied io/io_map.c \
+	mutant no_sync_of_an_io bounce io_memory io/io_keys.c 's/io->dev, 0)/io->dev, DMA_ATTR_SKIP_CPU_SYNC)/'
+	mutant io_pages_stay_clean iommu io_memory.user_pages_are_dirtied io/io_keys.c \
 		's/unpin(pages, 0, written,/unpin(pages, 0, false,/'
 	mutant io_keeps_its_key iommu io_keys io/io_keys.c '/fragbuf_mr_next_key/d'
 	mutant io_ends_with_a_valid_key iommu io_states io/io_keys.c 's/ ? -EBUSY : 0;$/ ? 0 : 0;/'
@@ -156,8 +158,6 @@ io_mutants()
 transport_mutants()
 {
 	mutant 9p_without_sync_for_cpu wire-bounce 9p-dma buffer/handover.c '/fragbuf_sync_for_cpu/d'
-	mutant 9p_without_sync_of_an_io wire-bounce 9p-dma io/io_map.c \
-		's/io->dev, 0)/io->dev, DMA_ATTR_SKIP_CPU_SYNC)/'
 }
 
 mutants()

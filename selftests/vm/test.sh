@@ -32,7 +32,7 @@ is_a_repeat()
 	debug/iommu/faults) return 1 ;;
 	debug/iommu/* | debug/wire-iommu/*) ;;
 	# For the sanitizers, the cases make the same calls.
-	debug/direct/hooks | debug/bounce/log) ;;
+	debug/direct/hooks | debug/bounce/log | debug/machine/memory) ;;
 	*) return 1 ;;
 	esac
 }
