@@ -33,6 +33,8 @@ is_a_repeat()
 	debug/iommu/* | debug/wire-iommu/*) ;;
 	# For the sanitizers, the cases make the same calls.
 	debug/direct/hooks | debug/bounce/log | debug/machine/memory) ;;
+	# These calls they see in "direct" and "bounce", and those of a 9P mount in "wire-bounce".
+	debug/wire-bounce/cases | debug/fs/*) ;;
 	*) return 1 ;;
 	esac
 }

@@ -12,13 +12,8 @@ fi
 status=$?
 
 if [ -d /sys/kernel/debug/gcov ]; then
-	cd /sys/kernel/debug/gcov || exit
-	mkdir /tmp/gcov
 	# These files claim to be empty, so tar cannot take them as they are.
-	find . -name '*.gcda' | while read -r file; do
-		mkdir -p "/tmp/gcov/${file%/*}"
-		cat "$file" >"/tmp/gcov/$file"
-	done
-	tar -C /tmp/gcov -cz . | base64 | sed 's/^/guest-tar: /'
+	cp -r /sys/kernel/debug/gcov /tmp
+	tar -C /tmp/gcov -cz --exclude '*.gcno' . | base64 | sed 's/^/guest-tar: /'
 fi
 exit $status
