@@ -2,7 +2,7 @@
 # kselftest's targets, without its lib.mk, which no headers package has.
 
 TEST_PROGS := cases.sh model.sh hooks.sh debugfs.sh samples.sh faults.sh stress.sh \
-	memory.sh 9p.sh 9p-dma.sh lifecycle.sh leaks.sh
+	log.sh memory.sh starved.sh 9p.sh 9p-dma.sh lifecycle.sh leaks.sh
 TEST_FILES := ktap.sh lib.sh 9p-lib.sh 9p-dotu.sh run_kselftest.sh config settings
 TEST_GEN_FILES := user_io
 

@@ -10,6 +10,7 @@
  * struct adapter_profile - the personality of a driver
  * @name: as in "edu:NAME"
  * @driver_id: the real driver's
+ * @varied: one of a few whose limits, between them, cover those of the rest
  * @max_sge: of a SEND or a WRITE
  * @max_recv_sge: of a RECV
  * @max_sge_rd: of a READ
@@ -38,6 +39,7 @@
 struct adapter_profile {
 	const char *name;
 	enum rdma_driver_id driver_id;
+	bool varied;
 	u32 max_sge;
 	u32 max_recv_sge;
 	u32 max_sge_rd;

@@ -126,6 +126,7 @@ static int adapter_give(struct peer *peer, struct ib_recv_wr *wr, const void *da
 			 IB_ACCESS_LOCAL_WRITE, (void *)data, len) != len)
 		return -EIO;
 	*wc = (struct ib_wc){
+		.opcode			= IB_WC_RECV,
 		.byte_len		= len,
 		.wc_flags		= rkey ? IB_WC_WITH_INVALIDATE : 0,
 		.ex.invalidate_rkey	= rkey,

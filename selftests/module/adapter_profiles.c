@@ -28,20 +28,23 @@
 		.max_seg_size = UINT_MAX, .distinct_lkey = true
 
 const struct adapter_profile adapter_profiles[] = {
-	{ .name = "mlx5", MLX5, .sg_gaps = true },
-	{ .name = "mlx5-nogaps", MLX5 },
+	{ .name = "mlx5", MLX5, .sg_gaps = true, .varied = true },
+	{ .name = "mlx5-nogaps", MLX5, .varied = true },
 	{
 		.name = "mlx4", .driver_id = RDMA_DRIVER_MLX4, SGES(32, 32, 30), .mr_pages = 511,
 		.page_sizes = ANY_PAGE, .max_seg_size = SZ_1G, .maps_page_list = true,
 	},
 	{ .name = "e810", IRDMA, SGES(13, 13, 13), .page_sizes = SZ_4K | SZ_2M | SZ_1G },
-	{ .name = "x722", IRDMA, SGES(3, 3, 1), .page_sizes = SZ_4K | SZ_2M, .iwarp = true },
+	{
+		.name = "x722", IRDMA, SGES(3, 3, 1), .page_sizes = SZ_4K | SZ_2M, .iwarp = true,
+		.varied = true,
+	},
 	{
 		.name = "bnxt_re", .driver_id = RDMA_DRIVER_BNXT_RE, SGES(6, 6, 6), .mr_pages = 512,
 		.page_sizes = PAGES_UP_TO(SZ_1G), .max_seg_size = UINT_MAX,
 	},
 	{ .name = "cxgb4", CXGB4, .mr_pages = 128, .swaps_list_above = 32 },
-	{ .name = "cxgb4-32", CXGB4, .mr_pages = 32 },
+	{ .name = "cxgb4-32", CXGB4, .mr_pages = 32, .varied = true },
 	{
 		.name = "qedr", .driver_id = RDMA_DRIVER_QEDR, SGES(4, 4, 4), .mr_pages = 16383,
 		.sound_mr_pages = 8192, .page_sizes = PAGES_UP_TO(SZ_2G), .max_seg_size = UINT_MAX,
@@ -50,7 +53,7 @@ const struct adapter_profile adapter_profiles[] = {
 	{
 		.name = "erdma", .driver_id = DRIVER_ERDMA, SGES(6, 1, 1), .mr_pages = 512,
 		.page_sizes = PAGES_UP_TO(SZ_1G), .max_seg_size = UINT_MAX, .iwarp = true,
-		.maps_page_list = true, .unsynced_page_list = true,
+		.maps_page_list = true, .unsynced_page_list = true, .varied = true,
 	},
 	{ .name = "hns", HNS, .mr_pages = 512 },
 	/* The driver before Linux 6.10. */
@@ -59,7 +62,7 @@ const struct adapter_profile adapter_profiles[] = {
 	{
 		.name = "hfi1", .driver_id = RDMA_DRIVER_HFI1, SGES(96, 96, 96),
 		.mr_pages = UINT_MAX, .page_sizes = PAGE_SIZE, .max_seg_size = UINT_MAX,
-		.virt_dma = true, .lkey_keeps_mapped_iova = true,
+		.virt_dma = true, .lkey_keeps_mapped_iova = true, .varied = true,
 	},
 	{ .name = "pvrdma", PVRDMA, .mr_pages = 128 },
 	{ .name = "pvrdma-nofr", PVRDMA },
@@ -75,17 +78,17 @@ const struct adapter_profile adapter_profiles[] = {
 	/* The rest are no driver's. This one has siw's limits, with real DMA. */
 	{
 		.name = "siw", SGES(6, 6, 1), .mr_pages = 256, .page_sizes = PAGE_SIZE,
-		.max_seg_size = SZ_2G, .iwarp = true,
+		.max_seg_size = SZ_2G, .iwarp = true, .varied = true,
 	},
 	/* The DMA API's default segment limit, and an MR for the largest buffer. */
 	{
 		.name = "generic", SGES(6, 6, 6), .mr_pages = 262144, .page_sizes = ANY_PAGE,
-		.max_seg_size = SZ_64K,
+		.max_seg_size = SZ_64K, .varied = true,
 	},
 	{ .name = "no-fastreg", SGES(30, 30, 30), .page_sizes = ANY_PAGE, .max_seg_size = SZ_64K },
 	{
 		.name = "noncoherent", SGES(30, 30, 30), .mr_pages = 65536, .page_sizes = ANY_PAGE,
-		.max_seg_size = SZ_2G, .noncoherent = true,
+		.max_seg_size = SZ_2G, .noncoherent = true, .varied = true,
 	},
 	{}
 };

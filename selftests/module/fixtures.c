@@ -8,7 +8,13 @@
 
 #include "helpers.h"
 
-#define JOB_TIMEOUT	(120 * HZ)
+int stay_on_one_cpu(void)
+{
+	int cpu = cpumask_first(cpu_online_mask);
+
+	CHECK_OK(set_cpus_allowed_ptr(current, cpumask_of(cpu)));
+	return cpu;
+}
 
 static int job_thread(void *data)
 {
@@ -48,18 +54,82 @@ struct job *start_job(int (*fn)(struct job *job), void *arg, int cpu)
 
 int join_job(struct job *job)
 {
-	CHECK(wait_for_completion_timeout(&job->done, JOB_TIMEOUT));
+	CHECK(wait_for_completion_timeout(&job->done, PATIENCE));
 	return job->result;
 }
 
 void check_job_waits(struct job *job)
 {
-	unsigned long deadline = jiffies + JOB_TIMEOUT;
+	unsigned long deadline = jiffies + PATIENCE;
 
 	do {
 		CHECK(!wait_for_completion_timeout(&job->done, HZ / 20));
 		CHECK(time_before(jiffies, deadline));
 	} while (task_state_to_char(job->task) != 'D');
+}
+
+struct getter {
+	struct fragbuf_pool *pool;
+	struct ib_pd *pd;
+	u32 count;
+	gfp_t gfp;
+	struct fragbuf *bufs[];
+};
+
+static int get_and_free(struct job *job)
+{
+	struct getter *g = job->arg;
+	int err = fragbuf_pool_get_bulk(g->pool, g->pd, g->bufs, g->count, g->gfp);
+	u32 i;
+
+	for (i = 0; !err && i < g->count; i++)
+		fragbuf_free(g->bufs[i]);
+	return err;
+}
+
+struct job *start_getter(struct fragbuf_pool *pool, struct ib_pd *pd, u32 count, gfp_t gfp,
+			 int cpu)
+{
+	struct getter *g = (struct getter *)scratch(struct_size(g, bufs, count));
+
+	*g = (struct getter){ .pool = pool, .pd = pd, .count = count, .gfp = gfp };
+	return start_job(get_and_free, g, cpu);
+}
+
+struct job *start_waiter(struct fragbuf_pool *pool, struct ib_pd *pd, u32 count, gfp_t gfp)
+{
+	struct job *job = start_getter(pool, pd, count, gfp, -1);
+
+	check_job_waits(job);
+	return job;
+}
+
+struct mr_getter {
+	struct fragbuf_mr_pool *pool;
+	struct fragbuf *buf;
+};
+
+static int get_and_put_mr(struct job *job)
+{
+	struct mr_getter *g = job->arg;
+	struct fragbuf_mr *mr = try_pool_mr(g->pool, g->buf, IB_ACCESS_REMOTE_READ, GFP_NOFS);
+
+	fragbuf_mr_put(mr);
+	fragbuf_free(g->buf);
+	return PTR_ERR_OR_ZERO(mr);
+}
+
+struct job *start_mr_waiter(struct fragbuf_mr_pool *pool, struct ib_pd *pd)
+{
+	struct mr_getter *g = (struct mr_getter *)scratch(sizeof(*g));
+	struct fragbuf_attr attr = { .size = 64 };
+	struct job *job;
+
+	g->pool = pool;
+	g->buf = MUST(fragbuf_alloc(pd, &attr, GFP_KERNEL));
+	job = start_job(get_and_put_mr, g, -1);
+	check_job_waits(job);
+	return job;
 }
 
 struct interrupt_call {
@@ -132,6 +202,7 @@ static void *backing_alloc(struct fragbuf_backing *backing, size_t size, gfp_t g
 		/* Whatever the allocator does, every byte starts out stale. */
 		memset(addr, 0x5a, size);
 		atomic_inc(&test->live);
+		test->last = addr;
 	}
 	return addr;
 }
@@ -157,12 +228,38 @@ struct test_backing *new_backing(struct fragbuf_backing *lower)
 	return test;
 }
 
+static void end_stall(void *stall)
+{
+	WRITE_ONCE(*(bool *)stall, false);
+}
+
+void *stall_deregs(struct adapter *adapter)
+{
+	WRITE_ONCE(adapter->stall_dereg, true);
+	return keep(&adapter->stall_dereg, end_stall);
+}
+
+static void end_refusal(void *error)
+{
+	WRITE_ONCE(*(int *)error, 0);
+}
+
+void *refuse_deregs(struct adapter *adapter)
+{
+	WRITE_ONCE(adapter->dereg_error, -EBUSY);
+	return keep(&adapter->dereg_error, end_refusal);
+}
+
 static void let_go(struct removable *second)
 {
 	if (!second->pd)
 		return;
-	if (!IS_ERR(second->pd))
+	if (!IS_ERR(second->pd)) {
+		/* Older kernels warn of MRs on a PD, even those that the driver will not let go. */
+		if (second->adapter->dereg_error)
+			atomic_set(&second->pd->usecnt, 0);
 		ib_dealloc_pd(second->pd);
+	}
 	second->pd = NULL;
 	ib_device_put(&second->adapter->ib);
 }

@@ -11,6 +11,7 @@ enum {
 	ON_WIRE		= BIT(0),	/* each device of the machine */
 	ON_ADAPTER	= BIT(1),	/* the test adapter's default profile */
 	ON_PROFILES	= BIT(2),	/* each of its profiles that can register */
+	ON_VARIED	= BIT(29),	/* those of them that differ most */
 	ON_ANY		= ON_WIRE | ON_ADAPTER,
 	ON_EVERY	= ON_WIRE | ON_PROFILES,
 	/* What it needs besides; why_left_out() has a row for each. */

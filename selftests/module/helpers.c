@@ -5,6 +5,13 @@
 #include "helpers.h"
 #include "link.h"
 
+void poll_again(const char *file, int line, const char *what, unsigned long since)
+{
+	if (time_after(jiffies, since + PATIENCE))
+		test_fail(file, line, "%s never came true", what);
+	schedule_timeout_idle(1);
+}
+
 u32 random_below(u32 limit)
 {
 	return reciprocal_scale(prandom_u32_state(&env.random), limit);
@@ -105,9 +112,14 @@ static void free_pool(void *pool)
 	fragbuf_pool_destroy(pool);
 }
 
+struct fragbuf_pool *kept_pool(struct fragbuf_pool *pool)
+{
+	return keep(MUST(pool), free_pool);
+}
+
 struct fragbuf_pool *new_pool(struct ib_device *dev, const struct fragbuf_pool_attr *attr)
 {
-	return keep(MUST(fragbuf_pool_create(dev, attr)), free_pool);
+	return kept_pool(fragbuf_pool_create(dev, attr));
 }
 
 static void free_mr_pool(void *pool)
@@ -146,6 +158,34 @@ struct fragbuf *pool_buf(struct fragbuf_pool *pool)
 struct fragbuf *new_slice(struct fragbuf *buf, size_t offset, size_t len)
 {
 	return kept_buf(fragbuf_slice(buf, offset, len, GFP_KERNEL));
+}
+
+struct fragbuf *new_wrap(struct ib_pd *pd, struct iov_iter *iter)
+{
+	return kept_buf(fragbuf_wrap(pd, iter, SIZE_MAX, GFP_KERNEL));
+}
+
+struct fragbuf_mr *try_pool_mr(struct fragbuf_mr_pool *pool, struct fragbuf *buf, int access,
+			       gfp_t gfp)
+{
+	return fragbuf_mr_pool_get(pool, buf, 0, fragbuf_size(buf), access, gfp);
+}
+
+struct fragbuf_mr *pool_mr(struct fragbuf_mr_pool *pool, struct fragbuf *buf, int access)
+{
+	return kept_mr(try_pool_mr(pool, buf, access, GFP_KERNEL));
+}
+
+void put_mr(struct fragbuf_mr *mr)
+{
+	forget(mr);
+	fragbuf_mr_put(mr);
+}
+
+void discard_mr(struct fragbuf_mr *mr)
+{
+	forget(mr);
+	fragbuf_mr_discard(mr);
 }
 
 ssize_t fill_from(struct fragbuf *buf, const void *data, size_t len)
@@ -234,6 +274,11 @@ size_t mr_bytes(u32 pages)
 	return min_t(size_t, pages * PAGE_SIZE, PEER_MAX_LEN);
 }
 
+size_t recv_frag_size(size_t size, size_t frag_size)
+{
+	return DIV_ROUND_UP(size, frag_size) > env.dev->attrs.max_recv_sge ? size : frag_size;
+}
+
 struct fragbuf_mr *live_mr(struct fragbuf *buf, size_t offset, size_t len, int access)
 {
 	struct fragbuf_mr *mr = kept_mr(fragbuf_register(buf, offset, len, access, GFP_KERNEL));
@@ -279,6 +324,15 @@ void check_sends(const char *file, int line, struct fragbuf *buf, const u8 *want
 	test_check_eq(file, line, "the prep", fragbuf_prep_send(buf, &wr), 0);
 	check_taken(file, line, &wr, want, len);
 	fragbuf_sent(buf);
+}
+
+void check_reads(const char *file, int line, struct fragbuf_mr *mr, const u8 *want, size_t len)
+{
+	u8 *got = scratch(len);
+
+	test_check_eq(file, line, "the peer's READ", peer_read(mr, 0, got, len), 0);
+	check_bytes(file, line, got, want, len);
+	drop(got);
 }
 
 u8 *deliver(struct fragbuf *buf, size_t len)

@@ -50,7 +50,7 @@ static bool is_for(const struct test_case *test, const struct adapter_profile *p
 		return test->where & ON_WIRE;
 	if (is_named(test, profile))
 		return true;
-	if (test->where & ON_PROFILES)
+	if (test->where & ON_PROFILES || (test->where & ON_VARIED && profile->varied))
 		return all_profiles || test->where & (IF_BOUNCE | IF_IOMMU) ||
 		       profile < adapter_profiles + MAIN_PROFILES || profile->noncoherent;
 	return test->where & ON_ADAPTER && profile == adapter_profiles;

@@ -11,8 +11,8 @@ all_setups()
 	[[ $KERNEL_NAME != debug ]] || faults=faults large=768
 	echo "fs direct 2 768 fs * 9p"
 	echo "direct direct 2 768 base * cases model hooks debugfs samples $faults"
-	echo "machine direct 2 $large base * memory lifecycle"
-	echo "bounce bounce 2 768 base edu:* cases model $faults"
+	echo "machine direct 2 $large base * memory starved lifecycle"
+	echo "bounce bounce 2 768 base edu:* log cases model $faults"
 	echo "iommu iommu 2 768 base edu:* cases model $faults"
 	if can_give_rxe_real_dma; then
 		echo "wire-bounce bounce 2 768 fs rxe0 cases samples 9p-dma"

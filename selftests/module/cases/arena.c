@@ -95,7 +95,7 @@ static void bad_arenas(void)
 
 const struct test_case arena_cases[] = {
 	CASE(slots_are_apart, ON_ANY, "noncoherent"),
-	CASE(one_key_for_all, ON_EVERY),
+	CASE(one_key_for_all, ON_WIRE | ON_VARIED),
 	CASE(bad_arenas, ON_ANY),
 	{}
 };

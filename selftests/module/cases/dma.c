@@ -80,7 +80,9 @@ static void recycled_is_clean(void)
 	enum dma_data_direction dir;
 
 	for (dir = DMA_BIDIRECTIONAL; dir <= DMA_FROM_DEVICE; dir++) {
-		struct fragbuf_pool *pool = NEW_POOL(.buf = { 8192, PAGE_SIZE, dir }, .max = 1);
+		struct fragbuf_pool *pool = NEW_POOL(.max = 1, .buf = {
+			.size = 8192, .frag_size = recv_frag_size(8192, PAGE_SIZE), .dir = dir,
+		});
 		struct fragbuf *buf = pool_buf(pool);
 		u8 *want = scratch(8192), *got = scratch(8192);
 
@@ -145,6 +147,7 @@ static void address_zero(void)
 	u64 real[] = { buf->sge[0].addr, buf->sge[1].addr };
 	struct fragbuf_mr *mr;
 	struct ib_recv_wr wr;
+	struct ib_reg_wr reg;
 	int err;
 
 	buf->sge[0].addr = 0;
@@ -153,8 +156,32 @@ static void address_zero(void)
 	err = fragbuf_prep_recv(buf, &wr);
 	buf->sge[0].addr = real[0];
 	buf->sge[1].addr = real[1];
-	CHECK_EQ(fragbuf_mr_iova(kept_mr(mr)), 0);
+	CHECK_OK(fragbuf_mr_prep_reg(kept_mr(mr), &reg));
+	CHECK_EQ(to_adapter_mr(reg.mr)->runs[0].dma, 0);
 	CHECK(!err && wr.num_sge == 2);
+}
+
+static void address_of_a_byte(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = 3000, .frag_size = 1024, .headroom = 24);
+	u8 *data = fill_random(buf, 3000), *got = scratch(3000);
+	size_t offset, len;
+	u64 dma;
+
+	CHECK_OK(fragbuf_prep_remote(buf));
+	for (offset = 7; offset < 3000; offset += len) {
+		len = fragbuf_contig_len(buf, offset);
+		CHECK_OK(fragbuf_dma_addr(buf, offset, &dma));
+		CHECK_OK(adapter_dma(dma, got, len, false));
+		CHECK_BYTES(got, data + offset, len);
+	}
+	CHECK_EQ(fragbuf_dma_addr(buf, 3000, &dma), -EINVAL);
+	CHECK_EQ(fragbuf_dma_addr(buf, SIZE_MAX, &dma), -EINVAL);
+	fragbuf_sent(buf);
+
+	CHECK_OK(fragbuf_dma_addr(new_slice(buf, 1500, 100), 99, &dma));
+	CHECK_OK(adapter_dma(dma, got, 1, false));
+	CHECK_EQ(*got, data[1599]);
 }
 
 static void shared_cache_lines(void)
@@ -187,10 +214,11 @@ const struct test_case dma_cases[] = {
 	CASE(syncs_only_what_was_written, ON_ADAPTER | IF_BOUNCE),
 	CASE(bounce_mapping_limit, ON_ADAPTER | IF_BOUNCE),
 	CASE(bounce_pool_full, ON_ADAPTER | IF_BOUNCE),
-	CASE(recycled_is_clean, ON_EVERY),
+	CASE(recycled_is_clean, ON_WIRE | ON_VARIED),
 	CASE(free_unmaps, ON_ADAPTER | IF_IOMMU),
 	CASE(direction_stays_narrow, ON_ADAPTER | IF_NO_BOUNCE),
 	CASE(address_zero, ON_ADAPTER),
+	CASE(address_of_a_byte, ON_ADAPTER),
 	CASE(shared_cache_lines, 0, "noncoherent"),
 	{}
 };

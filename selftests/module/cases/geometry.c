@@ -164,6 +164,32 @@ static void third_fragment_fails(void)
 	CHECK_EQ(atomic_read(&memory->live), 4);
 }
 
+static void check_bytes_counted(size_t size, size_t frag_size)
+{
+	long before = usage().bytes;
+	struct fragbuf *buf = NEW_BUF(.size = size, .frag_size = frag_size);
+	size_t offset, given = 0;
+
+	for (offset = 0; offset < size; offset += frag_size)
+		given += ksize(MUST(fragbuf_poke(buf, offset, 1)));
+	CHECK_EQ(usage().bytes - before, given);
+}
+
+static void bytes_are_what_the_allocator_gave(void)
+{
+	long before = usage().bytes;
+
+	NEW_BUF(.size = 300, .frag_size = 100, .backing = &fragbuf_backing_pages);
+	NEW_BUF(.size = 3 * PAGE_SIZE, .frag_size = 3 * PAGE_SIZE,
+		.backing = &fragbuf_backing_pages);
+	CHECK_EQ(usage().bytes - before, 7 * PAGE_SIZE);
+
+	check_bytes_counted(1, 1);
+	check_bytes_counted(190, 190);
+	check_bytes_counted(12100, 6000);
+	check_bytes_counted(2 * PAGE_SIZE + 1, 2 * PAGE_SIZE + 1);
+}
+
 static void placement(void)
 {
 	struct test_backing *memory = new_backing(NULL);
@@ -204,9 +230,10 @@ const struct test_case geometry_cases[] = {
 	CASE(query, ON_ANY),
 	CASE(automatic_starts_large, ON_ANY, "generic"),
 	CASE(automatic_grows_for_max_sge, ON_ADAPTER | IF_NO_BOUNCE),
-	CASE(automatic_steps_down, ON_EVERY),
+	CASE(automatic_steps_down, ON_WIRE | ON_VARIED),
 	CASE(stepping_keeps_max_sge, ON_ADAPTER),
 	CASE(third_fragment_fails, ON_ANY),
+	CASE(bytes_are_what_the_allocator_gave, ON_ADAPTER),
 	CASE(placement, ON_ANY),
 	CASE(gfp_is_honoured, ON_ADAPTER),
 	{}

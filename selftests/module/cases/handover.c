@@ -6,8 +6,8 @@ static void send_and_receive(void)
 {
 	static const size_t lengths[] = { 1, 4095, 4096, 4097, 10000, 0, 64 };
 	struct fragbuf *out = NEW_BUF(.size = 10000, .frag_size = 4096, .dir = DMA_TO_DEVICE);
-	size_t in_frag = env.dev->attrs.max_recv_sge < 3 ? 10000 : 4096;
-	struct fragbuf *in = NEW_BUF(.size = 10000, .frag_size = in_frag, .dir = DMA_FROM_DEVICE);
+	struct fragbuf *in = NEW_BUF(.size = 10000, .frag_size = recv_frag_size(10000, 4096),
+				     .dir = DMA_FROM_DEVICE);
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(lengths); i++) {
@@ -109,6 +109,40 @@ static void one_owner(void)
 	CHECK_OK(fragbuf_prep_recv(buf, &recv));
 	CHECK_EQ(fragbuf_received(buf, 5001), -EINVAL);
 	CHECK_MESSAGE(buf, data, 0);
+}
+
+static int take_back(struct fragbuf *buf, enum ib_wc_status status, enum ib_wc_opcode opcode,
+		     u32 len)
+{
+	struct ib_wc wc = { .status = status, .opcode = opcode, .byte_len = len };
+	struct ib_recv_wr wr;
+
+	fill_random(buf, 100);
+	CHECK_OK(fragbuf_prep_recv(buf, &wr));
+	return fragbuf_received_wc(buf, &wc);
+}
+
+static void take_back_by_completion(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = 100);
+	u8 *data = random_data(60);
+	struct ib_recv_wr wr = {};
+	struct ib_wc wc;
+
+	CHECK_OK(fragbuf_prep_recv(buf, &wr));
+	CHECK_OK(peer()->ops->give(peer(), &wr, data, 60, 0, &wc));
+	CHECK_OK(fragbuf_received_wc(buf, &wc));
+	CHECK_EQ(fragbuf_received_wc(buf, &wc), -EINVAL);
+	CHECK_MESSAGE(buf, data, 60);
+
+	/* A failed completion's opcode and length mean nothing. */
+	CHECK_EQ(take_back(buf, IB_WC_WR_FLUSH_ERR, IB_WC_RECV, 60), -EIO);
+	CHECK_MESSAGE(buf, NULL, 0);
+	CHECK_EQ(take_back(buf, IB_WC_SUCCESS, IB_WC_RECV, 101), -EINVAL);
+	CHECK_MESSAGE(buf, NULL, 0);
+	/* This length is the WRITE's, which may be far more than the buffer. */
+	CHECK_OK(take_back(buf, IB_WC_SUCCESS, IB_WC_RECV_RDMA_WITH_IMM, SZ_1M));
+	CHECK_MESSAGE(buf, NULL, 0);
 }
 
 static void direction(void)
@@ -226,12 +260,13 @@ static void read_sink(void)
 }
 
 const struct test_case handover_cases[] = {
-	CASE(send_and_receive, ON_EVERY, "no-fastreg"),
+	CASE(send_and_receive, ON_WIRE | ON_VARIED, "no-fastreg"),
 	CASE(sets_only_the_list, ON_ANY),
 	CASE(list_follows_changes, ON_ANY),
 	CASE(one_owner, ON_ANY),
+	CASE(take_back_by_completion, ON_ANY),
 	CASE(direction, ON_ANY),
-	CASE(sge_limits, ON_EVERY),
+	CASE(sge_limits, ON_WIRE | ON_VARIED),
 	CASE(two_buffers_one_send, ON_ANY, "x722"),
 	CASE(read_sink, ON_EVERY),
 	{}

@@ -259,8 +259,11 @@ static void free_while_registered(void)
 
 static void no_stale_bytes(void)
 {
-	struct fragbuf_attr attr = { 3 * PAGE_SIZE, PAGE_SIZE,
-				     .backing = &new_backing(NULL)->backing };
+	struct fragbuf_attr attr = {
+		.size		= 3 * PAGE_SIZE,
+		.frag_size	= recv_frag_size(3 * PAGE_SIZE, PAGE_SIZE),
+		.backing	= &new_backing(NULL)->backing,
+	};
 	u8 *want = scratch(attr.size), *got = scratch(attr.size);
 	struct ib_recv_wr recv;
 	struct fragbuf_mr *mr;
@@ -317,7 +320,7 @@ static void driver_is_bound_by_gfp(void)
 
 	for (i = 0; i < ARRAY_SIZE(masks); i++) {
 		fragbuf_mr_prep_reg(kept_mr(fragbuf_register(buf, 0, 100, 0, masks[i])), &wr);
-		CHECK_EQ(container_of(wr.mr, struct adapter_mr, ib)->alloc_flags, scopes[i]);
+		CHECK_EQ(to_adapter_mr(wr.mr)->alloc_flags, scopes[i]);
 		CHECK(!(current->flags & (PF_MEMALLOC_NOFS | PF_MEMALLOC_NOIO)));
 	}
 }
@@ -339,13 +342,22 @@ static void each_driver_call_fails(void)
 	mr = live_mr(buf, 0, 100, ANY_ACCESS);
 	drop(buf);
 	atomic_set(&env.adapter->fail_mr_call, 1);
-	fragbuf_deregister(mr);
+	CHECK_EQ(fragbuf_try_deregister(mr), -ENOSPC);
 	CHECK_EQ(atomic_read(&memory->live), 1);
+
+	/* It is still the caller's, to try again. */
+	CHECK_EQ(usage().stuck_mrs, 0);
+	CHECK_READS(mr, NULL, 100);
+	forget(mr);
+	CHECK_OK(fragbuf_try_deregister(mr));
+	CHECK_EQ(atomic_read(&memory->live), 0);
+	CHECK_OK(fragbuf_try_deregister(NULL));
+	CHECK_OK(fragbuf_try_deregister(ERR_PTR(-ENOMEM)));
 }
 
 const struct test_case mr_cases[] = {
 	CASE(whole_range, ON_EVERY),
-	CASE(gaps, ON_EVERY),
+	CASE(gaps, ON_WIRE | ON_VARIED),
 	CASE(gaps_only_when_needed, ON_ADAPTER),
 	CASE(page_limit, 0, "bnxt_re"),
 	CASE(no_fast_registration, 0, "no-fastreg"),
@@ -354,9 +366,9 @@ const struct test_case mr_cases[] = {
 	CASE(work_requests, ON_ANY),
 	CASE(each_key_has_its_own_reach, ON_ANY),
 	CASE(invalidate_and_rearm, ON_ANY),
-	CASE(one_sge, ON_EVERY),
+	CASE(one_sge, ON_WIRE | ON_VARIED),
 	CASE(free_while_registered, ON_ANY),
-	CASE(no_stale_bytes, ON_EVERY),
+	CASE(no_stale_bytes, ON_WIRE | ON_VARIED),
 	CASE(trusted_peer, ON_ANY),
 	CASE(driver_is_bound_by_gfp, ON_ADAPTER),
 	CASE(each_driver_call_fails, ON_ADAPTER),

@@ -6,13 +6,7 @@
 
 static struct fragbuf_mr *get_mr(struct fragbuf_mr_pool *pool, struct fragbuf *buf, gfp_t gfp)
 {
-	return fragbuf_mr_pool_get(pool, buf, 0, fragbuf_size(buf), IB_ACCESS_REMOTE_READ, gfp);
-}
-
-static void put_mr(struct fragbuf_mr *mr)
-{
-	forget(mr);
-	fragbuf_mr_put(mr);
+	return try_pool_mr(pool, buf, IB_ACCESS_REMOTE_READ, gfp);
 }
 
 static void new_key_on_every_io(void)
@@ -124,38 +118,13 @@ static void through_an_mr_if_need_be(void)
 	CHECK_MESSAGE(buf, data + 1, 2 * PAGE_SIZE + 1);
 }
 
-struct wish {
-	struct fragbuf_mr_pool *pool;
-	struct fragbuf *buf;
-};
-
-static int wish_job(struct job *job)
-{
-	struct wish *wish = job->arg;
-	struct fragbuf_mr *mr = get_mr(wish->pool, wish->buf, GFP_NOFS);
-
-	fragbuf_mr_put(mr);
-	return PTR_ERR_OR_ZERO(mr);
-}
-
-static struct job *start_wish(struct fragbuf_mr_pool *pool, struct ib_pd *pd)
-{
-	struct wish *wish = (struct wish *)scratch(sizeof(*wish));
-	struct job *job;
-
-	wish->pool = pool;
-	wish->buf = kept_buf(fragbuf_alloc(pd, &(struct fragbuf_attr){ 64 }, GFP_KERNEL));
-	job = start_job(wish_job, wish, -1);
-	check_job_waits(job);
-	return job;
-}
-
 static void waits_for_an_mr(void)
 {
 	struct fragbuf_mr_pool *pool = new_mr_pool(env.pd, 1, 64, 0);
 	struct fragbuf *buf = NEW_BUF(.size = 64);
 	struct fragbuf_mr *mr = kept_mr(get_mr(pool, buf, GFP_KERNEL));
-	struct job *killed = start_wish(pool, env.pd), *served = start_wish(pool, env.pd);
+	struct job *killed = start_mr_waiter(pool, env.pd);
+	struct job *served = start_mr_waiter(pool, env.pd);
 
 	CHECK_ERR(get_mr(pool, buf, GFP_NOWAIT), -EAGAIN);
 	send_sig(SIGKILL, killed->task, 1);
@@ -223,20 +192,20 @@ static void mr_pool_device_removal(void)
 
 	buf = kept_buf(fragbuf_alloc(second->pd, &(struct fragbuf_attr){ 64 }, GFP_KERNEL));
 	mr = kept_mr(get_mr(pool, buf, GFP_KERNEL));
-	job = start_wish(pool, second->pd);
+	job = start_mr_waiter(pool, second->pd);
 
 	start_removal(second);
 	CHECK_EQ(join_job(job), -ENODEV);
 	CHECK_EQ(atomic_read(&second->adapter->nr_mrs), 1);
 	CHECK_ERR(get_mr(spare, buf, GFP_KERNEL), -ENODEV);
-	drop(((struct wish *)job->arg)->buf);
+	CHECK_EQ(fragbuf_mr_pool_set_max(spare, 9), -ENODEV);
 	drop(mr);
 	drop(buf);
 	finish_removal(second);
 }
 
 const struct test_case mr_pool_cases[] = {
-	CASE(new_key_on_every_io, ON_EVERY),
+	CASE(new_key_on_every_io, ON_WIRE | ON_VARIED, "hns"),
 	CASE(bad_mr_pools, ON_ADAPTER),
 	CASE(pooled_gaps, ON_ADAPTER),
 	CASE(through_an_mr_if_need_be, ON_ANY),

@@ -6,45 +6,9 @@
 #include "helpers.h"
 #include "pool/pool.h"
 
-struct getter {
-	struct fragbuf_pool *pool;
-	struct ib_pd *pd;
-	u32 count;
-	gfp_t gfp;
-};
-
-/* Takes its buffers, and returns them. */
-static int get_job(struct job *job)
-{
-	struct getter *g = job->arg;
-	struct fragbuf *bufs[8];
-	int err = fragbuf_pool_get_bulk(g->pool, g->pd, bufs, g->count, g->gfp);
-	u32 i;
-
-	for (i = 0; !err && i < g->count; i++)
-		fragbuf_free(bufs[i]);
-	return err;
-}
-
-static struct getter *new_getter(struct fragbuf_pool *pool, struct ib_pd *pd, u32 count, gfp_t gfp)
-{
-	struct getter *g = (struct getter *)scratch(sizeof(*g));
-
-	*g = (struct getter){ pool, pd, count, gfp };
-	return g;
-}
-
 static void get_on_cpu(struct fragbuf_pool *pool, u32 count, gfp_t gfp, int cpu)
 {
-	CHECK_OK(join_job(start_job(get_job, new_getter(pool, env.pd, count, gfp), cpu)));
-}
-
-static struct job *start_waiter(struct fragbuf_pool *pool, struct ib_pd *pd, u32 count, gfp_t gfp)
-{
-	struct job *job = start_job(get_job, new_getter(pool, pd, count, gfp), -1);
-
-	check_job_waits(job);
-	return job;
+	CHECK_OK(join_job(start_getter(pool, env.pd, count, gfp, cpu)));
 }
 
 static void comes_out_fresh(void)
@@ -158,14 +122,13 @@ static void bulk_is_all_or_nothing(void)
 /* Takes a buffer again as soon as it has returned one. */
 static int relay_job(struct job *job)
 {
-	struct getter *g = job->arg;
-
 	while (!READ_ONCE(job->stop)) {
-		struct fragbuf *buf = fragbuf_pool_get(g->pool, g->pd, GFP_KERNEL);
+		struct fragbuf *buf = fragbuf_pool_get(job->arg, env.pd, GFP_KERNEL);
 
 		if (IS_ERR(buf))
 			return PTR_ERR(buf);
-		msleep(20 + g->count);
+		/* Each relay at its own pace, so that they never let go together. */
+		msleep(20 + 7 * (current->pid % 3));
 		fragbuf_free(buf);
 	}
 	return 0;
@@ -177,7 +140,7 @@ static void bulk_is_not_starved(void)
 	u32 i;
 
 	for (i = 0; i < 3; i++)
-		start_job(relay_job, new_getter(pool, env.pd, 7 * i, GFP_KERNEL), -1);
+		start_job(relay_job, pool, -1);
 	msleep(50);
 	get_on_cpu(pool, 3, GFP_KERNEL, -1);
 }
@@ -286,18 +249,158 @@ static void device_removal(void)
 	CHECK_ERR(fragbuf_pool_get(pool, env.pd, GFP_KERNEL), -ENODEV);
 }
 
+static struct fragbuf_pool *share(struct ib_device *dev, const struct fragbuf_pool_attr *attr)
+{
+	return kept_pool(fragbuf_pool_share(dev, attr));
+}
+
+static void shared_until_the_last_user(void)
+{
+	struct test_backing *memory = new_backing(NULL);
+	struct fragbuf_pool_attr attr = {
+		.name = "shared", .buf = { .size = 64, .backing = &memory->backing }, .min = 2,
+	};
+	struct fragbuf_pool *own = new_pool(env.dev, &attr), *pool = share(env.dev, &attr);
+	struct fragbuf *buf;
+
+	CHECK(pool != own);
+	drop(own);
+	attr.name = strcpy((char *)scratch(8), "shared");
+	CHECK(share(env.dev, &attr) == pool);
+	CHECK_EQ(atomic_read(&memory->live), 2);
+
+	drop(pool);
+	buf = pool_buf(pool);
+	CHECK_SENDS(buf, fill_random(buf, 64), 64);
+	drop(buf);
+	drop(pool);
+	CHECK_EQ(atomic_read(&memory->live), 0);
+
+	/* A failure leaves nothing for the next caller to find. */
+	atomic_set(&memory->budget, 1);
+	CHECK_ERR(fragbuf_pool_share(env.dev, &attr), -ENOMEM);
+	CHECK_ERR(fragbuf_pool_share(env.dev, NULL), -EINVAL);
+	atomic_set(&memory->budget, 2);
+	share(env.dev, &attr);
+	CHECK_EQ(atomic_read(&memory->live), 2);
+}
+
+static void shared_only_if_equal(void)
+{
+	const struct fragbuf_pool_attr attrs[] = {
+		{ .buf.size = 256 },
+		{ .buf.size = 257 },
+		{ .buf.size = 256, .buf.frag_size = 128 },
+		{ .buf.size = 256, .buf.dir = DMA_TO_DEVICE },
+		{ .buf.size = 256, .buf.max_sge = 1 },
+		{ .buf.size = 256, .buf.headroom = 8 },
+		{ .buf.size = 256, .buf.align = 1024 },
+		{ .buf.size = 256, .buf.flags = FRAGBUF_TRUSTED_PEER },
+		{ .buf.size = 256, .buf.backing = &fragbuf_backing_pages },
+		{ .buf.size = 256, .name = "other" },
+		{ .buf.size = 256, .min = 1 },
+		{ .buf.size = 256, .max = 1 },
+		{ .buf.size = 256, .flags = FRAGBUF_POOL_OVERFLOW },
+		{ .buf.size = 256, .wrap_threshold = 1 },
+	};
+	struct fragbuf_pool *first = share(env.dev, attrs);
+	int i;
+
+	for (i = 1; i < ARRAY_SIZE(attrs); i++)
+		if (share(env.dev, &attrs[i]) == first)
+			FAIL("attributes %d share the pool of the first", i);
+	CHECK(share(&new_removable()->adapter->ib, attrs) != first);
+}
+
+struct slow_backing {
+	struct fragbuf_backing backing;
+	atomic_t callers;
+	struct fragbuf_pool *pools[2];
+};
+
+/* Holds the first caller up until there is a second. */
+static void *slow_alloc(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
+{
+	struct slow_backing *slow = container_of(backing, struct slow_backing, backing);
+
+	atomic_inc(&slow->callers);
+	while (atomic_read(&slow->callers) < 2 && !fatal_signal_pending(current))
+		schedule_timeout_idle(1);
+	return fragbuf_backing_alloc(backing->lower, size, gfp, node);
+}
+
+static void slow_free(struct fragbuf_backing *backing, void *addr, size_t size)
+{
+	fragbuf_backing_free(backing->lower, addr, size);
+}
+
+static int share_job(struct job *job)
+{
+	struct slow_backing *slow = job->arg;
+	struct fragbuf_pool_attr attr = {
+		.buf = { .size = 64, .backing = &slow->backing }, .min = 1,
+	};
+	struct fragbuf_pool *pool = fragbuf_pool_share(env.dev, &attr);
+
+	if (cmpxchg(&slow->pools[0], NULL, pool))
+		slow->pools[1] = pool;
+	return PTR_ERR_OR_ZERO(pool);
+}
+
+static void shared_by_two_at_once(void)
+{
+	static const struct fragbuf_backing_ops ops = { .alloc = slow_alloc, .free = slow_free };
+	struct slow_backing *slow = (struct slow_backing *)scratch(sizeof(*slow));
+	long buffers = usage().buffers;
+	struct job *first;
+
+	slow->backing = (struct fragbuf_backing){ .ops = &ops, .lower = &fragbuf_backing_kmalloc };
+	first = start_job(share_job, slow, -1);
+	CHECK_OK(join_job(start_job(share_job, slow, -1)));
+	CHECK_OK(join_job(first));
+	kept_pool(slow->pools[0]);
+	kept_pool(slow->pools[1]);
+	CHECK(slow->pools[0] == slow->pools[1]);
+	CHECK_EQ(usage().buffers, buffers + 1);
+}
+
+static void shared_across_a_removal(void)
+{
+	struct test_backing *memory = new_backing(NULL);
+	struct fragbuf_pool_attr attr = {
+		.buf = { .size = 64, .backing = &memory->backing }, .min = 1,
+	};
+	struct removable *second = new_removable();
+	struct fragbuf_pool *old = share(&second->adapter->ib, &attr), *pool;
+
+	share(&second->adapter->ib, &attr);
+	start_removal(second);
+	EVENTUALLY(!atomic_read(&memory->live));
+	CHECK_ERR(fragbuf_pool_share(&second->adapter->ib, &attr), -ENODEV);
+	finish_removal(second);
+
+	/* It returns, often at the same address, while the old pool still has its users. */
+	second = new_removable();
+	pool = share(&second->adapter->ib, &attr);
+	CHECK(pool != old);
+	CHECK_ERR(fragbuf_pool_get(old, second->pd, GFP_KERNEL), -ENODEV);
+	drop(old);
+	drop(old);
+	CHECK(share(&second->adapter->ib, &attr) == pool);
+	kept_buf(fragbuf_pool_get(pool, second->pd, GFP_NOWAIT));
+}
+
 /* Every byte that the CPUs share is the same after each get and each free. */
 static void fast_path_shares_nothing(void)
 {
 	struct fragbuf_pool *pool = NEW_POOL(.buf = { 8192, 4096 });
 	struct fragbuf_pool *before = (struct fragbuf_pool *)scratch(sizeof(*pool));
 	struct fragbuf_cache *caches = (void *)scratch(nr_cpu_ids * sizeof(*caches));
-	int own = cpumask_first(cpu_online_mask), cpu, i;
+	int own = stay_on_one_cpu(), cpu, i;
 	struct fragbuf *bufs[8];
 
 	for_each_online_cpu(cpu)
 		get_on_cpu(pool, 8, GFP_KERNEL, cpu);
-	CHECK_OK(set_cpus_allowed_ptr(current, cpumask_of(own)));
 	get_on_cpu(pool, 8, GFP_KERNEL, own);
 
 	memcpy(before, pool, sizeof(*pool));
@@ -337,6 +440,10 @@ const struct test_case pool_cases[] = {
 	CASE(shrinker, ON_ANY),
 	CASE(destroyed_with_buffers_out, ON_ANY),
 	CASE(device_removal, ON_ADAPTER),
+	CASE(shared_until_the_last_user, ON_ADAPTER),
+	CASE(shared_only_if_equal, ON_ADAPTER),
+	CASE(shared_by_two_at_once, ON_ADAPTER),
+	CASE(shared_across_a_removal, ON_ADAPTER),
 	CASE(fast_path_shares_nothing, ON_ADAPTER),
 	{}
 };

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The largest buffers, and the most fragmented memory. For guests only. */
+/* The largest buffers, the most fragmented memory and the longest waits. For guests only. */
+#include <linux/delay.h>
 #include <linux/mm.h>
 
 #include "fragmenter.h"
 #include "helpers.h"
+#include "mr/mr_pool.h"
+#include "pool/pool.h"
 
 /* The sanitizers would take ten minutes and three times the memory for all of it. */
 #define LARGEST	(IS_ENABLED(CONFIG_KASAN) ? SZ_64M : SZ_1G)
@@ -66,8 +69,37 @@ static void fragmented_memory(void)
 	CHECK_EQ(fragbuf_nr_frags(NEW_BUF(.size = 64 * PAGE_SIZE, .frag_size = 64)), PAGE_SIZE);
 }
 
+/* log.sh counts the messages. */
+static void long_waits(void)
+{
+	struct fragbuf_pool *pool = NEW_POOL(.name = "long wait", .buf.size = 64, .max = 1);
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 1, 64, 0);
+	struct fragbuf *buf = pool_buf(pool);
+	struct fragbuf_mr *mr = pool_mr(mrs, buf, 0);
+	unsigned long start = jiffies;
+	struct job *jobs[] = {
+		start_waiter(pool, env.pd, 1, GFP_KERNEL), start_mr_waiter(mrs, env.pd),
+		start_waiter(pool, env.pd, 1, GFP_KERNEL), start_mr_waiter(mrs, env.pd),
+	};
+	int i;
+
+	EVENTUALLY(READ_ONCE(pool->common.wait_logged) || READ_ONCE(mrs->common.wait_logged));
+	CHECK(time_after_eq(jiffies, start + 10 * HZ));
+	EVENTUALLY(READ_ONCE(pool->common.wait_logged) && READ_ONCE(mrs->common.wait_logged));
+	/* Time for the later waiters, and for a few more attempts of each, to say it again. */
+	msleep(700);
+
+	put_mr(mr);
+	drop(buf);
+	for (i = 0; i < ARRAY_SIZE(jobs); i++)
+		CHECK_OK(join_job(jobs[i]));
+	/* The next long wait is news again. */
+	CHECK(!pool->common.wait_logged && !mrs->common.wait_logged);
+}
+
 const struct test_case scale_cases[] = {
 	CASE(one_gibibyte, IF_NO_BOUNCE, "generic"),
 	CASE(fragmented_memory, ON_ANY),
+	CASE(long_waits, ON_ADAPTER),
 	{}
 };
