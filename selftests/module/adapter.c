@@ -4,16 +4,11 @@
  * driver. It has PDs and MRs but no QPs; adapter_peer.c plays the engine.
  */
 #include <linux/debugfs.h>
-#include <linux/dma-direct.h>
-#include <linux/highmem.h>
-#include <linux/iommu.h>
 #include <linux/module.h>
 #include <linux/pci.h>
 
 #include "adapter.h"
 #include "compat/selftests.h"
-
-static struct device *edu;
 
 static int query_device(struct ib_device *dev, struct ib_device_attr *attr, struct ib_udata *udata)
 {
@@ -78,59 +73,10 @@ static const struct ib_device_ops adapter_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_pd, adapter_pd, ib),
 };
 
-static struct iommu_domain *translating_domain(void)
-{
-	struct iommu_domain *domain = iommu_get_domain_for_dev(edu);
-
-	return domain && domain->type != IOMMU_DOMAIN_IDENTITY ? domain : NULL;
-}
-
-enum dma_setup adapter_dma_setup(void)
-{
-	if (translating_domain())
-		return DMA_IOMMU;
-	return dma_max_mapping_size(edu) == SIZE_MAX ? DMA_DIRECT : DMA_BOUNCE;
-}
-
-/* What the hardware would do with a DMA address. -EFAULT if nothing is mapped there. */
-int adapter_dma(u64 dma, void *data, size_t len, bool write)
-{
-	struct iommu_domain *domain = translating_domain();
-
-	while (len) {
-		size_t part = min_t(size_t, len, PAGE_SIZE - offset_in_page(dma));
-		phys_addr_t phys = domain ? iommu_iova_to_phys(domain, dma) : dma_to_phys(edu, dma);
-
-		if (!phys || !pfn_valid(PHYS_PFN(phys)))
-			return -EFAULT;
-		if (write)
-			memcpy(phys_to_virt(phys), data, part);
-		else
-			memcpy(data, phys_to_virt(phys), part);
-		dma += part;
-		data += part;
-		len -= part;
-	}
-	return 0;
-}
-
-/* The same for any personality, one with virtual DMA included. */
-int adapter_reach(struct adapter *adapter, u64 dma, void *data, size_t len, bool write)
-{
-	void *addr = (void *)(uintptr_t)dma;
-
-	if (!adapter->profile->virt_dma)
-		return adapter_dma(dma, data, len, write);
-	if (!virt_addr_valid(addr))
-		return -EFAULT;
-	memcpy(write ? addr : data, write ? data : addr, len);
-	return 0;
-}
-
 /* Returns NULL if this machine can have that personality. */
 const char *adapter_why_unusable(const struct adapter_profile *profile)
 {
-	if (!edu)
+	if (!edu_dev)
 		return "needs QEMU's edu device";
 	if (profile->noncoherent && !__is_defined(HAVE_DMA_COHERENT_FLAG))
 		return "needs a machine that has non-coherent DMA";
@@ -161,21 +107,21 @@ struct adapter *adapter_plug(const struct adapter_profile *profile)
 		return ERR_PTR(-ENOMEM);
 	adapter->profile = profile;
 	xa_init_flags(&adapter->mrs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
-	dma_set_max_seg_size(edu, profile->max_seg_size);
+	dma_set_max_seg_size(edu_dev, profile->max_seg_size);
 	if (profile->noncoherent)
-		set_dma_coherent(edu, false);
+		set_dma_coherent(edu_dev, false);
 
 	adapter->ib.node_type = profile->iwarp ? RDMA_NODE_RNIC : RDMA_NODE_IB_CA;
 	adapter->ib.phys_port_cnt = 1;
 	adapter->ib.num_comp_vectors = 1;
-	adapter->ib.dev.parent = edu;
+	adapter->ib.dev.parent = edu_dev;
 	ib_set_device_ops(&adapter->ib, &adapter_ops);
 	ib_set_device_ops(&adapter->ib, &adapter_mr_ops);
 	adapter->ib.ops.driver_id = profile->driver_id;
 	/* The core asks an iWARP port's network device for its state. */
 	if (profile->iwarp)
 		err = ib_device_set_netdev(&adapter->ib, init_net.loopback_dev, 1);
-	err = err ?: ib_register_device(&adapter->ib, "edu%d", profile->virt_dma ? NULL : edu);
+	err = err ?: ib_register_device(&adapter->ib, "edu%d", profile->virt_dma ? NULL : edu_dev);
 	if (err) {
 		ib_dealloc_device(&adapter->ib);
 		return ERR_PTR(err);
@@ -190,7 +136,7 @@ void adapter_unplug(struct adapter *adapter)
 	/* A PD or an MR has outlived the device. */
 	WARN_ON(!xa_empty(&adapter->mrs));
 	if (adapter->profile->noncoherent)
-		set_dma_coherent(edu, true);
+		set_dma_coherent(edu_dev, true);
 	xa_destroy(&adapter->mrs);
 	ib_dealloc_device(&adapter->ib);
 }
@@ -222,7 +168,7 @@ static ssize_t adapter_write(struct file *file, const char __user *user, size_t 
 		return -EFAULT;
 	profile = adapter_find_profile(strim(name));
 	if (!profile && strcmp(strim(name), "none"))
-		return edu ? -EINVAL : -ENODEV;
+		return edu_dev ? -EINVAL : -ENODEV;
 	return replace_plugged(profile) ?: len;
 }
 
@@ -235,18 +181,18 @@ static int edu_probe(struct pci_dev *pci, const struct pci_device_id *id)
 {
 	int err;
 
-	if (edu)
+	if (edu_dev)
 		return -EBUSY;
 	err = dma_set_mask_and_coherent(&pci->dev, DMA_BIT_MASK(64));
 	if (!err)
-		edu = &pci->dev;
+		edu_dev = &pci->dev;
 	return err;
 }
 
 static void edu_remove(struct pci_dev *pci)
 {
 	replace_plugged(NULL);
-	edu = NULL;
+	edu_dev = NULL;
 }
 
 /* Not a MODULE_DEVICE_TABLE: nothing must load this module automatically. */

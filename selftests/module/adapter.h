@@ -132,18 +132,21 @@ static inline struct adapter_mr *to_adapter_mr(struct ib_mr *ib)
 	return container_of(ib, struct adapter_mr, ib);
 }
 
+/* adapter_dma.c */
+extern struct device *edu_dev;		/* the PCI function; NULL on a machine without one */
+enum dma_setup adapter_dma_setup(void);
+int adapter_dma(u64 dma, void *data, size_t len, bool write);
+int adapter_reach(struct adapter *adapter, u64 dma, void *data, size_t len, bool write);
+
 /* adapter_mr.c */
 extern const struct ib_device_ops adapter_mr_ops;
 void adapter_forget_refused_mrs(struct adapter *adapter);
 
 /* adapter.c */
 const char *adapter_why_unusable(const struct adapter_profile *profile);
-enum dma_setup adapter_dma_setup(void);
 const struct adapter_profile *adapter_find_profile(const char *name);
 struct adapter *adapter_plug(const struct adapter_profile *profile);
 void adapter_unplug(struct adapter *adapter);
-int adapter_dma(u64 dma, void *data, size_t len, bool write);
-int adapter_reach(struct adapter *adapter, u64 dma, void *data, size_t len, bool write);
 
 static inline bool adapter_usable(const struct adapter_profile *profile)
 {

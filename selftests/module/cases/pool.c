@@ -265,7 +265,7 @@ static void shared_until_the_last_user(void)
 
 	CHECK(pool != own);
 	drop(own);
-	attr.name = strcpy((char *)scratch(8), "shared");
+	attr.name = memcpy(scratch(8), "shared", 7);
 	CHECK(share(env.dev, &attr) == pool);
 	CHECK_EQ(atomic_read(&memory->live), 2);
 
