@@ -332,7 +332,7 @@ static void mr_is_replaced_behind_a_locked_page(void)
 	for (i = 0; i < NR_BLOCKERS; i++)
 		queue_work(blockade->wq, &blockade->blockers[i].work);
 	drop(wrap);
-	EVENTUALLY(PageWaiters(page));
+	EVENTUALLY(test_bit(PG_waiters, (unsigned long *)&page->flags));
 
 	discard_mr(mr);
 	EVENTUALLY(mr_is_idle(pool, buf));
