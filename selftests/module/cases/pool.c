@@ -287,7 +287,7 @@ static void shared_until_the_last_user(void)
 
 static void shared_only_if_equal(void)
 {
-	const struct fragbuf_pool_attr attrs[] = {
+	static const struct fragbuf_pool_attr attrs[] = {
 		{ .buf.size = 256 },
 		{ .buf.size = 257 },
 		{ .buf.size = 256, .buf.frag_size = 128 },
