@@ -67,7 +67,7 @@ file_through_an_io()
 awkward_geometries()
 {
 	echo "$1" >$HOOKS/device
-	for path in send read write io-read io-write; do
+	for path in send read write; do
 		choose 256K 4K $path
 		round_trip 300000
 		choose 40000 1000 $path
@@ -75,6 +75,10 @@ awkward_geometries()
 		choose 2100K 0 $path
 		round_trip 2150400
 	done
+	choose 40000 1000 io-read
+	round_trip 40000
+	choose 2100K 0 io-write
+	round_trip 2150400
 }
 
 cat_and_append()

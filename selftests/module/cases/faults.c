@@ -398,7 +398,8 @@ static void io_allocates_nothing(void)
 	size_t len = 150 * PAGE_SIZE;
 	struct region *region = new_region(len);
 	struct test_io *req = NEW_REQUEST(NULL, .max_len = len);
-	const unsigned int never = 1000;
+	const unsigned int never = 100000;
+	unsigned int in_map, fewest_in_map = never;
 	struct iov_iter iter;
 	enum iter_kind kind;
 	struct ib_sge sge;
@@ -412,9 +413,9 @@ static void io_allocates_nothing(void)
 		CHECK_EQ(fragbuf_io_add_iter(req->io, &iter, SIZE_MAX), len);
 		CHECK_EQ(fail_nth(never), never);
 
-		/* One call passes fail_map once. An IOMMU allocates for itself. */
 		CHECK_OK(fragbuf_io_map(req->io, DMA_FROM_DEVICE));
-		CHECK(fail_nth(never) == never - 1 || dma_setup() == DMA_IOMMU);
+		in_map = never - fail_nth(never);
+		fewest_in_map = min(fewest_in_map, in_map);
 
 		CHECK_EQ(fragbuf_io_sges(req->io, 0, 1, &sge, &nr), 1);
 		CHECK_EQ(try_register(req, IB_ACCESS_REMOTE_WRITE, GFP_NOFS), len);
@@ -424,6 +425,8 @@ static void io_allocates_nothing(void)
 		CHECK_OK(fragbuf_io_finish(req->io, &success));
 		CHECK(fail_nth(0) == never || dma_setup() == DMA_IOMMU);
 	}
+	/* One mapping passes fail_map once. DMA debugging and IOMMUs allocate at times. */
+	CHECK(fewest_in_map == 1 || dma_setup() == DMA_IOMMU);
 }
 
 static void giving_up_without_memory(void)

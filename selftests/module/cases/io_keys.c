@@ -486,6 +486,8 @@ static void idle_io_is_small(void)
 	long taken;
 	int i;
 
+	if (IS_ENABLED(CONFIG_KASAN))
+		test_leave_out("needs a kernel without KASAN, whose red zones would be counted");
 	CHECK_OK(fragbuf_io_query(env.dev, &attr, NULL, &limits));
 	CHECK(limits.memory < 12 * SZ_1K);
 

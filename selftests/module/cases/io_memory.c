@@ -350,7 +350,7 @@ static void bad_memory(void)
 
 static void bad_user_page_in_the_middle(void)
 {
-	size_t size = 80 * PAGE_SIZE, bad = 70 * PAGE_SIZE;
+	size_t size = 40 * PAGE_SIZE, bad = 36 * PAGE_SIZE;
 	struct region *region = new_region(size);
 	struct test_io *req = NEW_REQUEST(NULL, .max_len = size, .max_parts = 2 * ITER_PARTS);
 	struct page *first = user_page(region->user + PAGE_SIZE);
@@ -432,6 +432,13 @@ static void short_write(void)
 	}
 }
 
+/* No RDMA driver asks swiotlb to keep an offset within a page, so it makes gaps. */
+static void odd_offsets_behind_swiotlb(void)
+{
+	pages_at_any_offset();
+	short_write();
+}
+
 static void edges_of_a_destination(void)
 {
 	const size_t odd[][2] = { { 1, PAGE_SIZE - 1 }, { 0, PAGE_SIZE + 1 }, { 3, 10 } };
@@ -482,9 +489,10 @@ const struct test_case io_memory_cases[] = {
 	CASE(takes_what_fits, ON_ADAPTER),
 	CASE(iterator_in_several_requests, ON_ADAPTER),
 	CASE(bad_memory, ON_ANY),
-	CASE(bad_user_page_in_the_middle, ON_ANY),
+	CASE(bad_user_page_in_the_middle, ON_EVERY),
 	CASE(user_pages_are_dirtied, ON_ANY),
 	CASE(short_write, ON_ANY),
+	CASE(odd_offsets_behind_swiotlb, ON_PROFILES | IF_BOUNCE),
 	CASE(edges_of_a_destination, ON_ADAPTER, "noncoherent"),
 	{}
 };

@@ -84,6 +84,8 @@ static void waiter_is_killed(void)
 	struct test_io *user = holding(mrs, 1), *pair = needing(mrs, 2), *single = needing(mrs, 1);
 	struct job *job = start_waiting(pair);
 
+	/* Nobody passes it, but the MR that it cannot use yet is free once it has gone. */
+	CHECK_EQ(keys_taken(single, GFP_NOWAIT), -EAGAIN);
 	send_sig(SIGKILL, job->task, 1);
 	CHECK_EQ(join_job(job), -EINTR);
 	CHECK_EQ(keys_taken(single, GFP_NOWAIT), 1);

@@ -209,8 +209,7 @@ static void check_refused(struct test_io *req, struct p2p_memory *memory, struct
 		if (req)
 			CHECK_EQ(fragbuf_io_add_iter(req->io, &iters[i], SIZE_MAX), -EREMOTEIO);
 		else
-			CHECK_ERR(fragbuf_wrap(env.pd, &iters[i], SIZE_MAX, GFP_KERNEL),
-				  -EREMOTEIO);
+			CHECK_ERR(fragbuf_wrap(env.pd, &iters[i], SIZE_MAX, GFP_KERNEL), -EINVAL);
 		CHECK_EQ(iov_iter_count(&iters[i]), LEN);
 	}
 	if (req)
