@@ -8,8 +8,9 @@
 /**
  * struct fragbuf_device_limits - the answer of fragbuf_query_device()
  * @max_mr_len: the most that one MR holds from a page boundary on, and so the
- *	largest max_len of an MR pool. It can be less than the driver claims, and
- *	is 0 without fast registration.
+ *	largest max_len of an MR pool; behind a bounce buffer, one with
+ *	%FRAGBUF_MR_POOL_GAPS may allow only half. It can be less than the driver
+ *	claims, and is 0 without fast registration.
  * @local_inv: the driver can post %IB_WR_LOCAL_INV. Without it a key ends only
  *	through the peer, or when its MR is destroyed.
  * @atomic_mr_get: fragbuf_mr_pool_get() and fragbuf_io_register() work with a

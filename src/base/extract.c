@@ -193,7 +193,7 @@ static int add_bvecs(struct fragbuf_pages *pages, struct iov_iter *iter, u32 len
 	u32 skip = iter->iov_offset, left = len;
 
 	while (left) {
-		u32 part;
+		u32 offset, part;
 		int added;
 
 		if (!skip && bvec->bv_len == PAGE_SIZE) {
@@ -205,13 +205,18 @@ static int add_bvecs(struct fragbuf_pages *pages, struct iov_iter *iter, u32 len
 		}
 
 		part = min(left, bvec->bv_len - skip);
-		added = add_contiguous(pages, bvec->bv_page, bvec->bv_offset + skip, part);
+		offset = bvec->bv_offset + skip;
+		if (part && offset < PAGE_SIZE)
+			added = add_to_run(pages, bvec->bv_page, offset, part);
+		else
+			added = add_contiguous(pages, bvec->bv_page, offset, part);
 		if (added < 0)
 			return added;
+		if (part && !added)
+			break;
+
 		left -= added;
 		skip += added;
-		if (added < part)
-			break;
 		if (skip == bvec->bv_len) {
 			bvec++;
 			skip = 0;

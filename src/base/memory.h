@@ -58,12 +58,12 @@ static inline bool fragbuf_is_builtin(const struct fragbuf_backing *backing)
 /* What the allocator at the bottom of @backing takes for a fragment. Ours round up. */
 static inline u32 fragbuf_footprint(const struct fragbuf_backing *backing, u32 size)
 {
-	while (backing->lower)
-		backing = backing->lower;
-	if (backing == &fragbuf_backing_kmalloc)
-		return roundup_pow_of_two(size);
-	if (backing == &fragbuf_backing_pages)
-		return PAGE_SIZE << get_order(size);
+	do {
+		if (backing == &fragbuf_backing_kmalloc)
+			return roundup_pow_of_two(size);
+		if (backing == &fragbuf_backing_pages)
+			return PAGE_SIZE << get_order(size);
+	} while ((backing = backing->lower));
 	return size;
 }
 
