@@ -104,7 +104,8 @@ parallel_writers()
 {
 	serve
 	write_in_parallel
-	same "$(grep -c '^name=9p-rx ' "$POOLS") $(grep -c '^name=9p-mrs-rx ' "$POOLS")" "1 0"
+	same "$(grep -c '^name=9p-rx ' "$POOLS")" 1
+	fails grep '^name=9p-mrs-rx .* hits=[1-9]' "$POOLS"
 	unmount_cleanly
 }
 

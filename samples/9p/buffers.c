@@ -7,6 +7,9 @@
 /* The most that a pool keeps mapped: swiotlb has 64 MiB by default, for all devices together. */
 #define POOL_BYTES	SZ_4M
 
+/* So that a reply's buffer needs no MR when memory is only a little fragmented. */
+#define MIN_RECV_SGE	4
+
 /* How often a thread that waits for a buffer checks that the connection is still there. */
 #define GET_PERIOD	(10 * HZ)
 
@@ -64,7 +67,20 @@ static size_t shortest_frag(const struct p9fb_conn *conn)
 	return conn->frag_size ?: PAGE_SIZE;
 }
 
-/* Called before the core proposes its msize to the server. */
+/*
+ * The size of the receive queue's entries is most of what an idle mount costs. If an MR can take
+ * over when memory is fragmented, they need hold only the fragments that a buffer usually has.
+ */
+static void lower_recv_sge(struct p9fb_conn *conn)
+{
+	struct fragbuf_attr attr = { .size = conn->client->msize, .frag_size = conn->frag_size };
+	struct fragbuf_geometry geo;
+
+	if (attr.size <= conn->max_mr_len && !fragbuf_query(conn->pd->device, &attr, &geo))
+		conn->recv_sge = min_t(u32, conn->recv_sge, max_t(u32, geo.min_sge, MIN_RECV_SGE));
+}
+
+/* Called before the QP is made, and before the core proposes its msize to the server. */
 int p9fb_buffers_init(struct p9fb_conn *conn)
 {
 	struct ib_device *dev = conn->pd->device;
@@ -84,6 +100,7 @@ int p9fb_buffers_init(struct p9fb_conn *conn)
 			dev_name(&dev->dev));
 		conn->client->msize = longest;
 	}
+	lower_recv_sge(conn);
 	return share_pool(conn, &conn->small, "9p-small", P9FB_SMALL, DMA_BIDIRECTIONAL);
 }
 

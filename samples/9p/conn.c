@@ -88,29 +88,38 @@ static int await_event(struct p9fb_conn *conn)
 	return wait_for_completion_killable(&conn->event) ? -EINTR : conn->event_err;
 }
 
-static int create_qp(struct p9fb_conn *conn)
+static int create_pd(struct p9fb_conn *conn)
 {
 	struct ib_device *dev = conn->id->device;
-	struct ib_qp_init_attr attr = { .sq_sig_type = IB_SIGNAL_REQ_WR, .qp_type = IB_QPT_RC };
+	struct ib_pd *pd = ib_alloc_pd(dev, 0);
 	u32 sge = max(READ_ONCE(max_sge), 1U);
-	struct ib_pd *pd;
-	struct ib_cq *cq;
+
+	if (IS_ERR(pd))
+		return PTR_ERR(pd);
+	conn->pd = pd;
 
 	/* One RECV is kept for a Tflush, so there are at least two. */
 	conn->max_recvs = clamp(READ_ONCE(depth), 2U, 1024U);
 	conn->send_sge = min_t(u32, sge, dev->attrs.max_send_sge);
 	conn->recv_sge = min_t(u32, sge, dev->attrs.max_recv_sge);
-	attr.cap.max_send_wr = 2 * P9FB_MAX_SENDS;
-	attr.cap.max_recv_wr = conn->max_recvs;
-	attr.cap.max_send_sge = conn->send_sge;
-	attr.cap.max_recv_sge = conn->recv_sge;
+	return 0;
+}
 
-	pd = ib_alloc_pd(dev, 0);
-	if (IS_ERR(pd))
-		return PTR_ERR(pd);
-	conn->pd = pd;
+static int create_qp(struct p9fb_conn *conn)
+{
+	struct ib_qp_init_attr attr = {
+		.cap		= {
+			.max_send_wr	= 2 * P9FB_MAX_SENDS,
+			.max_recv_wr	= conn->max_recvs,
+			.max_send_sge	= conn->send_sge,
+			.max_recv_sge	= conn->recv_sge,
+		},
+		.sq_sig_type	= IB_SIGNAL_REQ_WR,
+		.qp_type	= IB_QPT_RC,
+	};
+	struct ib_cq *cq;
 
-	cq = ib_alloc_cq_any(dev, conn, attr.cap.max_send_wr + attr.cap.max_recv_wr,
+	cq = ib_alloc_cq_any(conn->pd->device, conn, attr.cap.max_send_wr + attr.cap.max_recv_wr,
 			     IB_POLL_SOFTIRQ);
 	if (IS_ERR(cq))
 		return PTR_ERR(cq);
@@ -118,7 +127,7 @@ static int create_qp(struct p9fb_conn *conn)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	return rdma_create_qp(conn->id, pd, &attr);
+	return rdma_create_qp(conn->id, conn->pd, &attr);
 }
 
 static int establish(struct p9fb_conn *conn, struct sockaddr *server)
@@ -132,7 +141,7 @@ static int establish(struct p9fb_conn *conn, struct sockaddr *server)
 	err = rdma_resolve_route(conn->id, RESOLVE_MS) ?: await_event(conn);
 	if (err)
 		return err;
-	err = create_qp(conn) ?: p9fb_buffers_init(conn);
+	err = create_pd(conn) ?: p9fb_buffers_init(conn) ?: create_qp(conn);
 	if (err)
 		return err;
 	return rdma_connect(conn->id, &param) ?: await_event(conn);
