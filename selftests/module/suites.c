@@ -20,10 +20,12 @@
 /* The first two profiles are one with SG_GAPS and one without. */
 #define MAIN_PROFILES	2
 
-#define DECLARE_SUITE(name)	extern const struct test_case name##_cases[];
-#define LIST_SUITE(suite)	{ .name = #suite, .cases = suite##_cases },
+#define DECLARE_TABLES(list)	extern const struct test_case list
+#define CASES_OF(suite)		suite##_cases[]
+#define LIST_SUITE(suite)	{ .name = #suite, .cases = suite##_cases }
 
-FOR_EACH_SUITE(DECLARE_SUITE)
+/* Kbuild defines FOR_EACH_SUITE(), as a list with commas. */
+DECLARE_TABLES(FOR_EACH_SUITE(CASES_OF));
 
 static const struct {
 	const char *name;

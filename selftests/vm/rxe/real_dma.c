@@ -15,6 +15,7 @@
 #include "rxe.h"
 
 #undef ib_register_device
+#undef ib_umem_get
 
 /* QEMU's pci-testdev, which has no driver. The test adapter has "edu" to itself. */
 #define TESTDEV_ID	0x0005
@@ -26,9 +27,15 @@ MODULE_PARM_DESC(rxe_max_mr_pages, "Pages in an MR of the next device; 0: no fas
 static struct device *dma_device;
 
 /* rxe reaches a process's memory by its pages, so a server's must not be bounced. */
-struct ib_device rxe_without_dma;
+struct ib_umem *rxe_dma_umem_get(struct ib_device *dev, unsigned long addr, size_t size,
+				 int access)
+{
+	static struct ib_device without_dma;
 
-int rxe_dma_register(struct ib_device *dev, const char *name)
+	return ib_umem_get(&without_dma, addr, size, access);
+}
+
+int rxe_dma_register(struct ib_device *dev, const char *name, struct device *none)
 {
 	struct pci_dev *pci = pci_get_device(PCI_VENDOR_ID_REDHAT, TESTDEV_ID, NULL);
 	struct ib_device_attr *attr = &to_rdev(dev)->attr;

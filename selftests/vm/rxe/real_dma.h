@@ -6,14 +6,14 @@
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
-extern struct ib_device rxe_without_dma;
-
-int rxe_dma_register(struct ib_device *dev, const char *name);
+int rxe_dma_register(struct ib_device *dev, const char *name, struct device *none);
 void *rxe_dma_to_ptr(u64 dma);
+struct ib_umem *rxe_dma_umem_get(struct ib_device *dev, unsigned long addr, size_t size,
+				 int access);
 
-#define ib_register_device(dev, name, dma_device) rxe_dma_register(dev, name)
-#define ib_virt_dma_to_ptr(dma)		rxe_dma_to_ptr(dma)
+#define ib_register_device		rxe_dma_register
+#define ib_virt_dma_to_ptr		rxe_dma_to_ptr
 #define ib_virt_dma_to_page(dma)	virt_to_page(rxe_dma_to_ptr(dma))
-#define ib_umem_get(dev, ...)		ib_umem_get(&rxe_without_dma, __VA_ARGS__)
+#define ib_umem_get			rxe_dma_umem_get
 
 #endif /* FRAGBUF_REAL_DMA_H */
