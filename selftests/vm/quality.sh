@@ -128,7 +128,7 @@ driver_mutants()
 	mutant no_limit_for_qedr direct drivers.longest_mr_works base/device.c \
 		's/return 8192/return U32_MAX/'
 	mutant no_limit_for_a_bounced_list bounce drivers base/device.c \
-		's|max_mapping(dev) / entry_size|SIZE_MAX / entry_size|'
+		's|fragbuf_max_mapping(dev) / entry_size|SIZE_MAX / entry_size|'
 	mutant atomic_access_lingers iommu drivers.atomic_access_does_not_linger mr/mr_lend.c \
 		's/mr->had_atomic = true//'
 	mutant relaxed_ordering_is_passed_on iommu drivers.relaxed_ordering_is_masked mr/mr.h \
