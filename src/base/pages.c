@@ -33,10 +33,14 @@ int fragbuf_pages_reserve(struct fragbuf_pages *pages, u32 nents, gfp_t gfp)
 		if (!pages->aliases)
 			return -ENOMEM;
 	}
-	if (nents <= SG_MAX_SINGLE_ALLOC)
+	if (nents <= SG_MAX_SINGLE_ALLOC) {
 		sgl = kcalloc(nents, sizeof(*sgl), gfp);
-	else
+		/* for_each_sg() looks at the entry after its last, unless the table ends there. */
+		if (sgl)
+			sg_mark_end(&sgl[nents - 1]);
+	} else {
 		sgl = sg_alloc_table(&pages->table, nents, gfp) ? NULL : pages->table.sgl;
+	}
 	if (!sgl)
 		return -ENOMEM;
 
