@@ -92,7 +92,7 @@ void fragbuf_mr_put(struct fragbuf_mr *mr)
 	mr->buf = NULL;
 	trace_fragbuf_deregister(buf, mr->ib->rkey, mr->len, mr->access, 0);
 	fragbuf_mr_give_back(mr);
-	fragbuf_free(buf);
+	fragbuf_put(buf, FRAGBUF_ATOMIC);
 }
 EXPORT_SYMBOL_GPL(fragbuf_mr_put);
 
