@@ -196,7 +196,7 @@ static void mr_pool_device_removal(void)
 
 	start_removal(second);
 	CHECK_EQ(join_job(job), -ENODEV);
-	CHECK_EQ(atomic_read(&second->adapter->nr_mrs), 1);
+	EVENTUALLY(atomic_read(&second->adapter->nr_mrs) == 1);
 	CHECK_ERR(get_mr(spare, buf, GFP_KERNEL), -ENODEV);
 	CHECK_EQ(fragbuf_mr_pool_set_max(spare, 9), -ENODEV);
 	drop(mr);

@@ -241,7 +241,8 @@ static void device_removal(void)
 	CHECK_ERR(fragbuf_pool_get(pool, second->pd, GFP_KERNEL), -ENODEV);
 	CHECK_ERR(fragbuf_pool_create(&second->adapter->ib, &attr), -ENODEV);
 	CHECK_ERR(fragbuf_mr_pool_create(second->pd, &mr_attr), -ENODEV);
-	CHECK_EQ(atomic_read(&memory->live), 1);
+	/* The waiter is woken before the idle buffers are freed. */
+	EVENTUALLY(atomic_read(&memory->live) == 1);
 	drop(buf);
 	CHECK_EQ(atomic_read(&memory->live), 0);
 
