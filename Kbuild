@@ -18,7 +18,7 @@ GCOV_PROFILE := $(FRAGBUF_COVERAGE)
 FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)
 fragbuf-tests := $(if $(filter n,$(FRAGBUF_TESTS)),,selftests/module)
 fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)),selftests/bench)
-fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p)
+fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p samples/nfs)
 obj-m += $(addsuffix /,$(fragbuf-tests) $(fragbuf-samples))
 
 $(eval $(call fragbuf-probes,fragbuf-probes.h,$(fragbuf-root)/src/compat/probes, \

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Receiving. An RPC sees its reply only when the server can no longer reach its memory.
+ * A message that breaks the protocol ends the connection, and the RPC layer sends every
+ * unanswered call again on the next.
+ */
+#include "rpcfb.h"
+
+/* Posts the RECVs that are owed, and @extra for the reply to a call that is about to go. */
+int rpcfb_post_recvs(struct rpcfb_conn *conn, int extra)
+{
+	while (atomic_read_acquire(&conn->recvs_owed) + extra > 0) {
+		struct fragbuf *buf = fragbuf_pool_get(conn->recv_pool, conn->pd, RPCFB_GFP);
+		struct ib_recv_wr wr = { .wr_cqe = &conn->received };
+
+		if (IS_ERR(buf))
+			return PTR_ERR(buf);
+		conn->recvs[conn->recv_head] = buf;
+		conn->recv_head = (conn->recv_head + 1) % RPCFB_RECVS;
+		atomic_dec(&conn->recvs_owed);
+		if (fragbuf_prep_recv(buf, &wr) || ib_post_recv(conn->id->qp, &wr, NULL))
+			return -EIO;
+	}
+	return 0;
+}
+
+static void bad_message(struct rpcfb_conn *conn, const char *fault)
+{
+	conn->fx->stats.bad_messages++;
+	rpcfb_conn_fail(conn, fault);
+}
+
+/*
+ * The payload is in the pages already. It is the last item of every reply that has a Write
+ * chunk, so the inline part becomes the head, whatever length was expected for that.
+ */
+static int place_around_payload(struct rpc_rqst *req, const struct rpcfb_header *hdr)
+{
+	struct xdr_buf *xdr = &req->rq_rcv_buf;
+	u32 flat = xdr->head->iov_len + xdr->tail->iov_len, pad = xdr_pad_size(hdr->written);
+	__be32 zero = 0;
+
+	if (hdr->body_len + pad > flat)
+		return -EMSGSIZE;
+
+	memcpy(xdr->head->iov_base, hdr->body, hdr->body_len);
+	xdr->head->iov_len = hdr->body_len;
+	xdr->tail->iov_base = xdr->head->iov_base + hdr->body_len;
+	xdr->tail->iov_len = flat - hdr->body_len;
+	*req->rq_private_buf.head = *xdr->head;
+	*req->rq_private_buf.tail = *xdr->tail;
+
+	/* The server writes no padding, but its message could count that as data. */
+	if (pad && write_bytes_to_xdr_buf(xdr, hdr->body_len + hdr->written, &zero, pad))
+		return -EMSGSIZE;
+	return hdr->body_len + hdr->written + pad;
+}
+
+/* Completes the reply in @req's memory. Returns its length, or a negative error. */
+static int place(struct rpc_rqst *req, const struct rpcfb_header *hdr)
+{
+	struct xdr_buf *xdr = &req->rq_rcv_buf;
+	u32 len;
+
+	if (hdr->proc == RPCFB_NOMSG)
+		return *(__be32 *)xdr->head->iov_base == hdr->xid ? hdr->written : -EBADMSG;
+	if (hdr->written)
+		return place_around_payload(req, hdr);
+
+	/* As over TCP, what the caller has left no room for is dropped. */
+	len = min(hdr->body_len, rpcfb_xdr_size(xdr));
+	return write_bytes_to_xdr_buf(xdr, 0, (void *)hdr->body, len) ? -EMSGSIZE : len;
+}
+
+static void deliver(struct rpcfb_conn *conn, const struct rpcfb_header *hdr)
+{
+	struct rpc_xprt *xprt = &conn->fx->xprt;
+	struct rpc_rqst *req;
+	int len;
+
+	spin_lock(&xprt->queue_lock);
+	req = xprt_lookup_rqst(xprt, hdr->xid);
+	if (req)
+		xprt_pin_rqst(req);
+	spin_unlock(&xprt->queue_lock);
+	if (!req)
+		return;
+
+	len = place(req, hdr);
+	if (len < 0)
+		bad_message(conn, "a reply does not fit its call");
+	else
+		xprt->reestablish_timeout = 0;
+
+	spin_lock(&xprt->queue_lock);
+	if (len >= 0)
+		xprt_complete_rqst(req->rq_task, len);
+	xprt_unpin_rqst(req);
+	spin_unlock(&xprt->queue_lock);
+}
+
+/* Answers a call with RPC's SYSTEM_ERR. The RPC layer tries twice more, then gives EIO. */
+void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid)
+{
+	const __be32 body[] = {
+		xid, rpc_reply, rpc_msg_accepted, rpc_auth_null, xdr_zero, rpc_system_err,
+	};
+	const struct rpcfb_header hdr = {
+		.xid		= xid,
+		.proc		= RPCFB_MSG,
+		.body		= body,
+		.body_len	= sizeof(body),
+	};
+
+	deliver(conn, &hdr);
+}
+
+/* None of @call's keys is valid any more. @wc is its last LOCAL_INV's, or NULL. */
+static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call, const struct ib_wc *wc)
+{
+	if (rpcfb_chunk_put(conn, &call->source, wc) || rpcfb_chunk_put(conn, &call->sink, wc)) {
+		rpcfb_conn_fail(conn, "a key is still valid");
+		return;
+	}
+
+	if (call->hdr.proc == RPCFB_ERROR)
+		rpcfb_refuse(conn, call->xid);
+	else
+		deliver(conn, &call->hdr);
+	fragbuf_free(call->reply);
+	call->reply = NULL;
+
+	spin_lock(&conn->lock);
+	list_move(&call->link, &conn->idle_calls);
+	conn->nr_active--;
+	conn->nr_abandoned -= call->abandoned;
+	conn->releases++;
+	spin_unlock(&conn->lock);
+	xprt_write_space(&conn->fx->xprt);
+}
+
+static void invalidated(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rpcfb_conn *conn = cq->cq_context;
+
+	if (wc->status != IB_WC_SUCCESS)
+		rpcfb_conn_fail(conn, ib_wc_status_msg(wc->status));
+	if (!READ_ONCE(conn->failed))
+		finish_call(conn, container_of(wc->wr_cqe, struct rpcfb_call, invalidated), wc);
+}
+
+static struct ib_send_wr *chain_invs(struct rpcfb_call *call, struct rpcfb_chunk *chunk,
+				     struct ib_send_wr *next)
+{
+	if (!chunk || IS_ERR(next))
+		return next;
+	return fragbuf_io_prep_inv(chunk->io, next, fragbuf_io_wr_id(&call->invalidated));
+}
+
+/* Ends the keys that the server has not, and then finishes @call. */
+static void invalidate(struct rpcfb_conn *conn, struct rpcfb_call *call)
+{
+	struct ib_send_wr *wr = chain_invs(call, call->source, chain_invs(call, call->sink, NULL));
+
+	call->invalidated.done = invalidated;
+	if (!wr)
+		finish_call(conn, call, NULL);
+	else if (IS_ERR(wr) || ib_post_send(conn->id->qp, wr, NULL))
+		rpcfb_conn_fail(conn, "a LOCAL_INV could not be posted");
+}
+
+static bool ended_key_of(struct rpcfb_chunk *chunk, const struct ib_wc *wc)
+{
+	return chunk && fragbuf_io_invalidated_by(chunk->io, wc);
+}
+
+/* Needs the lock. Replies come mostly in order, so the search is short. */
+static struct rpcfb_call *find_call(struct rpcfb_conn *conn, __be32 xid)
+{
+	struct rpcfb_call *call;
+
+	list_for_each_entry(call, &conn->active_calls, link)
+		if (call->xid == xid)
+			return call;
+	return NULL;
+}
+
+/* Takes over @buf, unless it returns what is wrong with the reply in there. */
+static const char *take_reply(struct rpcfb_conn *conn, struct fragbuf *buf,
+			      struct rpcfb_header *hdr, const struct ib_wc *wc)
+{
+	struct rpcfb_call *call;
+	const char *fault;
+
+	spin_lock(&conn->lock);
+	call = find_call(conn, hdr->xid);
+	conn->credits = min_t(u32, hdr->credits, RPCFB_CREDITS);
+	spin_unlock(&conn->lock);
+	if (!call || call->reply)
+		return "a reply has an unknown XID";
+
+	fault = rpcfb_header_match(hdr, rpcfb_offer(call->sink));
+	if (fault)
+		return fault;
+	if (wc->wc_flags & IB_WC_WITH_INVALIDATE) {
+		if (!ended_key_of(call->sink, wc) && !ended_key_of(call->source, wc))
+			return "a reply invalidated a key that is not its call's";
+		conn->fx->stats.remote_invalidations++;
+	}
+
+	call->reply = buf;
+	call->hdr = *hdr;
+	invalidate(conn, call);
+	return NULL;
+}
+
+/* As take_reply(). */
+static const char *take_message(struct rpcfb_conn *conn, struct fragbuf *buf,
+				const struct ib_wc *wc)
+{
+	struct rpcfb_header hdr;
+	const char *fault;
+	const __be32 *p;
+
+	if (fragbuf_received_wc(buf, wc))
+		return "a message is longer than its buffer";
+	p = fragbuf_peek(buf, 0, fragbuf_len(buf));
+	if (IS_ERR(p))
+		return "a message is empty";
+	fault = rpcfb_header_parse(&hdr, p, fragbuf_len(buf));
+	if (fault)
+		return fault;
+	if (!hdr.callback)
+		return take_reply(conn, buf, &hdr, wc);
+
+	if (wc->wc_flags & IB_WC_WITH_INVALIDATE)
+		return "a callback invalidated a key";
+	/* The answer to it will replace this RECV. Its place in the ring is free by now. */
+	atomic_inc_return_release(&conn->recvs_owed);
+	fault = rpcfb_callback(conn, &hdr);
+	if (!fault)
+		fragbuf_free(buf);
+	return fault;
+}
+
+void rpcfb_received(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rpcfb_conn *conn = cq->cq_context;
+	struct fragbuf *buf;
+	const char *fault;
+
+	/* Some RECV is always posted, so this also tells of unsignaled requests that fail. */
+	if (wc->status != IB_WC_SUCCESS)
+		rpcfb_conn_fail(conn, ib_wc_status_msg(wc->status));
+	if (READ_ONCE(conn->failed))
+		return;
+
+	buf = conn->recvs[conn->recv_tail];
+	conn->recvs[conn->recv_tail] = NULL;
+	conn->recv_tail = (conn->recv_tail + 1) % RPCFB_RECVS;
+
+	fault = take_message(conn, buf, wc);
+	if (fault) {
+		fragbuf_free(buf);
+		bad_message(conn, fault);
+	}
+}
+
+/*
+ * An RPC is ending without its reply. Its call keeps the credit until that comes.
+ * Returns false if the server can still reach the RPC's memory.
+ */
+bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid)
+{
+	struct rpcfb_call *call;
+	bool safe = true;
+
+	spin_lock(&conn->lock);
+	call = find_call(conn, xid);
+	if (call) {
+		safe = !call->source && !call->sink;
+		call->abandoned = true;
+		conn->nr_abandoned++;
+		conn->releases++;
+	}
+	spin_unlock(&conn->lock);
+	xprt_write_space(&conn->fx->xprt);
+	return safe;
+}

@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * RPC-over-RDMA for the kernel's NFS client, on fragbuf.
+ *
+ * Three actors share a connection:
+ *
+ * - The sender holds the transport's mutex. It never waits for the server.
+ * - The completion handlers run one at a time, since there is one CQ. They do not
+ *   take the mutex, and do nothing once the connection has failed.
+ * - Whoever destroys the connection holds the mutex, and stops the handlers first.
+ *   It frees all that the other two have left, so neither cleans up after a failure.
+ */
+#ifndef RPCFB_RPCFB_H
+#define RPCFB_RPCFB_H
+
+#include <linux/module.h>
+#include <linux/sunrpc/clnt.h>
+#include <linux/sunrpc/xprt.h>
+#include <rdma/rdma_cm.h>
+#include <fragbuf/fragbuf.h>
+
+#include "header.h"
+
+#undef pr_fmt
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#define RPCFB_MAX_PAYLOAD	SZ_1M
+/* The longest SEND in either direction, and what holds unless both sides agree on more. */
+#define RPCFB_INLINE		SZ_4K
+#define RPCFB_INLINE_MIN	SZ_1K
+
+/* The most calls, and the most callbacks, that are under way at once. */
+#define RPCFB_CREDITS		64
+#define RPCFB_CALLBACKS		2
+#define RPCFB_RECVS		(RPCFB_CREDITS + RPCFB_CALLBACKS)
+
+/* The send queue has this many entries for SENDs and REG_MRs, and a LOCAL_INV for each MR. */
+#define RPCFB_SEND_WRS		126
+#define RPCFB_MRS		128
+/* A SEND is signaled once this many entries have gone by without a completion. */
+#define RPCFB_SIGNAL_PERIOD	16
+
+/* Flat buffers that a transport keeps for the RPC layer to encode into. */
+#define RPCFB_SPARES		2
+
+/* Sending must not wait for memory: it may be what frees some. */
+#define RPCFB_GFP		(GFP_NOWAIT | __GFP_NOWARN)
+
+/**
+ * struct rpcfb_chunk - part of an RPC's memory, registered
+ * @link: in the connection's idle chunks
+ * @io: holds the mapping and the keys
+ * @offer: what the server is told
+ */
+struct rpcfb_chunk {
+	struct list_head link;
+	struct fragbuf_io *io;
+	struct rpcfb_offer offer;
+};
+
+/**
+ * struct rpcfb_call - one credit, from a call's SEND until its reply is delivered
+ * @link: in the connection's idle or active calls
+ * @xid: the RPC
+ * @abandoned: the RPC has ended without its reply
+ * @source: what the server reads, or NULL
+ * @sink: what the server writes, or NULL
+ * @reply: the buffer that the reply came in; NULL until then
+ * @hdr: its header
+ * @invalidated: for the last LOCAL_INV
+ */
+struct rpcfb_call {
+	struct list_head link;
+	__be32 xid;
+	bool abandoned;
+	struct rpcfb_chunk *source;
+	struct rpcfb_chunk *sink;
+	struct fragbuf *reply;
+	struct rpcfb_header hdr;
+	struct ib_cqe invalidated;
+};
+
+/**
+ * struct rpcfb_send - a SEND that is not known to have completed
+ * @buf: its message
+ * @wrs: the send queue entries that it and its REG_MRs take
+ * @signaled: it will have a completion, which stands for those before it too
+ */
+struct rpcfb_send {
+	struct fragbuf *buf;
+	u16 wrs;
+	bool signaled;
+};
+
+/**
+ * struct rpcfb_conn - one connection, and all that lives on its device
+ * @fx: its transport
+ * @id: destroyed last, which makes a device's removal wait for the rest
+ * @pd: its own, so that its keys are of no use on another connection
+ * @cq: for both queues
+ * @send_pool: buffers for inline messages to the server
+ * @recv_pool: and from it
+ * @mrs: for chunks
+ * @failed: set once; nothing is sent or delivered from then on
+ * @event: a step of connecting has ended
+ * @event_err: how
+ * @established: connecting is over
+ * @send_inline: the longest message that the server takes
+ * @recv_inline: the longest that it sends
+ * @sent: for signaled SENDs
+ * @received: for RECVs
+ * @recvs_owed: RECVs to post before the server has one for each message that it may send
+ * @recv_head: where in @recvs the sender puts the next buffer
+ * @recv_tail: where the handler finds the next
+ * @recvs: the buffers of posted RECVs, in order
+ * @lock: for the fields from here on
+ * @releases: counts the times that something came back which a sender may wait for
+ * @credits: the server's latest grant
+ * @nr_active: the length of @active_calls
+ * @nr_abandoned: how many of those are abandoned
+ * @active_calls: calls that were sent, oldest first
+ * @idle_calls: the rest of @calls
+ * @idle_chunks: chunks that no call has
+ * @queued_wrs: the send queue entries that @sends take
+ * @unsignaled_wrs: those of them that no completion will yet release
+ * @send_head: where in @sends the next one goes
+ * @send_tail: the oldest
+ * @sends: in the order of posting
+ * @calls: one for each credit
+ */
+struct rpcfb_conn {
+	struct rpcfb_xprt *fx;
+	struct rdma_cm_id *id;
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	struct fragbuf_pool *send_pool;
+	struct fragbuf_pool *recv_pool;
+	struct fragbuf_mr_pool *mrs;
+	int failed;
+
+	struct completion event;
+	int event_err;
+	bool established;
+	u32 send_inline;
+	u32 recv_inline;
+
+	struct ib_cqe sent;
+	struct ib_cqe received;
+	atomic_t recvs_owed;
+	u32 recv_head;
+	u32 recv_tail;
+	struct fragbuf *recvs[RPCFB_RECVS];
+
+	spinlock_t lock;	/* see above */
+	u32 releases;
+	u32 credits;
+	u32 nr_active;
+	u32 nr_abandoned;
+	struct list_head active_calls;
+	struct list_head idle_calls;
+	struct list_head idle_chunks;
+	u32 queued_wrs;
+	u32 unsignaled_wrs;
+	u32 send_head;
+	u32 send_tail;
+	struct rpcfb_send sends[RPCFB_SEND_WRS];
+	struct rpcfb_call calls[RPCFB_CREDITS];
+};
+
+/* For /proc/self/mountstats; docs/nfs.md explains them. Each has one writer at a time. */
+struct rpcfb_stats {
+	unsigned long read_chunks;
+	unsigned long write_chunks;
+	unsigned long reply_chunks;
+	unsigned long long_calls;
+	unsigned long keys;
+	unsigned long remote_invalidations;
+	unsigned long callbacks;
+	unsigned long waits;
+	unsigned long bad_messages;
+};
+
+/**
+ * struct rpcfb_xprt - a transport, which outlives its connections and their devices
+ * @xprt: the RPC layer's side; it must come first
+ * @mutex: for @conn
+ * @conn: NULL while there is none
+ * @connect_work: makes one
+ * @max_callback: the longest callback, or reply to one, on the latest connection
+ * @nr_callbacks: callbacks that the NFS client has not finished with
+ * @spares: see RPCFB_SPARES
+ * @spares_taken: a bit for each
+ * @port: the server's, as text
+ * @stats: over all of its connections
+ */
+struct rpcfb_xprt {
+	struct rpc_xprt xprt;
+	struct mutex mutex;	/* see above */
+	struct rpcfb_conn *conn;
+	struct delayed_work connect_work;
+	u32 max_callback;
+	atomic_t nr_callbacks;
+	void *spares[RPCFB_SPARES];
+	unsigned long spares_taken;
+	char port[sizeof("65535")];
+	struct rpcfb_stats stats;
+};
+
+static inline struct rpcfb_xprt *rpcfb_xprt(struct rpc_xprt *xprt)
+{
+	return container_of(xprt, struct rpcfb_xprt, xprt);
+}
+
+static inline const struct rpcfb_offer *rpcfb_offer(const struct rpcfb_chunk *chunk)
+{
+	return chunk ? &chunk->offer : NULL;
+}
+
+/* The bytes that @xdr has, or has room for. */
+static inline u32 rpcfb_xdr_size(const struct xdr_buf *xdr)
+{
+	return xdr->head->iov_len + xdr->page_len + xdr->tail->iov_len;
+}
+
+/* Has the RPC layer close the connection, and make another when it needs one. */
+static inline void rpcfb_conn_fail(struct rpcfb_conn *conn, const char *why)
+{
+	struct rpc_xprt *xprt = &conn->fx->xprt;
+
+	if (xchg(&conn->failed, true))
+		return;
+	pr_notice_ratelimited("connection to %pISpc ends: %s\n", &xprt->addr, why);
+	xprt_force_disconnect(xprt);
+}
+
+/* conn.c: connecting and closing */
+struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx);
+void rpcfb_conn_destroy(struct rpcfb_conn *conn);
+
+/* send.c: calls, and replies to callbacks */
+int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req);
+void rpcfb_sent(struct ib_cq *cq, struct ib_wc *wc);
+
+/* receive.c: replies, and calls that will not get theirs */
+int rpcfb_post_recvs(struct rpcfb_conn *conn, int extra);
+void rpcfb_received(struct ib_cq *cq, struct ib_wc *wc);
+void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid);
+bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid);
+
+/* chunk.c: an RPC's memory, registered */
+int rpcfb_chunks_create(struct rpcfb_conn *conn);
+void rpcfb_chunks_destroy(struct rpcfb_conn *conn);
+struct rpcfb_chunk *rpcfb_chunk_get(struct rpcfb_conn *conn, const struct xdr_buf *xdr, bool whole,
+				    enum dma_data_direction dir);
+int rpcfb_chunk_put(struct rpcfb_conn *conn, struct rpcfb_chunk **chunk, const struct ib_wc *wc);
+
+/* callback.c: the backchannel of NFS 4.1 */
+const char *rpcfb_callback(struct rpcfb_conn *conn, const struct rpcfb_header *hdr);
+bool rpcfb_callback_is_stale(struct rpc_rqst *req);
+int rpcfb_bc_setup(struct rpc_xprt *xprt, unsigned int nr);
+void rpcfb_bc_destroy(struct rpc_xprt *xprt, unsigned int nr);
+size_t rpcfb_bc_maxpayload(struct rpc_xprt *xprt);
+unsigned int rpcfb_bc_num_slots(struct rpc_xprt *xprt);
+void rpcfb_bc_free_rqst(struct rpc_rqst *req);
+
+#endif /* RPCFB_RPCFB_H */

@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The RPC layer's side: the transport class that "proto=rdma" selects, and its operations. */
+#include <linux/sched/mm.h>
+#include <linux/seq_file.h>
+#include <linux/sunrpc/addr.h>
+
+#include "compat/compat.h"
+
+/* Slots that never need allocating. */
+#define MIN_SLOTS	4
+/* Holds a READ, WRITE or COMMIT of any version, with its reply. */
+#define SPARE_SIZE	SZ_8K
+
+#define IDLE_TIMEOUT	(300 * HZ)
+/* The pause before connecting doubles between these, until a call is answered. */
+#define MIN_BACKOFF	(HZ / 2)
+#define MAX_BACKOFF	(15 * HZ)
+
+static struct xprt_class rpcfb_class;
+
+static void connect_work(struct work_struct *work)
+{
+	struct rpcfb_xprt *fx = container_of(work, struct rpcfb_xprt, connect_work.work);
+	unsigned int nofs = memalloc_nofs_save();
+	struct rpcfb_conn *conn = rpcfb_conn_create(fx);
+	struct rpc_xprt *xprt = &fx->xprt;
+	int status = PTR_ERR_OR_ZERO(conn);
+
+	memalloc_nofs_restore(nofs);
+	if (!status) {
+		mutex_lock(&fx->mutex);
+		fx->conn = conn;
+		WRITE_ONCE(fx->max_callback,
+			   min(conn->send_inline, conn->recv_inline) - RPCFB_HEADER_MIN);
+		mutex_unlock(&fx->mutex);
+		xprt->connect_cookie++;
+		xprt->stat.connect_count++;
+		xprt->stat.connect_time += jiffies - xprt->stat.connect_start;
+		xprt_set_connected(xprt);
+	} else if (status != -ECONNREFUSED && status != -ETIMEDOUT) {
+		/* An error that the RPC layer does not know would end a hard mount's writes. */
+		status = status == -ENOMEM ? -ENOBUFS : -EHOSTUNREACH;
+	}
+	xprt_clear_connecting(xprt);
+	xprt_wake_pending_tasks(xprt, status ?: -EAGAIN);
+	xprt_unlock_connect(xprt, fx);
+}
+
+/* The work keeps the RPC layer's send lock, which also holds off closing and destroying. */
+static void rpcfb_connect(struct rpc_xprt *xprt, struct rpc_task *task)
+{
+	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
+	unsigned long delay = xprt_reconnect_delay(xprt);
+
+	WARN_ON_ONCE(!xprt_lock_connect(xprt, task, fx));
+	xprt_reconnect_backoff(xprt, MIN_BACKOFF);
+	queue_delayed_work(system_long_wq, &fx->connect_work, delay);
+}
+
+/* Needs the mutex. */
+static void drop_conn(struct rpcfb_xprt *fx)
+{
+	unsigned int nofs = memalloc_nofs_save();
+
+	if (fx->conn)
+		rpcfb_conn_destroy(fx->conn);
+	fx->conn = NULL;
+	memalloc_nofs_restore(nofs);
+}
+
+static void rpcfb_close(struct rpc_xprt *xprt)
+{
+	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
+
+	mutex_lock(&fx->mutex);
+	drop_conn(fx);
+	mutex_unlock(&fx->mutex);
+	xprt->connect_cookie++;
+	xprt_disconnect_done(xprt);
+}
+
+/* A reply is overdue. A server that has crashed sends no word, and only a new call finds out. */
+static void rpcfb_timer(struct rpc_xprt *xprt, struct rpc_task *task)
+{
+	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
+
+	mutex_lock(&fx->mutex);
+	if (fx->conn)
+		rpcfb_conn_fail(fx->conn, "a reply is overdue");
+	mutex_unlock(&fx->mutex);
+}
+
+static int rpcfb_send_request(struct rpc_rqst *req)
+{
+	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
+	int err = -ENOTCONN;
+
+	if (bc_prealloc(req) && rpcfb_callback_is_stale(req))
+		return 0;
+
+	mutex_lock(&fx->mutex);
+	if (fx->conn) {
+		/* The first call may still hold its credit, and the server its keys. */
+		if (RPC_WAS_SENT(req->rq_task) && req->rq_connect_cookie == fx->xprt.connect_cookie)
+			rpcfb_conn_fail(fx->conn, "a call has to be sent again");
+		if (!READ_ONCE(fx->conn->failed))
+			err = rpcfb_send(fx->conn, req);
+	}
+	mutex_unlock(&fx->mutex);
+	return err;
+}
+
+/*
+ * These buffers are needed before there is a connection, and outlast a change of device, so
+ * they are not fragbuf's. The spares keep write-back going when nothing can be allocated.
+ */
+static int rpcfb_buf_alloc(struct rpc_task *task)
+{
+	struct rpc_rqst *req = task->tk_rqstp;
+	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
+	size_t size = req->rq_callsize + req->rq_rcvsize;
+	void *buffer = NULL;
+	int i;
+
+	/* NFS takes this error as its cue to try the next flavour, if it has one. */
+	if (req->rq_cred->cr_auth->au_ops->au_flavor == RPC_AUTH_GSS) {
+		pr_err_ratelimited("Kerberos (sec=krb5, krb5i and krb5p) is not supported\n");
+		return -EACCES;
+	}
+
+	for (i = 0; i < RPCFB_SPARES && size <= SPARE_SIZE && !buffer; i++)
+		if (!test_and_set_bit_lock(i, &fx->spares_taken))
+			buffer = fx->spares[i];
+	buffer = buffer ?: kmalloc(size, GFP_NOFS | __GFP_NORETRY | __GFP_NOWARN);
+	if (!buffer)
+		return -ENOMEM;
+
+	req->rq_buffer = buffer;
+	req->rq_rbuffer = buffer + req->rq_callsize;
+	return 0;
+}
+
+/* The last that the transport sees of an RPC before its pages go back to their owner. */
+static void rpcfb_buf_free(struct rpc_task *task)
+{
+	struct rpc_rqst *req = task->tk_rqstp;
+	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
+	int i;
+
+	if (!req->rq_reply_bytes_recvd) {
+		/*
+		 * Invalidating its keys could wait behind a SEND that is stuck, and the server
+		 * would break the connection anyway when it came to use them.
+		 */
+		mutex_lock(&fx->mutex);
+		if (fx->conn && !rpcfb_abandon(fx->conn, req->rq_xid)) {
+			rpcfb_conn_fail(fx->conn, "a call with chunks was abandoned");
+			drop_conn(fx);
+		}
+		mutex_unlock(&fx->mutex);
+	}
+
+	for (i = 0; i < RPCFB_SPARES; i++) {
+		if (req->rq_buffer == fx->spares[i]) {
+			clear_bit_unlock(i, &fx->spares_taken);
+			return;
+		}
+	}
+	kfree(req->rq_buffer);
+}
+
+static void rpcfb_set_port(struct rpc_xprt *xprt, unsigned short port)
+{
+	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
+
+	rpc_set_port((struct sockaddr *)&xprt->addr, port);
+	snprintf(fx->port, sizeof(fx->port), "%hu", port);
+}
+
+static void rpcfb_print_stats(struct rpc_xprt *xprt, struct seq_file *seq)
+{
+	const struct rpcfb_stats *stats = &rpcfb_xprt(xprt)->stats;
+
+	seq_printf(seq, "\txprt:\tfragbuf connects=%lu sends=%lu replies=%lu",
+		   xprt->stat.connect_count, xprt->stat.sends, xprt->stat.recvs);
+	seq_printf(seq, " read_chunks=%lu write_chunks=%lu reply_chunks=%lu long_calls=%lu",
+		   stats->read_chunks, stats->write_chunks, stats->reply_chunks, stats->long_calls);
+	seq_printf(seq, " keys=%lu remote_invalidations=%lu callbacks=%lu waits=%lu",
+		   stats->keys, stats->remote_invalidations, stats->callbacks, stats->waits);
+	seq_printf(seq, " bad_messages=%lu\n", stats->bad_messages);
+}
+
+/* Reconnecting allocates, which swapping could not wait for. */
+static int rpcfb_enable_swap(struct rpc_xprt *xprt)
+{
+	return -EOPNOTSUPP;
+}
+
+static void rpcfb_disable_swap(struct rpc_xprt *xprt)
+{
+}
+
+static void free_xprt(struct rpcfb_xprt *fx)
+{
+	int i;
+
+	for (i = 0; i < RPCFB_SPARES; i++)
+		kfree(fx->spares[i]);
+	kfree(fx->xprt.address_strings[RPC_DISPLAY_ADDR]);
+	xprt_free(&fx->xprt);
+}
+
+static void rpcfb_destroy(struct rpc_xprt *xprt)
+{
+	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
+
+	cancel_delayed_work_sync(&fx->connect_work);
+	rpcfb_close(xprt);
+	free_xprt(fx);
+	module_put(THIS_MODULE);
+}
+
+static const struct rpc_xprt_ops rpcfb_ops = {
+	.reserve_xprt		= xprt_reserve_xprt,
+	.release_xprt		= xprt_release_xprt,
+	.alloc_slot		= xprt_alloc_slot,
+	.free_slot		= xprt_free_slot,
+	.wait_for_reply_request	= xprt_wait_for_reply_request_def,
+	.rpcbind		= rpcb_getport_async,
+	.inject_disconnect	= xprt_force_disconnect,
+	.set_port		= rpcfb_set_port,
+	.connect		= rpcfb_connect,
+	.buf_alloc		= rpcfb_buf_alloc,
+	.buf_free		= rpcfb_buf_free,
+	.send_request		= rpcfb_send_request,
+	.timer			= rpcfb_timer,
+	.close			= rpcfb_close,
+	.destroy		= rpcfb_destroy,
+	.print_stats		= rpcfb_print_stats,
+	.enable_swap		= rpcfb_enable_swap,
+	.disable_swap		= rpcfb_disable_swap,
+	.bc_setup		= rpcfb_bc_setup,
+	.bc_destroy		= rpcfb_bc_destroy,
+	.bc_maxpayload		= rpcfb_bc_maxpayload,
+	.bc_num_slots		= rpcfb_bc_num_slots,
+	.bc_free_rqst		= rpcfb_bc_free_rqst,
+};
+
+static int set_address(struct rpcfb_xprt *fx, const struct xprt_create *args)
+{
+	const char **strings = fx->xprt.address_strings;
+	unsigned short port = rpc_get_port(args->dstaddr);
+	char text[RPCBIND_MAXUADDRLEN];
+
+	if (args->addrlen > sizeof(fx->xprt.addr) || !rpc_ntop(args->dstaddr, text, sizeof(text)))
+		return -EAFNOSUPPORT;
+	memcpy(&fx->xprt.addr, args->dstaddr, args->addrlen);
+	fx->xprt.addrlen = args->addrlen;
+	rpcfb_set_port(&fx->xprt, port);
+	if (port)
+		xprt_set_bound(&fx->xprt);
+
+	strings[RPC_DISPLAY_PORT] = fx->port;
+	strings[RPC_DISPLAY_PROTO] = "rdma";
+	strings[RPC_DISPLAY_NETID] = args->dstaddr->sa_family == AF_INET6 ? "rdma6" : "rdma";
+	/* Allocated, because a write to sysfs frees and replaces it. */
+	strings[RPC_DISPLAY_ADDR] = kstrdup(text, GFP_KERNEL);
+	return strings[RPC_DISPLAY_ADDR] ? 0 : -ENOMEM;
+}
+
+static struct rpc_xprt *rpcfb_setup(struct xprt_create *args)
+{
+	static const struct rpc_timeout timeout = { .to_initval = 60 * HZ, .to_maxval = 60 * HZ };
+	struct rpc_xprt *xprt;
+	struct rpcfb_xprt *fx;
+	int err, i;
+
+	xprt = xprt_alloc(args->net, sizeof(*fx), MIN_SLOTS, 2 * RPCFB_CREDITS);
+	if (!xprt)
+		return ERR_PTR(-ENOMEM);
+	fx = rpcfb_xprt(xprt);
+	mutex_init(&fx->mutex);
+	INIT_DELAYED_WORK(&fx->connect_work, connect_work);
+	fx->max_callback = RPCFB_INLINE_MIN - RPCFB_HEADER_MIN;
+
+	rpcfb_set_class(xprt, &rpcfb_class);
+	xprt->ops = &rpcfb_ops;
+	/* For rpcbind, which is asked over TCP. */
+	xprt->prot = IPPROTO_TCP;
+	xprt->max_payload = RPCFB_MAX_PAYLOAD;
+	xprt->timeout = &timeout;
+	xprt->bind_timeout = timeout.to_initval;
+	xprt->idle_timeout = IDLE_TIMEOUT;
+	xprt->max_reconnect_timeout = MAX_BACKOFF;
+
+	err = set_address(fx, args);
+	for (i = 0; i < RPCFB_SPARES && !err; i++) {
+		fx->spares[i] = kmalloc(SPARE_SIZE, GFP_KERNEL);
+		if (!fx->spares[i])
+			err = -ENOMEM;
+	}
+	if (err) {
+		free_xprt(fx);
+		return ERR_PTR(err);
+	}
+	__module_get(THIS_MODULE);
+	return xprt;
+}
+
+static struct xprt_class rpcfb_class = {
+	.list	= LIST_HEAD_INIT(rpcfb_class.list),
+	.name	= "rdma (fragbuf)",
+	.owner	= THIS_MODULE,
+	/* NFS would turn any other number into TCP. */
+	.ident	= XPRT_TRANSPORT_RDMA,
+	.setup	= rpcfb_setup,
+	.netid	= { "rdma", "rdma6", "" },
+};
+
+static int __init rpcfb_init(void)
+{
+	if (!xprt_register_transport(&rpcfb_class))
+		return 0;
+	pr_err("another module serves proto=rdma; unmount what uses it, then \"rmmod rpcrdma\"\n");
+	return -EBUSY;
+}
+module_init(rpcfb_init);
+
+static void __exit rpcfb_exit(void)
+{
+	xprt_unregister_transport(&rpcfb_class);
+}
+module_exit(rpcfb_exit);
+
+/* It has no alias, so that no mount loads it unasked. */
+MODULE_DESCRIPTION("RPC-over-RDMA for the NFS client, on fragbuf");
+MODULE_LICENSE("GPL");
