@@ -19,6 +19,7 @@ FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)
 fragbuf-tests := $(if $(filter n,$(FRAGBUF_TESTS)),,selftests/module)
 fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)),selftests/bench)
 fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p samples/nfs)
+fragbuf-tests += $(if $(and $(strip $(fragbuf-tests)),$(fragbuf-samples)),selftests/nfs)
 obj-m += $(addsuffix /,$(fragbuf-tests) $(fragbuf-samples))
 
 $(eval $(call fragbuf-probes,fragbuf-probes.h,$(fragbuf-root)/src/compat/probes, \

@@ -22,12 +22,14 @@ In QEMU guests; these install the Debian packages that they lack:
   make demo           a file through SEND, RDMA READ and RDMA WRITE
       FILE=path, SIZE=64K, FRAG_SIZE=4K
   make demo-fs        mount 9P over RDMA, and copy a source tree
+  make demo-nfs       the same over NFS, from a client guest to a server guest
   make shell          a guest with the modules loaded [SETUP=direct|bounce|iommu]
   make test           the selftests, on 6.1 and 6.12
       TEST=suite or suite.name, SETUP=name, SEED=n, CALLS=n
       QUICK=y         leave out what .ci/run sees elsewhere; also for test-debug and test-build
   make test-debug     the selftests, under sanitizers and fault injection
   make test-all       the selftests, on every kernel
+  make test-nfs       the NFS sample, on 6.1 and 6.12 [SHORT=y for a selection]
   make test-build     other kernels, clang, clients, vendoring, vendor stacks
   make test-dkms      the packages, from installation to removal
   make coverage       the lines of src/ that test-debug does not reach
@@ -64,11 +66,11 @@ clean:
 distclean: clean
 	rm -rf .build
 
-demo demo-fs shell bench:
+demo demo-fs demo-nfs shell bench:
 	@$(VM) $@ $(or $(KERNEL),6.12)
 
-test:
-	@$(VM) test $(or $(KERNEL),6.1 6.12)
+test test-nfs:
+	@$(VM) $@ $(or $(KERNEL),6.1 6.12)
 
 test-debug:
 	@$(VM) test debug
@@ -83,4 +85,5 @@ help:
 	@:$(info $(HELP))
 
 .PHONY: modules check-kdir install uninstall clean distclean demo demo-fs shell bench test \
-	test-debug test-all test-build test-dkms coverage mutants lint docs deb help
+	test-debug test-all test-build test-dkms coverage mutants lint docs deb help \
+	demo-nfs test-nfs

@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh disable=SC2034 # the programs use these
+# The links between the two guests, and the client's side of them. Needs lib.sh.
+
+SERVER=203.0.113.1 CLIENT=203.0.113.2
+SERVER6=2001:db8::1 CLIENT6=2001:db8::2
+# On the second link, which stays up when a test cuts the first.
+CONTROL=203.0.113.129 CONTROL_PORT=2323
+PORT=20049 RELAY_PORT=20050
+EXPORT=/srv
+TRANSPORT=rpcrdma_fragbuf
+
+add_rxe()
+{
+	rdma link add rxe0 type rxe netdev eth0
+}
+
+# bring_up_links ADDRESS ADDRESS6 CONTROL-ADDRESS: and moves rxe0 to the first.
+bring_up_links()
+{
+	modprobe -q virtio_net || true
+	eventually test -e /sys/class/net/eth1
+	rdma link delete rxe0
+	ip link set eth0 mtu 9000
+	ip address add "$1/25" dev eth0
+	if [ -d /proc/sys/net/ipv6 ]; then
+		echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
+		echo 1 >/proc/sys/net/ipv6/conf/eth0/keep_addr_on_down
+		ip address add "$2/64" dev eth0
+	fi
+	ip link set eth0 up
+	ip address add "$3/25" dev eth1
+	ip link set eth1 up
+	add_rxe
+}
+
+# cut_off PEER: what this guest sends there is lost. Taking the link down would not do, as
+# Soft-RoCE never again answers a connection request once it has lacked a route.
+cut_off()
+{
+	arp -i eth0 -s "$1" 02:00:00:00:00:00
+}
+
+rejoin()
+{
+	arp -i eth0 -d "$1" 2>/dev/null || true
+}
+
+# on_server COMMAND...: a line of shell, which may call the functions of nfs-server.sh.
+on_server()
+{
+	answer=$(echo "$*" | nc $CONTROL $CONTROL_PORT) || return
+	printf %s "${answer%status *}"
+	[ "${answer##*status }" = 0 ]
+}
+
+join_server()
+{
+	bring_up_links $CLIENT $CLIENT6 203.0.113.130
+	modprobe -q -a nfsv3 nfsv4 || true
+	eventually on_server true 2>/dev/null
+}
+
+# mount_any VERSION DIR [OPTION,...]: over whichever module serves proto=rdma.
+mount_any()
+{
+	mkdir -p "$2"
+	if [ "$1" = 3 ]; then
+		set -- "$EXPORT" "$2" "vers=3,nolock,mountproto=tcp${3:+,$3}"
+	else
+		set -- / "$2" "vers=$1,clientaddr=$CLIENT${3:+,$3}"
+	fi
+	mount -t nfs -o "proto=rdma,port=$PORT,$3" "$SERVER:$1" "$2"
+}
+
+# transport_of DIR: its line of /proc/self/mountstats.
+transport_of()
+{
+	awk -v dir="$1" '$1 == "device" { ours = $5 == dir } ours && sub(/^\txprt:\t/, "")' \
+		/proc/self/mountstats
+}
+
+# As mount_any, and proves that it is neither TCP nor the kernel's own transport.
+mount_nfs()
+{
+	mount_any "$@"
+	contains "$(transport_of "$2")" "fragbuf connects="
+}
+
+# digests DIR: one for all the files in there, with their names.
+digests()
+{
+	(cd "$1" && find . -type f -exec sha256sum {} + | sort | sha256sum | cut -d ' ' -f 1)
+}

@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The NFS sample, in a client guest that is joined to a server guest and to nothing else.
+# Only one module can serve RPC-over-RDMA in a kernel, so the two cannot be one guest.
+
+NFS_MODULES='virtio_net nfsv3 nfsv4 nfsd rpcrdma'
+
+# pack_programs DIR PACKAGES FILE...: leaves an initramfs of those files and their libraries.
+pack_programs()
+{
+	local dir=$1 named packages file
+
+	read -ra named <<<"$2"
+	merged_root "$dir/sysroot"
+	merged_root "$dir/root"
+	apt_use bookworm "$KERNEL_ARCH"
+	mapfile -t packages < <(apt_closure "${named[@]}" | grep -E '^z?lib' | grep -vE 'perl|python')
+	step "Fetching the guests' programs: $2" apt_unpack "$dir/sysroot" "${named[@]}" "${packages[@]}"
+	for file in "${@:3}"; do
+		case $file in
+		*bin/*) copy_elf "$dir/sysroot" "$dir/root" "$file" ;;
+		*) install -D "$dir/sysroot/$file" "$dir/root/$file" ;;
+		esac
+	done
+	pack "$dir/root" >"$dir/programs.cpio"
+	rm -r "$dir/sysroot" "${dir:?}/root"
+}
+
+# with_programs PACKAGES FILE...: adds them to INITRD.
+with_programs()
+{
+	local dir
+
+	dir=$CACHE/userland/nfs-$KERNEL_ARCH-$(digest <<<"$*")
+	cached "$dir" pack_programs "$dir" "$@"
+	cat "$dir/programs.cpio" >>"$INITRD"
+}
+
+# prepare_nfs_guest [C-PROGRAM...]: sets INITRD, to one that also has the folder selftests/nfs.
+prepare_nfs_guest()
+{
+	local root=$BUILD/guest-nfs name
+
+	GUEST_MODULES+=" $NFS_MODULES" prepare_guest fs
+	rm -rf "$root"
+	install -D -t "$root/selftests" "$TOP"/selftests/nfs/*.sh
+	for name; do
+		step "Building $name" "$(triplet "$KERNEL_ARCH")-gcc" "--sysroot=$USERLAND/sysroot" \
+			"-Wl,-rpath-link,$USERLAND/sysroot/usr/lib/$(triplet "$KERNEL_ARCH")" \
+			-O2 -Wall -Werror -o "$root/selftests/nfs-$name" "$TOP/selftests/nfs/$name.c" \
+			-Wl,--as-needed -lrdmacm -libverbs
+	done
+	{ cat "$INITRD"; pack "$root"; } >"$root.cpio"
+	INITRD=$root.cpio
+}
+
+# Has the server's kernel in use, and its initramfs in BUILD. None of fragbuf's modules is in it.
+use_nfs_server()
+{
+	use_kernel "${SERVER_KERNEL:-6.12}"
+	BUILD=$OUT/nfs-server
+	INITRD=$BUILD/guest-nfs.cpio
+}
+
+prepare_nfs_server()
+(
+	use_nfs_server
+	prepare_nfs_guest relay
+	with_programs 'nfs-kernel-server rpcbind netbase' sbin/{exportfs,rpc.mountd,rpcbind} \
+		etc/{netconfig,protocols,services}
+)
+
+# join_guests DIR SIDE: after "machine". One link is for NFS, and one for the tests' commands.
+join_guests()
+{
+	local link listens=on
+
+	[[ $2 == 1 ]] || listens=off
+	for link in 0 1; do
+		MACHINE+=(-netdev "stream,id=n$link,server=$listens,addr.type=unix,addr.path=$1/$link"
+			  -device "virtio-net-pci,netdev=n$link,romfile=,mac=52:54:00:00:0$link:0$2")
+	done
+}
+
+# run_nfs_server NAME DIR: becomes its QEMU.
+run_nfs_server()
+{
+	local log=$OUT/logs/$1-server
+
+	use_nfs_server
+	machine direct 1 1024
+	join_guests "$2" 1
+	with_command "$2/initrd" '/selftests/nfs-server.sh boot'
+	exec timeout --foreground "${GUEST_TIMEOUT:-2400}" "${MACHINE[@]}" -initrd "$2/initrd" \
+		-append "$CMDLINE" -serial "file:$log.console" -chardev "file,id=out,path=$log.out" \
+		-device virtio-serial-pci -device 'virtconsole,chardev=out' </dev/null >"$log.qemu" 2>&1
+}
+
+# beside_nfs_server boot|run_guest NAME COMMAND: after "machine", which describes the client.
+beside_nfs_server()
+(
+	dir=$(mktemp -d)
+	run_nfs_server "$2" "$dir" &
+	server=$!
+	trap 'kill $server 2>/dev/null; rm -r "$dir"' EXIT
+	until [[ -S $dir/1 ]]; do
+		kill -0 $server 2>/dev/null || die "the server did not start: $(<"$OUT/logs/$2-server.qemu")"
+		sleep 0.1
+	done
+	join_guests "$dir" 2
+	"$@"
+)
+
+demo_nfs()
+{
+	prepare_nfs_server
+	use_kernel "$1"
+	build_modules
+	prepare_nfs_guest
+	machine direct 1 768
+	say "Booting a server guest and a client guest, with Soft-RoCE"
+	beside_nfs_server boot demo-nfs /selftests/nfs-demo.sh || die "the client failed"
+}
+
+# test_nfs KERNEL...: in the set-ups named wire-*, the client's rxe0 has real DMA.
+test_nfs()
+{
+	local kernel name command
+
+	command=$(printf '%q ' env "TEST=${TEST-}" "SEED=${SEED-}" "SHORT=${SHORT-}" \
+		  /selftests/run_kselftest.sh nfs.sh leaks.sh)
+	prepare_nfs_server
+	GUESTS=()
+	for kernel; do
+		use_kernel "$kernel"
+		build_modules
+		prepare_nfs_guest
+		with_programs attr bin/{get,set}fattr
+		[[ -n ${SHORT-} ]] ||
+			with_programs 'dbench stress-ng' bin/{dbench,stress-ng} usr/share/dbench/client.txt
+
+		for name in direct wire-bounce wire-iommu; do
+			[[ " ${SETUP:-$name} " == *" $name "* ]] || continue
+			[[ $name == direct ]] || can_give_rxe_real_dma || continue
+			machine "${name#wire-}" 2 1024
+			[[ $name == direct ]] || give_rxe_real_dma
+			GUESTS+=("$kernel-nfs-$name")
+			beside_nfs_server run_guest "$kernel-nfs-$name" "$command"
+		done
+	done
+	((${#GUESTS[@]})) || die "SETUP is direct, or with KERNEL=6.12 or debug wire-bounce or wire-iommu"
+	print_results
+}
