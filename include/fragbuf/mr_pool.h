@@ -110,7 +110,7 @@ struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struc
  * That is known if it was never posted, if its %IB_WR_LOCAL_INV completed
  * successfully, or if fragbuf_mr_invalidated_by() says so.
  *
- * Context: As for fragbuf_free() of its buffer.
+ * Context: Any context.
  */
 void fragbuf_mr_put(struct fragbuf_mr *mr);
 

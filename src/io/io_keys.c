@@ -10,7 +10,7 @@ static u32 fit_whole_pages(struct fragbuf_fit *fit, struct fragbuf_cursor *at, u
 			   struct fragbuf_mr_size size)
 {
 	u64 free = (u64)(size.entries - fit->entries) * size.page_size;
-	u32 room = min_t(u64, max - fit->len, free), left = room, nents = 0;
+	u32 room = min_t(u64, max - fit->len, free), left = room, nents = 0, pages;
 	struct scatterlist *sg = at->sg;
 	u64 mask = size.page_size - 1;
 
@@ -21,7 +21,9 @@ static u32 fit_whole_pages(struct fragbuf_fit *fit, struct fragbuf_cursor *at, u
 	}
 	at->sg = sg;
 	fit->len += room - left;
-	fit->entries += size.type == IB_MR_TYPE_SG_GAPS ? nents : (room - left) / size.page_size;
+	pages = (room - left) / size.page_size;
+	/* The empty entries of an adopted list are among nents, and must not overfill the MR. */
+	fit->entries += size.type == IB_MR_TYPE_SG_GAPS ? min(nents, pages) : pages;
 	return nents;
 }
 

@@ -251,6 +251,35 @@ static void pages_that_stand_for_gpu_memory(void)
 	CHECK_PAGES(gpu->shadow);
 }
 
+/* Empty entries take no room in an MR with gaps, and do not hide that it is full. */
+static void empty_entries_in_an_mr_with_gaps(void)
+{
+	struct gpu *gpu = new_gpu();
+	struct test_io *req = NEW_REQUEST(new_mr_pool(env.pd, 2, 3 * PAGE_SIZE,
+						      FRAGBUF_MR_POOL_GAPS),
+					  .max_len = 3 * PAGE_SIZE);
+	struct scatterlist *sgl = (struct scatterlist *)scratch(16 * sizeof(*sgl));
+	u32 i;
+
+	/* Two whole pages, nine empty entries, and five short runs, for MRs of four entries. */
+	sg_init_table(sgl, 16);
+	sg_dma_address(sgl) = sg_dma_address(gpu->sgl);
+	sg_dma_len(sgl) = PAGE_SIZE;
+	sg_dma_address(&sgl[1]) = sg_dma_address(&gpu->sgl[1]);
+	sg_dma_len(&sgl[1]) = PAGE_SIZE;
+	for (i = 0; i < 5; i++) {
+		sg_dma_address(&sgl[11 + i]) = sg_dma_address(&gpu->sgl[2]) + 300 * i;
+		sg_dma_len(&sgl[11 + i]) = 100;
+	}
+	CHECK_OK(fragbuf_io_adopt(req->io, sgl, 16, 0, 2 * PAGE_SIZE + 500, DMA_TO_DEVICE));
+	open_keys(req, DMA_TO_DEVICE, 2 * PAGE_SIZE + 500);
+	CHECK_EQ(req->nr, 2);
+	for (i = 0; i < 5; i++)
+		CHECK_REMOTE(req, 2 * PAGE_SIZE + 100 * i,
+			     gpu->memory->want + 2 * GPU_PAGE + 300 * i, 100);
+	end_request(req);
+}
+
 /* An adopted list may have more entries and gaps than the I/O was made for, and empty entries. */
 static void list_with_gaps(void)
 {
@@ -309,6 +338,7 @@ const struct test_case io_adopt_cases[] = {
 	CASE(dma_buf, ON_ANY | IF_REAL_DMA, "cxgb4"),
 	CASE(pages_that_stand_for_gpu_memory, ON_EVERY),
 	CASE(list_with_gaps, ON_ANY),
+	CASE(empty_entries_in_an_mr_with_gaps, ON_ADAPTER),
 	CASE(bad_lists, ON_ADAPTER),
 	{}
 };
