@@ -57,4 +57,5 @@ bench()
 		fi
 		! grep -qx FAILED "$OUT/logs/bench-$name.out" || die "the $name guest failed"
 	done
+	bench_nfs
 }

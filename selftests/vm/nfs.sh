@@ -151,3 +151,22 @@ test_nfs()
 	((${#GUESTS[@]})) || die "SETUP is direct, or with KERNEL=6.12 or debug wire-bounce or wire-iommu"
 	print_results
 }
+
+# Prints the NFS part of "make bench", for the kernel and the build that are in use.
+bench_nfs()
+{
+	local lines
+
+	[[ " ${SETUP:-nfs} " == *" nfs "* && ${WALL-} != y ]] || return 0
+	prepare_nfs_server
+	prepare_nfs_guest measure
+	machine direct 1 1024 tcg
+	# While it waits for the server, its clock has to run no faster than the server's.
+	MACHINE+=(-icount 'shift=0,sleep=on')
+	CMDLINE=${CMDLINE/ init_on_alloc=0/}
+	CMDLINE=${CMDLINE/ mitigations=off/}
+
+	lines=$(cat "$TOP"/samples/nfs/{,compat/}*.h "$TOP"/samples/nfs/*.c | wc -l)
+	printf '\n== NFS over Soft-RoCE, in the client, Linux %s\n' "$KERNEL_RELEASE"
+	beside_nfs_server boot bench-nfs "/bench/nfs.sh $lines" || die "the nfs guest failed"
+}
