@@ -46,6 +46,7 @@ struct conn {
 	int server;
 	atomic_uint msize;	/* what the client has proposed */
 	int outstanding;
+	bool unanswered[1 << 16];	/* by tag */
 	char bufs[][BUF_LEN];	/* one for each receive, and the last for sending */
 };
 
@@ -126,9 +127,15 @@ static void widen_msize(const struct conn *conn, char *reply, size_t len)
 		put_le32(reply + len - 4, MSIZE - IO_HEADER_LEN);
 }
 
-static void count_outstanding(struct conn *conn, int change)
+/* Counts tags, because a flushed request gets no reply: it ends when its tag is used again. */
+static void count_outstanding(struct conn *conn, const char *message, bool is_request)
 {
+	bool *unanswered = &conn->unanswered[get_le32(message + 3) >> 16];
+	int change;
+
 	flockfile(stdout);
+	change = is_request - *unanswered;
+	*unanswered = is_request;
 	conn->outstanding += change;
 	if (conn->outstanding > 1 || conn->outstanding - change > 1)
 		printf("outstanding %d\n", conn->outstanding);
@@ -150,7 +157,7 @@ static void *pass_requests(void *arg)
 	while (rdma_get_recv_comp(conn->id, &wc) == 1 && wc.status == IBV_WC_SUCCESS) {
 		char *request = (char *)(uintptr_t)wc.wr_id;
 
-		count_outstanding(conn, 1);
+		count_outstanding(conn, request, true);
 		if (request[4] == TVERSION)
 			conn->msize = get_le32(request + HEADER_LEN);
 		drop_direct_flag(request, wc.byte_len);
@@ -174,7 +181,7 @@ static void *pass_replies(void *arg)
 		if (len < HEADER_LEN || len > MSIZE ||
 		    recv(conn->server, reply + 4, len - 4, MSG_WAITALL) != len - 4)
 			break;
-		count_outstanding(conn, -1);
+		count_outstanding(conn, reply, false);
 		widen_msize(conn, reply, len);
 		len = spoil(reply, len);
 		if (len && (rdma_post_send(conn->id, NULL, reply, len, conn->mr, 0) ||
