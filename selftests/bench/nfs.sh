@@ -87,6 +87,8 @@ join_server
 for i in $(seq $MOUNTS); do
 	on_server ip address add "${SERVER}$i/25" dev eth0
 done
+# The kernel limits the samples of one tick, and an idle CPU has no tick.
+echo 1000000000 >/proc/sys/kernel/perf_event_max_sample_rate
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 measure theirs rdma rpcrdma
 measure ours fragbuf $TRANSPORT

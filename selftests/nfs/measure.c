@@ -166,14 +166,16 @@ static void count_samples(const struct perf_event_mmap_page *ring, long samples[
 {
 	const char *at = (const char *)ring + ring->data_offset, *end = at + ring->data_head;
 
+	if (ring->data_head > RING_BYTES - 4096)
+		errx(1, "samples were lost: the ring is full");
 	while (at < end) {
 		const struct perf_event_header *header = (const void *)at;
 		const __u64 *chain = (const void *)(header + 1);
 		enum part part = OTHER;
 		__u64 i;
 
-		if (header->type != PERF_RECORD_SAMPLE || ring->data_head > RING_BYTES - 4096)
-			errx(1, "samples were lost");
+		if (header->type != PERF_RECORD_SAMPLE)
+			errx(1, "samples were lost: there is a record of type %u", header->type);
 		for (i = 1; i <= chain[0]; i++)
 			if (part_of(chain[i]) > part)
 				part = part_of(chain[i]);
