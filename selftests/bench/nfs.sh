@@ -52,7 +52,7 @@ measure()
 	mount_checked "$2" 4.2 $M
 	/selftests/nfs-measure write $M/file $MIB "$3" fragbuf >"$TMP/$1.write"
 	/selftests/nfs-measure read $M/file $MIB "$3" fragbuf >"$TMP/$1.read"
-	/selftests/nfs-measure getattr $M/file $GETATTRS >"$TMP/$1.getattr"
+	/selftests/nfs-measure getattr $M/file $GETATTRS "$3" fragbuf >"$TMP/$1.getattr"
 	umount $M
 	if [ $# = 3 ]; then
 		idle_kib "$2" >/dev/null
@@ -73,13 +73,19 @@ row()
 		}'
 }
 
+# cost_rows NAME OUR-FILE [TARGET [TARGET]]
+cost_rows()
+{
+	row "instructions for $1" "$2" 1 "${3-}"
+	row "  outside rxe and the network (sampled)" "$2" 2 "${4-}"
+	row "  of that, under the transport (sampled)" "$2" 3
+}
+
 # io_rows OUR-NAME [TARGET TARGET]
 io_rows()
 {
 	for what in read write; do
-		row "instructions for a MiB, direct $what" "$1.$what" 1 "${2-}"
-		row "  outside rxe and the network (sampled)" "$1.$what" 2 "${3-}"
-		row "  of that, under the transport (sampled)" "$1.$what" 3
+		cost_rows "a MiB, direct $what" "$1.$what" "${2-}" "${3-}"
 	done
 }
 
@@ -97,7 +103,7 @@ echo "$1" >"$TMP/ours.lines"
 echo $THEIR_LINES >"$TMP/theirs.lines"
 
 io_rows ours 100 75
-row "instructions for a GETATTR" ours.getattr 1 100
+cost_rows "a GETATTR" ours.getattr 100
 row "KiB of kernel memory, the first idle mount" ours.idle 1 50
 row "KiB of kernel memory, each further one" ours.idle 2 50
 row "lines" ours.lines 1 35

@@ -2,12 +2,12 @@
 /*
  * Counts what a workload costs a guest that has one CPU, and a clock that counts instructions.
  *
- * usage: nfs-measure read|write|getattr FILE COUNT [MODULE...]
+ * usage: nfs-measure read|write|getattr FILE COUNT MODULE...
  *
  * Prints the instructions of the whole guest for one MiB of direct I/O, or for one GETATTR.
- * With MODULEs, which are the transport's, it then runs the workload again while it samples call
- * chains. By those it estimates two more figures: what is left outside Soft-RoCE and the network
- * stack, and how much of that is in the MODULEs or in what they call.
+ * It then runs the workload again while it samples call chains. By those it estimates two more
+ * figures: what is left outside Soft-RoCE and the network stack, and how much of that is in the
+ * MODULEs, which are the transport's, or in what they call.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -215,8 +215,8 @@ int main(int argc, char **argv)
 	int fd, count, run;
 	double whole, each;
 
-	if (argc < 4)
-		errx(2, "usage: nfs-measure read|write|getattr FILE COUNT [MODULE...]");
+	if (argc < 5)
+		errx(2, "usage: nfs-measure read|write|getattr FILE COUNT MODULE...");
 	count = atoi(argv[3]);
 	fd = open(argv[2], O_RDWR | O_CREAT | O_DIRECT, 0600);
 	buffer = aligned_alloc(getpagesize(), MIB);
@@ -226,9 +226,6 @@ int main(int argc, char **argv)
 	work(argv[1], fd, count);
 
 	whole = cost(argv[1], fd, count);
-	if (argc == 4)
-		return printf("%.0f\n", whole) < 0;
-
 	read_symbols(argv + 4);
 	for (run = 0; run < SAMPLED_RUNS; run++)
 		sample(argv[1], fd, count, samples);

@@ -104,6 +104,16 @@ is_loaded_only_when_asked()
 	same "$(grep -c $TRANSPORT /lib/modules/*/modules.alias)" 0
 }
 
+as_the_manual_says()
+{
+	cd /lib/modules/*/extra || return
+	mkdir -p /mnt/nfs
+	insmod rpcrdma_fragbuf.ko
+	mount -t nfs -o vers=4.2,proto=rdma,port=20049 "$SERVER":/ /mnt/nfs
+	contains "$(grep xprt: /proc/self/mountstats)" fragbuf
+	end
+}
+
 # Inline messages and every kind of chunk, at lengths on both sides of each boundary.
 files()
 {
@@ -553,6 +563,7 @@ head -c $DATA_LEN /dev/urandom >"$DATA"
 begin
 check header_fuzz
 check is_loaded_only_when_asked
+check as_the_manual_says
 modprobe $TRANSPORT
 for version in 3 4.0 4.1 4.2; do
 	[ "$SHORT$version" = y4.1 ] || check files $version

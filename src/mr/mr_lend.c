@@ -89,9 +89,10 @@ void fragbuf_mr_pool_note_demand(struct fragbuf_mr_pool *pool, u32 count)
 	}
 }
 
-/* Called with the lock, which it drops to sleep. */
+/* Drops the lock to sleep. */
 static struct fragbuf_mr *wait_in_turn(struct fragbuf_mr_pool *pool, u32 count,
 				       unsigned long *flags)
+	__must_hold(&pool->lock)
 {
 	struct waiter waiter = { .task = current, .count = count };
 	unsigned long since = jiffies;
@@ -115,9 +116,10 @@ static struct fragbuf_mr *wait_in_turn(struct fragbuf_mr_pool *pool, u32 count,
 	return waiter.answer;
 }
 
-/* Called with the lock, which it drops. The pool may be destroyed while this sleeps. */
+/* The pool may be destroyed while this sleeps. */
 static noinline struct fragbuf_mr *take_slow(struct fragbuf_mr_pool *pool, u32 count, bool may_wait,
 					     unsigned long flags)
+	__releases(&pool->lock)
 {
 	struct fragbuf_mr *mrs = ERR_PTR(refusal(pool, count));
 

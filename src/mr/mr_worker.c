@@ -139,8 +139,9 @@ static void destroy(struct fragbuf_mr *mr)
 	memalloc_noreclaim_restore(scope);
 }
 
-/* Destroys the stale MRs and reaches the target. Called with the lock, which it drops. */
+/* Destroys the stale MRs and reaches the target. Drops the lock meanwhile. */
 static int renew(struct fragbuf_mr_pool *pool)
+	__must_hold(&pool->lock)
 {
 	int err = 0;
 

@@ -392,8 +392,9 @@ static void data_path_allocates_nothing(void)
 }
 
 /* Nothing is posted, since a driver may allocate for that. */
-static void io_allocates_nothing(void)
+static void io_allocates_nothing_for(int rw)
 {
+	int access = rw == READ ? IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_READ;
 	const struct ib_wc success = { .status = IB_WC_SUCCESS };
 	size_t len = 150 * PAGE_SIZE;
 	struct region *region = new_region(len);
@@ -407,26 +408,36 @@ static void io_allocates_nothing(void)
 
 	region_put(region, KIND_IOVEC, 0, scratch(len), len);
 	for (kind = 0; kind < NR_KINDS; kind++) {
-		if (!region_iter(region, &iter, kind, READ, 0, len))
+		if (!region_iter(region, &iter, kind, rw, 0, len))
 			continue;
 		fail_nth(never);
 		CHECK_EQ(fragbuf_io_add_iter(req->io, &iter, SIZE_MAX), len);
 		CHECK_EQ(fail_nth(never), never);
 
-		CHECK_OK(fragbuf_io_map(req->io, DMA_FROM_DEVICE));
+		CHECK_OK(fragbuf_io_map(req->io, rw == READ ? DMA_FROM_DEVICE : DMA_TO_DEVICE));
 		in_map = never - fail_nth(never);
 		fewest_in_map = min(fewest_in_map, in_map);
 
 		CHECK_EQ(fragbuf_io_sges(req->io, 0, 1, &sge, &nr), 1);
-		CHECK_EQ(try_register(req, IB_ACCESS_REMOTE_WRITE, GFP_NOFS), len);
+		CHECK_EQ(try_register(req, access, GFP_NOFS), len);
 		MUST(fragbuf_io_prep_reg(req->io, NULL));
 		MUST(fragbuf_io_prep_inv(req->io, NULL, 1));
 		CHECK_EQ(fail_nth(never), never);
 		CHECK_OK(fragbuf_io_finish(req->io, &success));
 		CHECK(fail_nth(0) == never || dma_setup() == DMA_IOMMU);
 	}
-	/* One mapping passes fail_map once. DMA debugging and IOMMUs allocate at times. */
-	CHECK(fewest_in_map == 1 || dma_setup() == DMA_IOMMU);
+	/*
+	 * One mapping passes fail_map once. An IOMMU allocates, and so does DMA debugging, for
+	 * memory that the device may write.
+	 */
+	if (rw == WRITE && dma_setup() != DMA_IOMMU)
+		CHECK_EQ(fewest_in_map, 1);
+}
+
+static void io_allocates_nothing(void)
+{
+	io_allocates_nothing_for(READ);
+	io_allocates_nothing_for(WRITE);
 }
 
 static void giving_up_without_memory(void)

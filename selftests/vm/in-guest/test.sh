@@ -14,6 +14,7 @@ status=$?
 if [ -d /sys/kernel/debug/gcov ]; then
 	# These files claim to be empty, so tar cannot take them as they are.
 	cp -r /sys/kernel/debug/gcov /tmp
-	tar -C /tmp/gcov -cz --exclude '*.gcno' . | base64 | sed 's/^/guest-tar: /'
+	find /tmp/gcov -name '*.gcno' -exec rm {} +
+	tar -C /tmp/gcov -cz . | base64 | sed 's/^/guest-tar: /'
 fi
 exit $status
