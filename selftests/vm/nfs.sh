@@ -102,7 +102,8 @@ beside_nfs_server()
 	dir=$(mktemp -d)
 	run_nfs_server "$2" "$dir" &
 	server=$!
-	trap 'kill $server 2>/dev/null; rm -r "$dir"' EXIT
+	# QEMU removes its sockets as it ends.
+	trap 'kill $server 2>/dev/null || true; wait $server || true; rm -r "$dir"' EXIT
 	until [[ -S $dir/1 ]]; do
 		kill -0 $server 2>/dev/null || die "the server did not start: $(<"$OUT/logs/$2-server.qemu")"
 		sleep 0.1
