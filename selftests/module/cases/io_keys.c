@@ -155,21 +155,23 @@ static void add_repeated(struct fragbuf_io *io, struct page_set *set, size_t len
 static void bounce_buffer_runs_out(void)
 {
 	struct page_set *set = new_page_set(SZ_256K, get_order(SZ_128K));
-	struct fragbuf_io *first = NULL;
+	struct fragbuf_io *ios[40];
 	struct test_io *req;
-	int err, i;
+	int err, i, j;
 
 	for (i = 0, err = 0; !err; i++) {
-		CHECK(i < 100);
+		CHECK(i < ARRAY_SIZE(ios));
 		req = NEW_REQUEST(NULL, .max_len = SZ_4M);
-		first = first ?: req->io;
+		ios[i] = req->io;
 		add_repeated(req->io, set, SZ_4M);
 		err = fragbuf_io_map(req->io, DMA_TO_DEVICE);
 	}
 	CHECK_EQ(err, -ENOMEM);
 	CHECK_EQ(usage().mappings, i - 1);
 
-	CHECK_OK(fragbuf_io_finish(first, NULL));
+	/* One would not always do: swiotlb may pack the same lengths less tightly the next time. */
+	for (j = 0; j < i - 1; j++)
+		CHECK_OK(fragbuf_io_finish(ios[j], NULL));
 	start_request(req, DMA_TO_DEVICE, SZ_4M);
 	CHECK_REMOTE(req, SZ_4M - SZ_256K, set->want, SZ_256K);
 }
