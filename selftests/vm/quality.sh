@@ -136,13 +136,13 @@ driver_mutants()
 	mutant keys_repeat iommu drivers.replacement_has_new_keys mr/mr.c '/fragbuf_set_key_offset/d'
 	mutant iova_is_an_address iommu drivers.iova_reveals_no_address mr/mr.h \
 		's/iova = FRAGBUF_IOVA_BASE + .*/iova = ib->iova;/'
-	mutant immediate_counts_as_data iommu drivers.write_with_immediate buffer/handover.c \
+	mutant immediate_counts_as_data direct drivers.write_with_immediate buffer/handover.c \
 		's/wc->opcode == IB_WC_RECV_RDMA_WITH_IMM/0/'
 }
 
 io_mutants()
 {
-	mutant no_unmap_of_an_io iommu io_states io/io_keys.c \
+	mutant no_unmap_of_an_io iommu io_keys.one_mapping_call io/io_keys.c \
 		's/fragbuf_pages_unmap(.*/fragbuf_count(FRAGBUF_MAPPINGS, -1);/'
 	mutant no_sync_of_an_io bounce io_memory io/io_keys.c 's/io->dev, 0)/io->dev, DMA_ATTR_SKIP_CPU_SYNC)/'
 	mutant io_pages_stay_clean iommu io_memory.user_pages_are_dirtied io/io_keys.c \
