@@ -69,8 +69,8 @@ int plain_drain(struct plain *plain, struct iov_iter *to)
 	return 0;
 }
 
-/* A get, and the put that is safe from any context. */
-u64 page_pool_cost(struct bench *b)
+/* For mapped buffers of 8 KiB. NULL if the benchmark is marked as failed. */
+struct page_pool *bench_page_pool(struct bench *b)
 {
 	struct page_pool_params params = {
 		.flags		= ib_uses_virt_dma(b->pd->device) ? 0 : PP_FLAG_DMA_MAP,
@@ -81,13 +81,20 @@ u64 page_pool_cost(struct bench *b)
 		.dma_dir	= DMA_BIDIRECTIONAL,
 	};
 	struct page_pool *pool = page_pool_create(&params);
+
+	b->failed |= IS_ERR(pool);
+	return IS_ERR(pool) ? NULL : pool;
+}
+
+/* A get, and the put that is safe from any context. */
+u64 page_pool_cost(struct bench *b)
+{
+	struct page_pool *pool = bench_page_pool(b);
 	struct page *page;
 	u64 cost;
 
-	if (IS_ERR(pool)) {
-		b->failed = true;
+	if (!pool)
 		return 0;
-	}
 	cost = MEASURE(1000, ({
 		page = page_pool_alloc_pages(pool, GFP_ATOMIC);
 		if (page)

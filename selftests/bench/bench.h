@@ -48,6 +48,7 @@ int plain_alloc(struct plain *plain, struct ib_pd *pd, size_t size);
 void plain_free(struct plain *plain, struct ib_pd *pd);
 int plain_fill(struct plain *plain, struct iov_iter *from);
 int plain_drain(struct plain *plain, struct iov_iter *to);
+struct page_pool *bench_page_pool(struct bench *b);
 u64 page_pool_cost(struct bench *b);
 u64 plain_map_cost(struct bench *b, const struct bio_vec *pages, u32 count);
 u64 plain_mr_cost(struct bench *b, u64 *map);

@@ -1,125 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One I/O of file data (map, register, take back, release), beside the same by hand. */
+/* In instructions: an I/O of file data, beside the same by hand. */
 #include <linux/vmalloc.h>
 
-#include "bench.h"
+#include "moves.h"
 
-#define PAGES		(SZ_1M / PAGE_SIZE)
 #define FOLIOS		(SZ_1M / SZ_64K)
-#define LONGEST		SZ_64M
-#define ACCESS		IB_ACCESS_REMOTE_WRITE
 
 /* One MiB of memory, as both kinds of input. */
 struct layout {
-	struct page *pages[PAGES];
-	struct bio_vec bvecs[PAGES];
+	struct page *pages[MOVE_PAGES];
+	struct bio_vec bvecs[MOVE_PAGES];
 	u32 nr_bvecs;
 };
 
 static struct layout scattered, adjacent, folios;
 
-/* What NFS and NVMe keep: a locked list of MRs, each with a scatterlist. */
-struct hand_mr {
-	struct list_head link;
-	struct ib_mr *mr;
-	struct scatterlist sg[PAGES + 1];
-};
-
-static DEFINE_SPINLOCK(hand_lock);
-static LIST_HEAD(hand_mrs);
-
-static noinline bool by_hand(struct ib_device *dev, struct page **pages, u32 count)
-{
-	struct hand_mr *hand;
-	unsigned long flags;
-	int mapped, i;
-	bool whole;
-
-	spin_lock_irqsave(&hand_lock, flags);
-	hand = list_first_entry(&hand_mrs, struct hand_mr, link);
-	list_del(&hand->link);
-	spin_unlock_irqrestore(&hand_lock, flags);
-
-	for (i = 0; i < count; i++)
-		sg_set_page(&hand->sg[i], pages[i], PAGE_SIZE, 0);
-	mapped = ib_dma_map_sg(dev, hand->sg, count, DMA_FROM_DEVICE);
-	whole = mapped && ib_map_mr_sg(hand->mr, hand->sg, mapped, NULL, PAGE_SIZE) == mapped;
-	ib_update_fast_reg_key(hand->mr, ib_inc_rkey(hand->mr->rkey));
-	if (mapped)
-		ib_dma_unmap_sg(dev, hand->sg, count, DMA_FROM_DEVICE);
-
-	spin_lock_irqsave(&hand_lock, flags);
-	list_add(&hand->link, &hand_mrs);
-	spin_unlock_irqrestore(&hand_lock, flags);
-	return whole;
-}
-
 static u64 hand_cost(struct bench *b, struct layout *memory, size_t len)
 {
-	static struct hand_mr hand;
-	u64 cost;
+	struct ib_device *dev = b->pd->device;
+	struct hand_pool pool;
+	u64 cost = 0;
 
-	hand.mr = ib_alloc_mr(b->pd, IB_MR_TYPE_MEM_REG, PAGES + 1);
-	if (IS_ERR(hand.mr)) {
-		b->failed = true;
-		return 0;
-	}
-	sg_init_table(hand.sg, PAGES + 1);
-	list_add(&hand.link, &hand_mrs);
-	cost = MEASURE(20, b->failed |= !by_hand(b->pd->device, memory->pages, PFN_UP(len)));
-	list_del(&hand.link);
-	ib_dereg_mr(hand.mr);
+	hand_pool_fill(b, &pool, 1);
+	if (!b->failed)
+		cost = MEASURE(20, b->failed |= !by_hand(&pool, dev, memory->pages, PFN_UP(len)));
+	hand_pool_empty(&pool);
 	return cost;
-}
-
-struct io_bench {
-	struct fragbuf_io *io;
-	struct fragbuf_mr_pool *mrs;
-	struct fragbuf_seg segs[LONGEST / SZ_1M];
-};
-
-/* The rest of a request whose @len bytes are added. Unlike by hand, it builds the work requests. */
-static __always_inline bool move(struct io_bench *ib, size_t len)
-{
-	static const struct ib_wc done = { .status = IB_WC_SUCCESS, .opcode = IB_WC_LOCAL_INV };
-	u32 nr = ARRAY_SIZE(ib->segs);
-	bool whole;
-
-	whole = !fragbuf_io_map(ib->io, DMA_FROM_DEVICE) &&
-		fragbuf_io_register(ib->io, ib->mrs, ACCESS, ib->segs, &nr, GFP_ATOMIC) == len &&
-		fragbuf_io_prep_reg(ib->io, NULL) && fragbuf_io_prep_inv(ib->io, NULL, 1);
-	return !fragbuf_io_finish(ib->io, &done) && whole;
-}
-
-static noinline bool io_of_pages(struct io_bench *ib, struct page **pages, size_t len)
-{
-	ssize_t added = fragbuf_io_add_pages(ib->io, pages, 0, len);
-
-	return move(ib, len) && added == len;
-}
-
-static noinline bool io_of_bvecs(struct io_bench *ib, struct iov_iter iter)
-{
-	size_t len = iov_iter_count(&iter);
-	ssize_t added = fragbuf_io_add_iter(ib->io, &iter, len);
-
-	return move(ib, len) && added == len;
-}
-
-static noinline bool wrap_of_bvecs(struct io_bench *ib, struct ib_pd *pd, struct iov_iter iter)
-{
-	size_t len = iov_iter_count(&iter);
-	struct fragbuf *buf = fragbuf_wrap(pd, &iter, len, GFP_KERNEL);
-	struct fragbuf_mr *mr;
-	bool whole;
-
-	if (IS_ERR(buf))
-		return false;
-	mr = fragbuf_mr_pool_get(ib->mrs, buf, 0, len, ACCESS, GFP_ATOMIC);
-	whole = !IS_ERR(mr) && !fragbuf_mr_prep_remote(mr) && !fragbuf_received(buf, len);
-	fragbuf_mr_put(mr);
-	fragbuf_free(buf);
-	return whole;
 }
 
 static struct iov_iter iter_over(struct layout *memory, size_t len)
@@ -162,7 +68,7 @@ static void length_rows(struct bench *b, struct io_bench *ib)
 	size_t i, len;
 
 	for (i = 0; pages && i < PFN_UP(LONGEST); i++)
-		pages[i] = scattered.pages[i % PAGES];
+		pages[i] = scattered.pages[i % MOVE_PAGES];
 	for (len = SZ_1M; pages && len <= LONGEST; len *= 4) {
 		cost = div_u64(MEASURE(1, b->failed |= !io_of_pages(ib, pages, len)), len / SZ_1M);
 		first = first ?: cost;
@@ -185,9 +91,9 @@ static void describe(struct layout *memory, struct page *block, u32 pages_a_bvec
 {
 	u32 i;
 
-	for (i = 0; i < PAGES; i++)
+	for (i = 0; i < MOVE_PAGES; i++)
 		memory->pages[i] = block + i / pages_a_bvec * stride + i % pages_a_bvec;
-	memory->nr_bvecs = PAGES / pages_a_bvec;
+	memory->nr_bvecs = MOVE_PAGES / pages_a_bvec;
 	for (i = 0; i < memory->nr_bvecs; i++)
 		memory->bvecs[i] = (struct bio_vec){
 			.bv_page	= block + i * stride,
@@ -216,7 +122,7 @@ void bench_io(struct bench *b)
 
 	describe(&scattered, block, 1, 2);
 	describe(&adjacent, block, 1, 1);
-	describe(&folios, block, PAGES / FOLIOS, 2 * PAGES / FOLIOS);
+	describe(&folios, block, MOVE_PAGES / FOLIOS, 2 * MOVE_PAGES / FOLIOS);
 	scattered_rows(b, &ib, PAGE_SIZE, 175, iommu ? 146 : 329);
 	scattered_rows(b, &ib, SZ_64K, 125, 200);
 	scattered_rows(b, &ib, SZ_1M, 115, 175);

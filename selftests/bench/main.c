@@ -3,7 +3,7 @@
 #include <linux/debugfs.h>
 #include <linux/module.h>
 
-#include "bench.h"
+#include "duel.h"
 
 static char device[IB_DEVICE_NAME_MAX];
 module_param_string(device, device, sizeof(device), 0600);
@@ -55,6 +55,13 @@ static void bench_buffers(struct bench *b)
 	bench_copies(b);
 	bench_scale(b);
 	bench_bookkeeping(b);
+}
+
+static void bench_times(struct bench *b)
+{
+	time_pools(b);
+	time_messages(b);
+	time_io(b);
 }
 
 static int part_show(struct seq_file *seq, void *unused)
@@ -119,15 +126,19 @@ static int __init bench_init(void)
 
 	if (err)
 		return err;
-	if (!chosen) {
+	if (!chosen)
 		pr_err(KBUILD_MODNAME ": device=\"%s\" names no RDMA device\n", device);
+	err = chosen ? duels_begin() : -ENODEV;
+	if (err) {
 		ib_unregister_client(&client);
-		return -ENODEV;
+		return err;
 	}
 	dir = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	debugfs_create_file("buffers", 0400, dir, bench_buffers, &part_fops);
 	debugfs_create_file("io", 0400, dir, bench_io, &part_fops);
 	debugfs_create_file("mrs", 0400, dir, bench_mr_pool, &part_fops);
+	debugfs_create_file("times", 0400, dir, bench_times, &part_fops);
+	debugfs_create_file("choice", 0400, dir, time_choice, &part_fops);
 	return 0;
 }
 module_init(bench_init);
@@ -136,6 +147,7 @@ static void __exit bench_exit(void)
 {
 	debugfs_remove_recursive(dir);
 	ib_unregister_client(&client);
+	duels_end();
 }
 module_exit(bench_exit);
 

@@ -153,6 +153,7 @@ static inline bool adapter_usable(const struct adapter_profile *profile)
 	return !adapter_why_unusable(profile);
 }
 
+/* edu.c */
 int adapter_init(struct dentry *dir);
 void adapter_exit(void);
 

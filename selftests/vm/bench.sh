@@ -32,7 +32,8 @@ bench()
 	build_modules FRAGBUF_BENCH=y
 	prepare_guest fs
 	run="echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
-		cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit; /bench/run.sh edu0 ${PARTS:-buffers io}"
+		cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit CACHE_MIB=0
+		/bench/run.sh edu0 ${PARTS:-buffers io choice}"
 
 	GUESTS=()
 	say "Measuring; this takes a few minutes"
@@ -49,7 +50,7 @@ bench()
 		printf '\n== %s, Linux %s\n' "${title/unzeroed/direct, init_on_alloc=0}" "$KERNEL_RELEASE"
 		# The targets are for direct DMA, but for one about bouncing, and bulk I/O's behind an IOMMU.
 		if [[ $name == iommu || $name == bounce ]]; then
-			kept='1 MiB buffer'
+			kept='1 MiB buffer|^copy_or_wrap'
 			[[ $name != iommu ]] || kept+='|^I.O|MR pool'
 			sed -E "/$kept/!s/ +[0-9]+% (met|MISSED)\$//" "$OUT/logs/bench-$name.out"
 		else

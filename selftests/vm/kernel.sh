@@ -19,15 +19,36 @@ KASAN_PARTS+=' net/sunrpc/% drivers/infiniband/% drivers/iommu/dma-iommu% driver
 need_source()
 {
 	SOURCE=$CACHE/source/$SOURCE_PACKAGE
-	cached "$CACHE/source" fetch_source
+	cached "$CACHE/source" fetch_source "$CACHE/source" bookworm "$SOURCE_PACKAGE"
 }
 
+# The same for User-Mode Linux, which has several CPUs only from 6.19 on.
+need_uml_source()
+{
+	local dir
+
+	dir=$CACHE/source-uml-$(digest <"$VM_DIR/uml.patch")
+	cached "$dir" fetch_uml_source "$dir"
+	SOURCE=$(echo "$dir"/linux-source-*)
+}
+
+fetch_uml_source()
+{
+	need_packages patch
+	fetch_source "$1" trixie-backports linux-source
+	step "Patching it" patch -d "$1"/linux-source-* -p 1 -i "$VM_DIR/uml.patch"
+}
+
+# fetch_source DIR SUITE PACKAGE
 fetch_source()
 {
-	apt_use bookworm "$(host_arch)"
-	step "Fetching $SOURCE_PACKAGE" apt_unpack "$CACHE/source" "$SOURCE_PACKAGE"
-	step "Unpacking it" tar -C "$CACHE/source" -xf "$CACHE/source/usr/src/$SOURCE_PACKAGE.tar.xz"
-	rm -r "${CACHE:?}/source/usr"
+	local package
+
+	apt_use "$2" "$(host_arch)"
+	package=$(apt_closure "$3" | grep '^linux-source-')
+	step "Fetching $package" apt_unpack "$1" "$package"
+	step "Unpacking it" tar -C "$1" -xf "$1/usr/src/$package.tar.xz"
+	rm -r "${1:?}/usr"
 }
 
 # Links the parts of an unpacked Debian kernel into KERNEL_DIR.
@@ -79,16 +100,20 @@ unpack_with_tools()
 	adopt_packaged
 }
 
-# configure_kernel CONFIG: sets SOURCE_MAKE.
+# configure_kernel CONFIG...: sets SOURCE_MAKE.
 configure_kernel()
 {
 	local build=$KERNEL_DIR/build
 
 	need_packages "${KERNEL_PACKAGES[@]}"
-	need_source
+	if [[ $KERNEL_NAME == uml ]]; then
+		need_uml_source
+	else
+		need_source
+	fi
 	SOURCE_MAKE=(make -C "$SOURCE" "O=$build" "${KERNEL_MAKE[@]}" "-j$(nproc)")
 	step "Configuring the $KERNEL_NAME kernel" "${SOURCE_MAKE[@]}" tinyconfig
-	(cd "$VM_DIR/configs" && cat base "$@") >>"$build/.config"
+	(cd "$VM_DIR/configs" && cat "$@") >>"$build/.config"
 	step "Applying its options" "${SOURCE_MAKE[@]}" olddefconfig
 }
 
@@ -98,27 +123,27 @@ adopt_built()
 	mkdir -p "$KERNEL_DIR/root/lib/modules/$(<"$KERNEL_DIR/release")"
 }
 
-# build_kernel CONFIG IMAGE-PATH
+# build_kernel IMAGE-PATH CONFIG...
 build_kernel()
 {
 	local lost
 
-	configure_kernel "$1"
-	lost=$(grep -h '=[ym]$' "$VM_DIR/configs/base" "$VM_DIR/configs/$1" |
+	configure_kernel "${@:2}"
+	lost=$(cd "$VM_DIR/configs" && grep -h '=[ym]$' "${@:2}" |
 	       grep -vxFf "$KERNEL_DIR/build/.config") && die "the kernel refused these options: $lost"
-	step "Building the $1 kernel, once: about 10 minutes on two cores" \
+	step "Building the $KERNEL_NAME kernel, once: up to 10 minutes on two cores" \
 		env "KASAN_SANITIZE=\$(if \$(filter $KASAN_PARTS,\$@),,n)" \
-		"${SOURCE_MAKE[@]}" "${2##*/}" modules
-	ln -s "build/$2" "$KERNEL_DIR/image"
+		"${SOURCE_MAKE[@]}" "${1##*/}" modules
+	ln -s "build/$1" "$KERNEL_DIR/image"
 	adopt_built
 	step "Installing its modules" "${SOURCE_MAKE[@]}" "INSTALL_MOD_PATH=$KERNEL_DIR/root" \
 		modules_install
 }
 
-# Headers alone. Debian's are configured for options that only gcc has.
-prepare_for_clang()
+# prepare_headers CONFIG...: for what Debian's are not configured for.
+prepare_headers()
 {
-	configure_kernel
+	configure_kernel "$@"
 	step "Preparing it for modules" "${SOURCE_MAKE[@]}" modules_prepare
 	adopt_built
 }
@@ -137,9 +162,11 @@ use_kernel()
 	6.12) recipe=(unpack_kernel bookworm 6.12-amd64) ;;
 	7.x) recipe=(unpack_with_tools trixie-backports amd64) ;;
 	arm64) recipe=(unpack_kernel bookworm arm64) ;;
-	arm64-64k) recipe=(build_kernel "$1" arch/arm64/boot/Image) ;;
-	debug) recipe=(build_kernel "$1" arch/x86/boot/bzImage) ;;
-	clang) recipe=(prepare_for_clang) ;;
+	arm64-64k) recipe=(build_kernel arch/arm64/boot/Image base "$1") ;;
+	debug) recipe=(build_kernel arch/x86/boot/bzImage base "$1") ;;
+	uml) recipe=(build_kernel vmlinux "$1") karch=um ;;
+	clang) recipe=(prepare_headers base) ;;
+	randstruct) recipe=(prepare_headers base "$1") ;;
 	*) die "unknown kernel '$1'; choose from: $KERNELS" ;;
 	esac
 	if [[ $1 == arm64* ]]; then
@@ -147,8 +174,9 @@ use_kernel()
 		karch=arm64
 	fi
 	if [[ ${recipe[0]} == build_kernel ]]; then
-		KERNEL_DIR+=-$(cat "$VM_DIR/configs/base" "$VM_DIR/configs/$1" | grep -v '^#' | digest)
+		KERNEL_DIR+=-$(cd "$VM_DIR/configs" && cat "${recipe[@]:2}" | grep -v '^#' | digest)
 	fi
+	[[ $1 != uml ]] || KERNEL_DIR+=-$(digest <"$VM_DIR/uml.patch")
 	KERNEL_MAKE=("ARCH=$karch" "CROSS_COMPILE=$(triplet $KERNEL_ARCH)-"
 		     "CC=$(triplet $KERNEL_ARCH)-gcc")
 	[[ $1 != clang ]] || KERNEL_MAKE=(ARCH=x86 CC=clang)

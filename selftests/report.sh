@@ -1,0 +1,72 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# usage: report.sh DEVICE
+# Runs the tests that are safe on any machine, and the benchmark, on one RDMA device, and prints a
+# report. Needs root, and a build with FRAGBUF_BENCH=y in the folder above this one.
+set -u
+
+here=$(cd "$(dirname "$0")" && pwd)
+loaded='' status=0
+
+die()
+{
+	echo "fragbuf: $*" >&2
+	exit 2
+}
+
+device=${1-}
+sysfs=/sys/class/infiniband/$device
+[ -e "$sysfs/node_type" ] ||
+	die "name an RDMA device with DEVICE=; this machine has: $(cd /sys/class/infiniband && echo *)"
+[ "$(id -u)" = 0 ] || die "this loads modules, so it needs root"
+[ ! -d /sys/module/fragbuf ] || die "fragbuf is loaded; unload it, so that this build is the one tested"
+
+# load FILE
+load()
+{
+	# shellcheck disable=SC2046 # a list
+	modprobe -qa $(modinfo -F depends "$1" | tr , '\n' | grep -v '^fragbuf')
+	insmod "$1" || die "$1 does not load; the kernel's log says why"
+	loaded="$(basename "$1" .ko) $loaded"
+}
+
+# fact NAME COMMAND...
+fact()
+{
+	printf '%-10s %s\n' "$1" "$(shift; "$@" 2>/dev/null | head -n 1)"
+}
+
+log_length=$(dmesg | wc -l)
+tests=$(mktemp)
+trap '[ -z "$loaded" ] || rmmod $loaded; rm -f "$tests"' EXIT
+load "$here/../fragbuf.ko"
+load "$here/module/fragbuf_test.ko"
+
+echo "== Machine"
+fact fragbuf cat /sys/module/fragbuf/version
+fact stack modinfo -F rdma_stack "$here/../fragbuf.ko"
+fact kernel uname -rm
+fact processor sed -n 's/^model name.*: //p' /proc/cpuinfo
+fact CPUs nproc
+fact device echo "$device"
+fact driver basename "$(readlink "$sysfs/device/driver")"
+fact PCI grep PCI_ID "$sysfs/device/uevent"
+fact firmware cat "$sysfs/fw_ver"
+fact link cat "$sysfs/ports/1/link_layer"
+fact state cat "$sysfs/ports/1/state"
+fact IOMMU cat "$sysfs/device/iommu_group/type"
+fact options sh -c "tr ' ' '\n' </proc/cmdline | grep -E 'iommu|swiotlb|init_on' | xargs"
+
+printf '\n== Tests\n'
+FRAGBUF_GUEST=0 DEVICES=$device "$here/run_kselftest.sh" cases.sh model.sh >"$tests" || status=1
+grep -E '^ *(not ok|#) |# SKIP' "$tests" | grep -vE '# Subtest: | took [0-9]+ s$'
+passed=$(grep '^  ok ' "$tests" | grep -v '# SKIP' | grep -c " $device\$")
+[ "$passed" -gt 0 ] || status=1
+echo "$passed passed on $device, $(grep -c '^  not ok ' "$tests") failed"
+
+printf '\n== Benchmark\n'
+"$here/bench/run.sh" "$device" || status=1
+
+printf '\n== Kernel log\n'
+dmesg | tail -n "+$((log_length + 1))" | grep -E -A 30 'WARNING:|BUG:' && status=1
+exit $status
