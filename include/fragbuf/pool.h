@@ -23,8 +23,7 @@ enum fragbuf_pool_flags {
  * @max: the cap; 0 for none
  * @flags: &enum fragbuf_pool_flags
  * @wrap_threshold: the length from which fragbuf_copy_or_wrap() wraps; by
- *	default %FRAGBUF_WRAP_THRESHOLD, or %FRAGBUF_WRAP_THRESHOLD_USER for user
- *	memory
+ *	default it follows the device, see %FRAGBUF_WRAP_THRESHOLD
  */
 struct fragbuf_pool_attr {
 	const char *name;

@@ -8,11 +8,14 @@
 /**
  * DOC: Thresholds
  *
- * By default fragbuf_copy_or_wrap() wraps from %FRAGBUF_WRAP_THRESHOLD bytes on
- * (16 KiB), and user memory from %FRAGBUF_WRAP_THRESHOLD_USER (512 KiB).
+ * With direct DMA, fragbuf_copy_or_wrap() by default wraps from
+ * %FRAGBUF_WRAP_THRESHOLD bytes on (2 KiB), and user memory from
+ * %FRAGBUF_WRAP_THRESHOLD_USER (32 KiB). Behind an IOMMU or a bounce buffer it
+ * wraps from 32 KiB and 64 KiB, and only memory whose contiguous runs average
+ * 16 KiB or more. A pool's own threshold replaces all of these.
  */
-#define FRAGBUF_WRAP_THRESHOLD		SZ_16K
-#define FRAGBUF_WRAP_THRESHOLD_USER	SZ_512K
+#define FRAGBUF_WRAP_THRESHOLD		SZ_2K
+#define FRAGBUF_WRAP_THRESHOLD_USER	SZ_32K
 
 /**
  * fragbuf_wrap() - make a buffer of the caller's memory, without a copy

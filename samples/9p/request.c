@@ -45,12 +45,15 @@ static struct fragbuf *start_message(struct p9fb_conn *conn, struct fragbuf_pool
 	return buf;
 }
 
+/* The caller of a wrapped write has to wait for the SEND's completion, so short ones are copied. */
+#define MIN_WRAP	SZ_16K
+
 /* Returns false, with the iterator where it was, if the payload has to be copied instead. */
 static bool wrap_payload(struct p9fb_conn *conn, struct p9fb_op *op, struct transfer *transfer)
 {
 	struct fragbuf *buf;
 
-	if (transfer->len < FRAGBUF_WRAP_THRESHOLD)
+	if (transfer->len < MIN_WRAP)
 		return false;
 	buf = fragbuf_wrap(conn->pd, transfer->from, transfer->len, GFP_NOFS);
 	if (IS_ERR(buf))

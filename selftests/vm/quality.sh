@@ -118,6 +118,9 @@ buffer_mutants()
 	mutant late_unmap_overwrites bounce strain buffer/borrowed.c '/borrowed->returned = true/d'
 	mutant short_tail_leaves_a_gap bounce strain buffer/borrowed.c \
 		's/if (tail_may_leave_gap(/if (0 \&\& tail_may_leave_gap(/'
+	mutant supplier_is_forgotten iommu pool.completions_elsewhere pool/pool_get.c \
+		's/return supplier ?/return 0 \&\& supplier ?/'
+	mutant one_threshold_for_all iommu view.default_thresholds pool/pool.c '/dear_mappings/d'
 	mutant mr_sleeper_is_passed iommu io_mrs mr/mr_lend.c 's/ || !list_empty(&pool->waiters)))/))/'
 }
 

@@ -27,6 +27,12 @@ static inline bool fragbuf_may_bounce(struct ib_device *dev)
 	return fragbuf_max_mapping(dev) != SIZE_MAX;
 }
 
+/* An IOMMU can join segments, and nothing else can. */
+static inline bool fragbuf_has_iommu(struct ib_device *dev)
+{
+	return !ib_uses_virt_dma(dev) && dma_get_merge_boundary(dev->dma_device);
+}
+
 /* The most that one DMA segment of the device holds, in whole pages. */
 static inline u32 fragbuf_longest_piece(struct ib_device *dev, size_t max_mapping)
 {

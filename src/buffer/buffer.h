@@ -41,12 +41,7 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
 /**
  * struct fragbuf - a buffer
  * @pd: gives the lkey, at each prep
- * @dev: its device, which an idle buffer has when it has no PD
- * @sge: the first half of the table. Each address is set for good; a prep writes
- *	the lengths and keys that it needs.
- * @frag: the second half
- * @nr_frags: entries in each
- * @size: the capacity
+ * @idle: on a list of @pool
  * @len: the message
  * @zeroed_to: each byte before this offset is zero, or was put there for the
  *	present user. Those past it may be stale.
@@ -60,22 +55,26 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
  * @map_dir: the direction of the mappings, which may be wider than the client's
  * @refs: the user, slices and registrations
  * @slices: live slices
- * @frag_align: see fragbuf_frag_align(); 0 if the memory is not this buffer's
  * @round: for its pool, to tell whether it was handed out lately
+ * @dev: its device, which an idle buffer has when it has no PD
+ * @sge: the first half of the table. Each address is set for good; a prep writes
+ *	the lengths and keys that it needs.
+ * @frag: the second half
+ * @nr_frags: entries in each
+ * @size: the capacity
+ * @frag_align: see fragbuf_frag_align(); 0 if the memory is not this buffer's
  * @release: called when @refs runs out
  * @pool: the pool or arena that @release returns it to
  * @borrowed: with FRAGBUF_F_WRAPPED, the caller's memory
  * @parent: of a slice or slot
- * @idle: on a list of @pool
  * @layout: what it was made from
+ *
+ * Each use writes only the fields before @dev. They fill 64 bytes, so that one
+ * cache line moves when a buffer completes on another CPU.
  */
 struct fragbuf {
 	struct ib_pd *pd;
-	struct ib_device *dev;
-	struct ib_sge *sge;
-	struct fragbuf_frag *frag;
-	u32 nr_frags;
-	u32 size;
+	struct list_head idle;
 	u32 len;
 	u32 zeroed_to;
 	u32 device_len;
@@ -88,15 +87,20 @@ struct fragbuf {
 	u8 map_dir;
 	refcount_t refs;
 	atomic_t slices;
-	u32 frag_align;
 	u32 round;
+
+	struct ib_device *dev;
+	struct ib_sge *sge;
+	struct fragbuf_frag *frag;
+	u32 nr_frags;
+	u32 size;
+	u32 frag_align;
 	fragbuf_release_fn release;
 	union {
 		void *pool;
 		struct fragbuf_borrowed *borrowed;
 	};
 	struct fragbuf *parent;
-	struct list_head idle;
 	struct fragbuf_layout layout;
 };
 

@@ -1,39 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The choice between copying a payload into a pool's buffer and wrapping it. */
 #include <fragbuf/copy.h>
-#include <fragbuf/view.h>
 
 #include "../pool/pool.h"
+#include "../view/wrap.h"
+
+/* Where a mapping is dear: the two thresholds, and the bytes that pay for mapping one more run. */
+#define DEAR_THRESHOLD		SZ_32K
+#define DEAR_THRESHOLD_USER	SZ_64K
+#define DEAR_RUN		SZ_16K
 
 static size_t threshold(const struct fragbuf_pool *pool, const struct iov_iter *from)
 {
 	if (pool->wrap_threshold)
 		return pool->wrap_threshold;
+	if (pool->dear_mappings)
+		return user_backed_iter(from) ? DEAR_THRESHOLD_USER : DEAR_THRESHOLD;
 	return user_backed_iter(from) ? FRAGBUF_WRAP_THRESHOLD_USER : FRAGBUF_WRAP_THRESHOLD;
+}
+
+/* The most fragments that a wrap of @len bytes may have, if a copy would do as well. */
+static u32 frags_worth_wrapping(const struct fragbuf_pool *pool, size_t len)
+{
+	u32 max = min_t(u32, pool->layout.max_sge, pool->common.dev->attrs.max_send_sge);
+
+	if (pool->dear_mappings && !pool->wrap_threshold)
+		return min_t(size_t, max, len / DEAR_RUN);
+	return max;
 }
 
 /* NULL, with @from where it was, if a copy has to do. */
 static struct fragbuf *try_wrap(struct fragbuf_pool *pool, struct ib_pd *pd, struct iov_iter *from,
 				size_t len, gfp_t gfp)
 {
-	struct iov_iter rest = *from;
+	u32 max_frags = FRAGBUF_MAX_FRAGS;
 	struct fragbuf *buf;
 
 	/* The pool's get reports these. */
 	if (!pd || pd->device != pool->common.dev || READ_ONCE(pool->dead))
 		return NULL;
 
-	buf = fragbuf_wrap(pd, &rest, min_t(size_t, len, FRAGBUF_MAX_SIZE), gfp);
+	if (len <= pool->size)
+		max_frags = min(max_frags, frags_worth_wrapping(pool, len));
+	buf = fragbuf_wrap_within(pd, from, min_t(size_t, len, FRAGBUF_MAX_SIZE), max_frags, gfp);
 	if (IS_ERR(buf))
 		return NULL;
 
 	buf->max_sge = pool->layout.max_sge;
-	if (len <= pool->size &&
-	    buf->nr_frags > min_t(u32, buf->max_sge, buf->dev->attrs.max_send_sge)) {
-		fragbuf_free(buf);
-		return NULL;
-	}
-	*from = rest;
 	return buf;
 }
 

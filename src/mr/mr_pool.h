@@ -84,7 +84,7 @@ struct fragbuf_mr_pool {
 	u32 max_len;
 	u32 count;
 
-	spinlock_t lock;		/* see above */
+	spinlock_t lock ____cacheline_aligned;	/* see above */
 	bool dead;
 	u32 nr_idle;
 	u32 low_water;

@@ -110,6 +110,7 @@ struct fragbuf_pool *fragbuf_pool_create(struct ib_device *dev,
 	pool->max = attr->max ?: U32_MAX;
 	pool->overflow = attr->flags & FRAGBUF_POOL_OVERFLOW;
 	pool->wrap_threshold = attr->wrap_threshold;
+	pool->dear_mappings = fragbuf_has_iommu(dev) || fragbuf_may_bounce(dev);
 
 	err = fragbuf_registry_add(&pool->common, dev, attr->name, &pool_ops);
 	if (err)

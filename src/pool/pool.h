@@ -27,6 +27,7 @@
 
 struct fragbuf_cache {
 	struct fragbuf *front;		/* one buffer, NULL, or FRAGBUF_CACHE_CLOSED; lockless */
+	struct fragbuf_cache *supplier;	/* the last other cache that this CPU found buffers in */
 	unsigned long hits;
 	spinlock_t lock;		/* for idle and nr_idle */
 	u32 nr_idle;
@@ -71,6 +72,7 @@ struct fragbuf_pool {
 	u32 min;
 	u32 max;
 	bool overflow;
+	bool dear_mappings;		/* through an IOMMU or a bounce buffer */
 	size_t wrap_threshold;
 	struct shrinker *shrinker;
 

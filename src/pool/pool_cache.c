@@ -8,6 +8,7 @@
 static void close_cache(struct fragbuf_pool *pool, int cpu)
 {
 	struct fragbuf_cache *cache = per_cpu_ptr(pool->cache, cpu);
+	u32 had = pool->nr_idle;
 	struct fragbuf *buf;
 
 	spin_lock(&cache->lock);
@@ -21,6 +22,8 @@ static void close_cache(struct fragbuf_pool *pool, int cpu)
 		list_add(&buf->idle, &pool->idle);
 		pool->nr_idle++;
 	}
+	if (pool->nr_idle > had && cpu != raw_smp_processor_id())
+		WRITE_ONCE(raw_cpu_ptr(pool->cache)->supplier, cache);
 	__cpumask_clear_cpu(cpu, pool->open);
 }
 

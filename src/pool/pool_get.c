@@ -211,6 +211,8 @@ static inline struct fragbuf *take_cached(struct fragbuf_cache *cache)
 		return NULL;
 	if (buf && likely(cmpxchg(&cache->front, buf, NULL) == buf))
 		return buf;
+	if (list_empty(&cache->idle))
+		return NULL;
 
 	spin_lock_irqsave(&cache->lock, flags);
 	buf = list_first_entry_or_null(&cache->idle, struct fragbuf, idle);
@@ -222,13 +224,22 @@ static inline struct fragbuf *take_cached(struct fragbuf_cache *cache)
 	return buf;
 }
 
+/* Buffers that complete on another CPU pile up there, and need not go through the pool's lock. */
+static noinline struct fragbuf *take_from_supplier(struct fragbuf_cache *cache)
+{
+	struct fragbuf_cache *supplier = READ_ONCE(cache->supplier);
+
+	return supplier ? take_cached(supplier) : NULL;
+}
+
 static inline struct fragbuf *get_fast(struct fragbuf_pool *pool, struct ib_pd *pd)
 {
+	struct fragbuf_cache *cache = raw_cpu_ptr(pool->cache);
 	struct fragbuf *buf;
 
 	if (unlikely(!pd || pd->device != pool->common.dev))
 		return NULL;
-	buf = take_cached(raw_cpu_ptr(pool->cache));
+	buf = take_cached(cache) ?: take_from_supplier(cache);
 	if (likely(buf)) {
 		count_hit(pool);
 		buf->pd = pd;

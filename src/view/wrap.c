@@ -6,6 +6,7 @@
 #include "../base/trace.h"
 #include "../buffer/borrowed.h"
 #include "../buffer/dma.h"
+#include "wrap.h"
 
 /* One allocation, which @borrowed frees: it can outlive @buf. */
 struct wrap {
@@ -24,37 +25,40 @@ static struct fragbuf *release_wrap(struct fragbuf *buf, enum fragbuf_context ct
 }
 
 /* Takes all of @iter. Kernel memory often lies in so few runs that it needs no table. */
-static int extract(struct fragbuf_pages *pages, struct iov_iter *iter, gfp_t gfp)
+static int extract(struct fragbuf_pages *pages, struct iov_iter *iter, u32 max_frags, gfp_t gfp)
 {
 	ssize_t added;
 	u32 room;
 
 	if (!user_backed_iter(iter)) {
 		added = fragbuf_pages_add_iter(pages, iter, iov_iter_count(iter));
-		if (added < 0 || !iov_iter_count(iter))
-			return min_t(ssize_t, added, 0);
+		if (added < 0)
+			return added;
 	}
 
-	room = pages->nents + fragbuf_pages_runs_in(pages, iter, FRAGBUF_MAX_FRAGS - pages->nents);
-	if (fragbuf_pages_reserve(pages, room, gfp))
-		return -ENOMEM;
-	added = fragbuf_pages_add_iter(pages, iter, iov_iter_count(iter));
-	if (added < 0)
-		return added;
-	return iov_iter_count(iter) ? -E2BIG : 0;
+	if (iov_iter_count(iter) && pages->nents < max_frags) {
+		room = pages->nents + fragbuf_pages_runs_in(pages, iter, max_frags - pages->nents);
+		if (fragbuf_pages_reserve(pages, room, gfp))
+			return -ENOMEM;
+		added = fragbuf_pages_add_iter(pages, iter, iov_iter_count(iter));
+		if (added < 0)
+			return added;
+	}
+	return iov_iter_count(iter) || pages->nents > max_frags ? -E2BIG : 0;
 }
 
 /* Faulting in user pages allocates, and takes no gfp. */
-static int extract_under(struct fragbuf_pages *pages, struct iov_iter *iter, gfp_t gfp)
+static int extract_under(struct fragbuf_pages *pages, struct iov_iter *iter, u32 max_frags,
+			 gfp_t gfp)
 {
 	unsigned int scope;
 	int err;
 
 	if (!user_backed_iter(iter))
-		return extract(pages, iter, gfp);
+		return extract(pages, iter, max_frags, gfp);
 
 	scope = fragbuf_scope_enter(gfp);
-	err = extract(pages, iter, gfp);
+	err = extract(pages, iter, max_frags, gfp);
 	fragbuf_scope_exit(gfp, scope);
 	return err;
 }
@@ -111,14 +115,14 @@ static void fill_table(struct fragbuf *buf, const struct fragbuf_pages *pages)
 		fragbuf_note_mapping(buf, sge->addr);
 }
 
-static int populate(struct wrap *wrap, struct iov_iter *iter, gfp_t gfp)
+static int populate(struct wrap *wrap, struct iov_iter *iter, u32 max_frags, gfp_t gfp)
 {
 	struct fragbuf_pages *pages = &wrap->borrowed.pages;
 	struct fragbuf *buf = &wrap->buf;
 	int err;
 
 	/* A buffer needs a CPU address for each byte. */
-	err = extract_under(pages, iter, gfp);
+	err = extract_under(pages, iter, max_frags, gfp);
 	if (err == -EREMOTEIO || (!err && has_highmem(pages)))
 		return -EINVAL;
 	if (!err && pages->nents > FRAGBUF_INLINE_RUNS)
@@ -131,7 +135,7 @@ static int populate(struct wrap *wrap, struct iov_iter *iter, gfp_t gfp)
 }
 
 /* Wraps all of @iter. */
-static struct fragbuf *new_wrap(struct ib_pd *pd, struct iov_iter *iter, gfp_t gfp)
+static struct fragbuf *new_wrap(struct ib_pd *pd, struct iov_iter *iter, u32 max_frags, gfp_t gfp)
 {
 	enum dma_data_direction dir = iov_iter_rw(iter) == WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
 	struct wrap *wrap = kzalloc(sizeof(*wrap), gfp);
@@ -158,7 +162,7 @@ static struct fragbuf *new_wrap(struct ib_pd *pd, struct iov_iter *iter, gfp_t g
 	refcount_set(&buf->refs, 1);
 	fragbuf_set_table(buf, wrap->table, FRAGBUF_INLINE_RUNS);
 
-	err = populate(wrap, iter, gfp);
+	err = populate(wrap, iter, max_frags, gfp);
 	if (err) {
 		fragbuf_free_table(buf, fragbuf_gfp_context(gfp));
 		fragbuf_borrowed_free(&wrap->borrowed, false, fragbuf_gfp_context(gfp));
@@ -168,7 +172,9 @@ static struct fragbuf *new_wrap(struct ib_pd *pd, struct iov_iter *iter, gfp_t g
 	return buf;
 }
 
-struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max_len, gfp_t gfp)
+/* Memory that takes more than @max_frags is -E2BIG, before any of it is mapped. */
+struct fragbuf *fragbuf_wrap_within(struct ib_pd *pd, struct iov_iter *iter, size_t max_len,
+				    u32 max_frags, gfp_t gfp)
 {
 	size_t count = iov_iter_count(iter), len = min(count, max_len);
 	struct iov_iter part = *iter;
@@ -181,9 +187,11 @@ struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max
 		return ERR_PTR(-E2BIG);
 
 	iov_iter_truncate(&part, len);
-	buf = new_wrap(pd, &part, fragbuf_gfp(gfp));
+	buf = new_wrap(pd, &part, max_frags, fragbuf_gfp(gfp));
 	if (IS_ERR(buf)) {
-		fragbuf_count(FRAGBUF_FAILURES, 1);
+		/* A caller that sets a limit of its own expects to meet it. */
+		if (PTR_ERR(buf) != -E2BIG || max_frags == FRAGBUF_MAX_FRAGS)
+			fragbuf_count(FRAGBUF_FAILURES, 1);
 		trace_fragbuf_wrap(NULL, len, 0, PTR_ERR(buf));
 		return buf;
 	}
@@ -192,5 +200,10 @@ struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max
 	*iter = part;
 	trace_fragbuf_wrap(buf, len, buf->nr_frags, 0);
 	return buf;
+}
+
+struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max_len, gfp_t gfp)
+{
+	return fragbuf_wrap_within(pd, iter, max_len, FRAGBUF_MAX_FRAGS, gfp);
 }
 EXPORT_SYMBOL_GPL(fragbuf_wrap);

@@ -428,6 +428,28 @@ static void fast_path_shares_nothing(void)
 					    sizeof(*caches)));
 }
 
+static void free_buffer(void *buf)
+{
+	fragbuf_free(buf);
+}
+
+/* Once it is known where the buffers complete, a get takes them from that CPU's open cache. */
+static void completions_elsewhere(void)
+{
+	struct fragbuf_pool *pool = NEW_POOL(.buf.size = 64, .max = 1);
+	int own = stay_on_one_cpu(), other = cpumask_any_but(cpu_online_mask, own), i;
+
+	if (other >= nr_cpu_ids)
+		test_leave_out("needs two CPUs");
+	for (i = 0; i < 5; i++) {
+		struct fragbuf *buf = MUST(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT));
+		bool still_open = cpumask_test_cpu(other, pool->open);
+
+		smp_call_function_single(other, free_buffer, buf, true);
+		CHECK(i < 2 || still_open);
+	}
+}
+
 const struct test_case pool_cases[] = {
 	CASE(comes_out_fresh, ON_ANY),
 	CASE(bad_pools, ON_ADAPTER),
@@ -446,5 +468,6 @@ const struct test_case pool_cases[] = {
 	CASE(shared_by_two_at_once, ON_ADAPTER),
 	CASE(shared_across_a_removal, ON_ADAPTER),
 	CASE(fast_path_shares_nothing, ON_ADAPTER),
+	CASE(completions_elsewhere, ON_ADAPTER),
 	{}
 };

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Wraps and slices. */
-#include "helpers.h"
-#include "region.h"
+#include <linux/mman.h>
+
+#include "request.h"
 
 static struct fragbuf *try_wrap(struct iov_iter *iter, size_t max_len)
 {
@@ -241,22 +242,49 @@ static void copy_or_wrap(void)
 	CHECK_ERR(fragbuf_copy_or_wrap(pool, env.pd, &iter, 10, GFP_KERNEL), -EINVAL);
 }
 
-static bool wraps_by_default(struct fragbuf_pool *pool, enum iter_kind kind, size_t len)
+static bool wraps_all(struct fragbuf_pool *pool, struct iov_iter *iter)
 {
+	return is_wrap(kept_buf(fragbuf_copy_or_wrap(pool, env.pd, iter, SIZE_MAX, GFP_KERNEL)));
+}
+
+/* The first @len bytes of @set, which has a run for each folio. */
+static bool wraps_pages(struct fragbuf_pool *pool, struct page_set *set, size_t len)
+{
+	struct kvec kvec = { set->addr, len };
 	struct iov_iter iter;
 
-	region_iter(new_region(PAGE_ALIGN(len)), &iter, kind, WRITE, 0, len);
-	return is_wrap(kept_buf(fragbuf_copy_or_wrap(pool, env.pd, &iter, len, GFP_KERNEL)));
+	iov_iter_kvec(&iter, WRITE, &kvec, 1, len);
+	return wraps_all(pool, &iter);
+}
+
+/* @len bytes from the start of one user mapping. */
+static bool wraps_user(struct fragbuf_pool *pool, size_t len)
+{
+	struct iovec iovec = { new_user_mapping(NULL, SZ_64K, MAP_PRIVATE | MAP_ANONYMOUS), len };
+	struct iov_iter iter;
+
+	iov_iter_init(&iter, WRITE, &iovec, 1, len);
+	return wraps_all(pool, &iter);
 }
 
 static void default_thresholds(void)
 {
-	struct fragbuf_pool *pool = NEW_POOL(.buf = { FRAGBUF_WRAP_THRESHOLD });
+	bool direct = dma_setup() == DMA_DIRECT;
+	size_t kernel = direct ? FRAGBUF_WRAP_THRESHOLD : SZ_32K;
+	struct page_set *whole = new_page_set(SZ_64K, get_order(SZ_64K));
+	struct page_set *apart = new_page_set(SZ_32K, 0);
+	struct fragbuf_pool *pool = NEW_POOL(.buf = { SZ_64K });
+	struct fragbuf_pool *own = NEW_POOL(.buf = { SZ_64K }, .wrap_threshold = SZ_8K);
 
-	CHECK(!wraps_by_default(pool, KIND_BVEC, FRAGBUF_WRAP_THRESHOLD - 1));
-	CHECK(wraps_by_default(pool, KIND_BVEC, FRAGBUF_WRAP_THRESHOLD));
-	CHECK(!wraps_by_default(pool, KIND_IOVEC, FRAGBUF_WRAP_THRESHOLD));
-	CHECK(wraps_by_default(pool, KIND_IOVEC, FRAGBUF_WRAP_THRESHOLD + 1));
+	CHECK(!wraps_pages(pool, whole, kernel - 1));
+	CHECK(wraps_pages(pool, whole, kernel));
+	CHECK_EQ(wraps_pages(pool, apart, SZ_32K), direct || PAGE_SIZE >= SZ_16K);
+	CHECK(!wraps_user(pool, (direct ? FRAGBUF_WRAP_THRESHOLD_USER : SZ_64K) - 1));
+	CHECK(!direct || wraps_user(pool, FRAGBUF_WRAP_THRESHOLD_USER));
+
+	CHECK(!wraps_pages(own, apart, SZ_8K - 1));
+	CHECK(wraps_pages(own, apart, SZ_8K));
+	CHECK(wraps_user(own, SZ_8K));
 }
 
 static void slice_rules(void)
@@ -344,7 +372,7 @@ const struct test_case view_cases[] = {
 	CASE(source_is_read_only, ON_ANY),
 	CASE(pages_are_dirtied_and_released, ON_ANY),
 	CASE(copy_or_wrap, ON_ANY),
-	CASE(default_thresholds, ON_ANY),
+	CASE(default_thresholds, ON_ADAPTER),
 	CASE(slice_rules, ON_ANY),
 	CASE(neighbours_are_undisturbed, ON_ANY),
 	CASE(slices_nest_deeply, ON_ADAPTER),
