@@ -8,7 +8,7 @@ export FRAGBUF_TREE := $(fragbuf-root)
 fragbuf-version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' $(fragbuf-root)/dkms.conf)
 
 obj-m := fragbuf.o
-fragbuf-y := src/module.o $(fragbuf-library)
+fragbuf-y := src/module.o src/compat/abi.o $(fragbuf-library)
 
 subdir-ccflags-y += -DFRAGBUF_VERSION='"$(fragbuf-version)"'
 CFLAGS_src/module.o := -DFRAGBUF_RDMA_STACK='"$(fragbuf-stack)"'
@@ -16,11 +16,12 @@ CFLAGS_src/base/trace.o := -I$(fragbuf-root)/src/base
 GCOV_PROFILE := $(FRAGBUF_COVERAGE)
 
 FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)
-fragbuf-tests := $(if $(filter n,$(FRAGBUF_TESTS)),,selftests/module)
+fragbuf-tests := $(if $(filter n failed,$(FRAGBUF_TESTS)),,selftests/module)
 fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)),selftests/bench)
 fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p samples/nfs)
 fragbuf-tests += $(if $(and $(strip $(fragbuf-tests)),$(fragbuf-samples)),selftests/nfs)
 obj-m += $(addsuffix /,$(fragbuf-tests) $(fragbuf-samples))
+obj-m += $(if $(filter failed,$(FRAGBUF_TESTS)),selftests/module/)
 
 $(eval $(call fragbuf-probes,fragbuf-probes.h,$(fragbuf-root)/src/compat/probes, \
 	$(fragbuf-y) $(fragbuf-tests) $(fragbuf-samples) selftests-probes.h))

@@ -1,31 +1,17 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# What "make install" and DKMS's hooks do:
+# What "make install" and the packages' builds do, in the top folder:
 #
-#   install.sh client FROM TO           copy what a client's build needs
-#   install.sh no-client DIR            remove such a copy
-#   install.sh modules DESTDIR          install the build in this folder
-#   install.sh remove DESTDIR RELEASE   undo that
+#   install.sh modules DESTDIR            install the build in this folder
+#   install.sh remove DESTDIR RELEASE     undo that
+#   install.sh library DESTDIR            the sources of fragbuf-dkms
+#   install.sh 9p DESTDIR                 and those of fragbuf-9p-dkms
 set -eu
 umask 022
+# shellcheck source=packaging/client-files.sh
+. "$(dirname "$0")/client-files.sh"
 
-CLIENT_FILES='Module.symvers client.mk rdma-stack.mk include/fragbuf/*.h
-	src/kbuild/compat.mk src/kbuild/probe.sh src/kbuild/rdma-stack.sh'
-
-copy_client()
-{
-	mkdir -p "$2"
-	to=$(cd "$2" && pwd)
-	cd "$1"
-	for file in $CLIENT_FILES; do
-		install -D -m 644 "$file" "$to/$file"
-	done
-}
-
-remove_client()
-{
-	[ ! -e "$1/client.mk" ] || rm -r "$1"
-}
+version=$(sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 
 # reindex DESTDIR RELEASE. A staging folder has no kernel to index.
 reindex()
@@ -34,20 +20,18 @@ reindex()
 }
 
 case ${1-} in
-client)
-	copy_client "$2" "$3"
-	;;
-no-client)
-	remove_client "$2"
-	;;
 modules)
-	release=$(sed -n 's/^fragbuf-built-release := //p' rdma-stack.mk)
+	release=$(built release .)
 	modules=$2/lib/modules/$release
-	for module in fragbuf.ko selftests/module/fragbuf_test.ko samples/9p/9pnet_fragbuf.ko; do
-		[ ! -e $module ] || install -v -D -m 644 -t "$modules/extra/fragbuf" $module
+	# A module of an earlier build may still lie here, so the list is Kbuild's.
+	rm -rf "$modules/extra/fragbuf"
+	for module in fragbuf selftests/module/fragbuf_test samples/9p/9pnet_fragbuf; do
+		! grep -q "${module##*/}\.k\?o$" modules.order ||
+			install -v -D -m 644 -t "$modules/extra/fragbuf" $module.ko
 	done
 	copy_client . "$modules/fragbuf"
 	reindex "$2" "$release"
+	[ -n "$2" ] || check_ib_core "$modules"
 	;;
 remove)
 	modules=$2/lib/modules/$3
@@ -55,10 +39,21 @@ remove)
 		echo "fragbuf: \"make install\" has put nothing in $modules" >&2
 		exit 1
 	fi
-	rm -r "$modules/extra/fragbuf"
+	rm -rf "$modules/extra/fragbuf" "$modules/fragbuf"
 	rmdir --ignore-fail-on-non-empty "$modules/extra"
-	remove_client "$modules/fragbuf"
 	reindex "$2" "$3"
+	;;
+library)
+	mkdir -p "$2/usr/src/fragbuf-$version"
+	cp -r --parents -t "$2/usr/src/fragbuf-$version" Kbuild Makefile client.mk vendor.mk dkms.conf \
+		include src packaging/*.sh selftests/module selftests/compat
+	;;
+9p)
+	to=$2/usr/src/fragbuf-9p-$version
+	mkdir -p "$to"
+	cp -r samples/9p/* "$to"
+	sed "s/#MODULE_VERSION#/$version/" "$to/dkms.conf.in" >"$to/dkms.conf"
+	rm "$to/dkms.conf.in"
 	;;
 *)
 	sed -n 's/^#   /usage: /p' "$0" >&2

@@ -3,6 +3,7 @@
 #define _FRAGBUF_BACKING_H
 
 #include <linux/types.h>
+#include <fragbuf/abi.h>
 
 struct fragbuf_backing;
 

@@ -9,6 +9,7 @@
 #include <linux/sizes.h>
 #include <linux/types.h>
 #include <rdma/ib_verbs.h>
+#include <fragbuf/abi.h>
 
 struct fragbuf;
 struct fragbuf_backing;

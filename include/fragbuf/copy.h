@@ -4,6 +4,7 @@
 
 #include <linux/types.h>
 #include <linux/uio.h>
+#include <fragbuf/abi.h>
 
 struct fragbuf;
 

@@ -4,6 +4,7 @@
 
 #include <linux/types.h>
 #include <rdma/ib_verbs.h>
+#include <fragbuf/abi.h>
 
 struct fragbuf;
 

@@ -3,6 +3,7 @@
 #define _FRAGBUF_STATS_H
 
 #include <linux/types.h>
+#include <fragbuf/abi.h>
 
 /**
  * struct fragbuf_usage - what all clients together hold

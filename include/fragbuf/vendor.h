@@ -3,6 +3,7 @@
 #define _FRAGBUF_VENDOR_H
 
 #include <linux/kconfig.h>
+#include <fragbuf/abi.h>
 
 int __fragbuf_init(void);
 void __fragbuf_exit(void);

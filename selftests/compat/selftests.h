@@ -5,6 +5,7 @@
 
 #include <linux/fs.h>
 #include <linux/kthread.h>
+#include <linux/pipe_fs_i.h>
 #include <linux/sched.h>
 #include <linux/dma-map-ops.h>
 
@@ -129,5 +130,15 @@ static inline bool try_iter_folioq(struct iov_iter *iter, int rw, void *queue, s
 	return false;
 }
 #endif
+
+static inline void set_pipe_slots(struct pipe_inode_info *pipe, unsigned int slots)
+{
+#ifdef HAVE_PIPE_RING
+	pipe->ring_size = slots;
+	pipe->max_usage = slots;
+#else
+	pipe->buffers = slots;
+#endif
+}
 
 #endif /* FRAGBUF_COMPAT_SELFTESTS_H */

@@ -43,7 +43,7 @@ END
 
 # The basics first, and then any header that is not named here.
 for header in $(printf '%s\n' buffer.h copy.h handover.h device.h mr.h pool.h mr_pool.h io.h ./*.h |
-		sed 's|^\./||; /^fragbuf\.h$/d' | awk '!seen[$0]++'); do
+		sed 's|^\./||; /^fragbuf\.h$/d; /^abi\.h$/d' | awk '!seen[$0]++'); do
 	# shellcheck disable=SC2016 # Markdown
 	printf '\n## `<fragbuf/%s>`\n\n' "$header"
 	text=$("$kernel_doc" -rst -sphinx-version 3 "$header")

@@ -6,6 +6,7 @@
  * It then damages the reply, and whatever is still accepted has to be safe to act on. A message
  * ends where a vmalloc area does, so reading past it is an oops in any kernel.
  */
+#undef pr_fmt
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>

@@ -28,7 +28,7 @@ shell_scripts()
 	# The scripts beside this one are parts of "run", and are checked with it.
 	shellcheck -x --check-sourced selftests/vm/run
 	sources -name '*.sh' -o -name run -o -name init -o -name floors -o -name precompile -o \
-		-name dkms.conf |
+		-name 'dkms.conf*' |
 		grep -v '^selftests/vm/\([^/]*\.sh\|run\)$' | xargs shellcheck -x
 }
 
@@ -94,7 +94,7 @@ version_checks_only_in_compat()
 {
 	cd "$TOP"
 	! sources -name '*.[ch]' | grep -v /compat/ | xargs grep -nE '^#\s*if|LINUX_VERSION_CODE' |
-		grep -vE '#ifndef \w+_H$|trace.h' || false
+		grep -vE '#ifndef \w+_H$|trace.h|abi.h' || false
 }
 
 reference_is_current()

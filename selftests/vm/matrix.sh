@@ -1,19 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# "make test-build": other kernels and compilers, clients, vendoring and vendor stacks.
+# "make test-build": other kernels and compilers, clients, upgrades, vendoring and packages.
 
 WORK=$OUT/matrix
-MATRIX_PACKAGES=(clang lintian)
+MATRIX_PACKAGES=(lintian rpm rpmlint)
 
 builds_for()
 {
 	use_kernel "$1"
-	build_modules
+	build_modules "${@:2}"
 	[[ -e $BUILD/samples/9p/9pnet_fragbuf.ko ]]
+}
+
+builds_with_shuffled_structs()
+{
+	need_packages "gcc-$(gcc -dumpversion)-plugin-dev"
+	use_kernel randstruct
+	grep -qx CONFIG_RANDSTRUCT=y "$KERNEL_DIR/build/.config"
+	mirror_sources "$WORK/randstruct"
+	CCACHE_PREFIX='' kernel_make "$WORK/randstruct" KBUILD_MODPOST_WARN=1 modules
+	[[ -e $WORK/randstruct/selftests/module/fragbuf_test.ko ]]
 }
 
 builds_with_clang()
 {
+	need_packages clang
 	use_kernel clang
 	mirror_sources "$WORK/clang"
 	# That tree has no symbols to link against.
@@ -54,11 +65,16 @@ installs_for_clients()
 	use_kernel 6.12
 	copy_sources "$WORK/tree"
 	kbuild_cleans "$WORK/tree"
-	says "RDMA stack of kernel $KERNEL_RELEASE" top_make install "DESTDIR=$WORK/dest"
+	says "RDMA stack of kernel $KERNEL_RELEASE" top_make
+	# With no word of the kernel, it installs for the one that it has built for.
+	CCACHE_PREFIX=$VM_DIR/precompile PRECOMPILED=$KERNEL_DIR/precompiled \
+		make -C "$WORK/tree" install "DESTDIR=$WORK/dest"
+	[[ $(cd "$WORK/dest/lib/modules/$KERNEL_RELEASE/extra/fragbuf" && echo *) == fragbuf.ko ]]
 	[[ $(modinfo -F version "$WORK/tree/fragbuf.ko") == "$(version)" ]]
 
 	# Every symbol that is exported is in the public headers, and none is for tests.
-	cut -f 2 "$WORK/tree/Module.symvers" | while read -r symbol; do
+	grep -qw "fragbuf_$(version | tr . _)_differs_so_rebuild_client" "$WORK/tree/Module.symvers"
+	cut -f 2 "$WORK/tree/Module.symvers" | grep -v _so_rebuild_client | while read -r symbol; do
 		grep -rqw "$symbol" "$TOP/include" || die "$symbol is exported but not public"
 	done
 
@@ -67,6 +83,11 @@ installs_for_clients()
 	(use_kernel 6.1 && refuses "holds no build for kernel" quiet_make "$WORK/client" \
 		"FRAGBUF_DIR=$WORK/tree" modules)
 	kbuild_cleans "$WORK/client" "FRAGBUF_DIR=$WORK/tree"
+
+	unpack_released "$WORK/released" samples
+	build_client ../../released/samples/minimal
+	build_client ../../released/samples/9p
+	[[ -e $WORK/client/9pnet_fragbuf.ko ]]
 
 	top_make uninstall "DESTDIR=$WORK/dest"
 	[[ -z $(find "$WORK/dest/lib/modules" -mindepth 2) ]]
@@ -99,72 +120,14 @@ unsupported_kernels()
 	mirror_sources "$WORK/unsupported"
 	refuses "has no RDMA support" kernel_make "$WORK/unsupported" CONFIG_INFINIBAND= modules
 	refuses "no kernel headers in /nowhere" make -C "$WORK/unsupported" KDIR=/nowhere
+	install -D -t "$WORK/two words" "$TOP/Makefile"
+	refuses "has a space" make -C "$WORK/two words" "KDIR=$KERNEL_DIR/build"
 
 	# A kernel so old that it has none of the headers.
 	output=$("$TOP/src/kbuild/probe.sh" "$WORK/old.h" "$TOP/src/compat/probes" \
 		 gcc -nostdinc "-I$TOP/include" 2>&1) && die "the probes passed"
 	echo "$output"
 	[[ $(grep -vc PROBE <<<"$output") == 1 && $output == *"needs Linux 5.10"* ]]
-}
-
-# stand_in DIR: a vendor's tree, of the kernel's own headers and of symbols with other CRCs.
-stand_in()
-{
-	local common=("$KERNEL_DIR"/root/usr/src/linux-headers-*-common)
-
-	mkdir -p "$1"/include/{linux,uapi}
-	cp -r "${common[0]}/include/rdma" "$1/include"
-	cp -r "${common[0]}/include/uapi/rdma" "$1/include/uapi"
-	echo '#define STAND_IN_COMPAT 1' >"$1/include/linux/compat-2.6.h"
-	printf '#ifndef STAND_IN_COMPAT\n#error compat-2.6.h comes first\n#endif\n' \
-		>>"$1/include/rdma/ib_verbs.h"
-	grep drivers/infiniband/core "$KERNEL_DIR/build/Module.symvers" |
-		sed 's/^0x..../0x0fed/' >"$1/Module.symvers"
-}
-
-# uses_stand_in DIR OBJECT MODULE
-uses_stand_in()
-{
-	grep -q "$WORK/ofa_kernel/.*/ib_verbs.h" "$1/$(dirname "$2")/.${2##*/}.cmd"
-	modprobe --dump-modversions "$1/$3" | grep -q '^0x0fed.*ib_register_client'
-}
-
-vendor_stack()
-{
-	local ofed probe=(kernel_make "$WORK/stack" src/module.o)
-
-	use_kernel 6.12
-	ofed=$WORK/ofa_kernel/x86_64/$KERNEL_RELEASE
-	stand_in "$ofed"
-	copy_sources "$WORK/tree"
-	says "vendor RDMA stack in $ofed" top_make install "DESTDIR=$WORK/dest" \
-		"OFED_SEARCH=$WORK/ofa_kernel"
-	uses_stand_in "$WORK/tree" src/mr/mr.o fragbuf.ko
-	[[ $(modinfo -F rdma_stack "$WORK/tree/fragbuf.ko") == "$ofed" ]]
-	[[ $(modinfo -F depends "$WORK/tree/fragbuf.ko") == ib_core ]]
-
-	build_client minimal
-	uses_stand_in "$WORK/client" main.o fragbuf_minimal.ko
-	# A client that has its own support for vendor stacks names their symbols too.
-	sed -i "s|\tdrivers/|\t$ofed/drivers/|" "$ofed/Module.symvers"
-	top_make install "DESTDIR=$WORK/dest" "OFED_SEARCH=$WORK/ofa_kernel"
-	build_client minimal "KBUILD_EXTRA_SYMBOLS=$ofed/Module.symvers"
-	uses_stand_in "$WORK/client" main.o fragbuf_minimal.ko
-	refuses "built against another RDMA stack" build_client minimal OFED=no
-
-	mirror_sources "$WORK/stack"
-	says "vendor RDMA stack in $ofed" "${probe[@]}" "OFED_INCLUDE_PATH=$ofed/include"
-	says "RDMA stack of kernel" "${probe[@]}" "OFED_SEARCH=$WORK/ofa_kernel" OFED=no
-	refuses "no vendor RDMA stack is installed" "${probe[@]}" OFED=yes
-	refuses "symbols of another RDMA stack" "${probe[@]}" "KBUILD_EXTRA_SYMBOLS=$ofed/Module.symvers"
-	(use_kernel 6.1 && refuses "was built for kernel" "${probe[@]}" "OFED_INCLUDE_PATH=$ofed/include")
-
-	sed -i '1s/^0x0fed/0x1fed/' "$ofed/Module.symvers"
-	refuses "an older build of it" build_client minimal
-	cp "$KERNEL_DIR/build/Module.symvers" "$ofed"
-	refuses "the symbols of the kernel's own stack" "${probe[@]}" "OFED_INCLUDE_PATH=$ofed/include"
-	rm "$ofed/Module.symvers"
-	refuses "has no Module.symvers" "${probe[@]}" "OFED_INCLUDE_PATH=$ofed/include"
 }
 
 vendored_side_by_side()
@@ -192,19 +155,83 @@ vendored_side_by_side()
 	kbuild_cleans "$dir"
 }
 
+# A client loads only beside the headers that it was compiled with. The debug kernel has no
+# symbol versions, which would hide that.
+other_layouts_are_refused()
+{
+	local dir=$WORK/layouts name
+
+	use_kernel debug
+	! grep CONFIG_MODVERSIONS=y "$KERNEL_DIR/build/.config" || die "this kernel checks versions itself"
+	build_modules
+	mkdir -p "$dir/guest"
+	cp -L "$BUILD"/{fragbuf.ko,selftests/module/fragbuf_test.ko,samples/minimal/*.ko} "$dir/guest"
+	unpack_released "$dir/released" include samples/minimal
+	mkdir "$dir/grown"
+	cp -r "$TOP/include" "$dir/grown"
+	sed -i 's/^struct fragbuf_pool_attr {$/&\n\tu64 added;/' "$dir/grown/include/fragbuf/pool.h"
+
+	# Only the headers differ, so the symbols that those would have brought are left unresolved.
+	for name in released grown; do
+		cp "$dir"/released/samples/minimal/{client.[ch],main.c} "$dir/$name"
+		printf '%s\n' "obj-m := $name.o" "$name-y := client.o main.o" "fragbuf-root := $dir/$name" \
+			"include $TOP/src/kbuild/compat.mk" >"$dir/$name/Kbuild"
+		ln -s "$TOP/src" "$dir/$name"
+		kernel_make "$dir/$name" KBUILD_MODPOST_WARN=1 modules
+		cp "$dir/$name/$name.ko" "$dir/guest"
+	done
+
+	BUILD=$dir/guest
+	prepare_guest base
+	machine direct 2 1024
+	boot layouts /in-guest/layouts.sh
+}
+
+# What "make report" runs, on Soft-RoCE.
+reports_on_a_device()
+{
+	local tree=$WORK/report
+
+	use_kernel 6.12
+	build_modules FRAGBUF_BENCH=y
+	prepare_guest base
+	mkdir -p "$tree/built"
+	cp -r "$BUILD/guest-base/selftests" "$tree/built"
+	cp "$TOP/selftests/report.sh" "$tree/built/selftests"
+	(cd "$BUILD" && cp -L --parents -t "$tree/built" fragbuf.ko selftests/{module,bench}/*.ko \
+		selftests/bench/run.sh)
+	pack "$tree" >"$tree.cpio"
+	machine direct 2 1024
+	EXTRA_INITRDS=("$tree.cpio")
+	boot report 'rmmod fragbuf_test fragbuf && ! /built/selftests/report.sh none &&
+		CALLS=1000 CACHE_MIB=1 /built/selftests/report.sh rxe0 && [ ! -e /sys/module/fragbuf ]' |
+		tee "$tree.out"
+	grep -q '^[1-9][0-9]* passed on rxe0, 0 failed' "$tree.out"
+	grep -q '^pool get + free  *cold' "$tree.out"
+}
+
 packages_are_clean()
 {
+	local name
+
 	build_debs
 	lintian --fail-on error,warning "$OUT"/deb/*.deb
+	build_rpms
+	rpmlint --strict --rpmlintrc "$TOP/packaging/fragbuf.rpmlintrc" "$OUT"/rpm/*.rpm
+
+	for name in fragbuf-dkms fragbuf-9p-dkms; do
+		mkdir -p "$WORK/rpm/$name" "$WORK/deb"
+		dpkg-deb -x "$OUT/deb/${name}_"*.deb "$WORK/deb/$name"
+		rpm2cpio "$OUT/rpm/$name"-*.rpm | cpio --quiet -id -D "$WORK/rpm/$name"
+		diff -r "$WORK"/{deb,rpm}/"$name"/usr/src
+	done
 }
 
 test_build()
 {
-	need_packages "${MATRIX_PACKAGES[@]}"
-	need_deb_tools
+	need_packages "${MATRIX_PACKAGES[@]}" "${DEB_PACKAGES[@]}"
 	use_kernel 5.10
 	use_kernel 7.x
-	[[ -n ${QUICK-} ]] || use_kernel clang
 	rm -rf "$WORK"
 	mkdir -p "$WORK/vendored"
 	copy_sources "$WORK/sources"
@@ -212,13 +239,17 @@ test_build()
 	check builds_for 5.10
 	check builds_for 6.1
 	check builds_for 6.12
-	check builds_for 7.x
+	check builds_for 7.x FRAGBUF_BENCH=y
 	[[ -n ${QUICK-} ]] || check builds_with_clang
+	[[ -n ${QUICK-} ]] || check builds_with_shuffled_structs
 	check installs_for_clients
 	check probes_follow_the_kernel
 	check unsupported_kernels
 	check vendor_stack
+	check stack_of_a_sibling_kernel
 	check vendored_side_by_side
+	[[ -n ${QUICK-} ]] || check reports_on_a_device
 	check packages_are_clean
+	check other_layouts_are_refused
 	finish_checks
 }

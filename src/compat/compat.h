@@ -8,7 +8,9 @@
 #include <linux/highmem.h>
 #include <linux/stringify.h>
 #include <linux/uio.h>
+#include <linux/vmalloc.h>
 #include <rdma/ib_verbs.h>
+#include <fragbuf/abi.h>
 
 #include "fragbuf-probes.h"
 
@@ -20,6 +22,21 @@
 #define FRAGBUF_INSTANCE fragbuf
 #endif
 #define FRAGBUF_NAME __stringify(FRAGBUF_INSTANCE)
+
+/* See <fragbuf/abi.h>. No kernel without namespaces has had a client of 0.1.0. */
+#if defined(EXPORT_SYMBOL_NS_GPL) && !defined(FRAGBUF_VENDORED)
+#ifdef HAVE_BARE_NAMESPACE
+#define fragbuf_export(symbol, space) EXPORT_SYMBOL_NS_GPL(symbol, space)
+#else
+#define fragbuf_export(symbol, space) EXPORT_SYMBOL_NS_GPL(symbol, __stringify(space))
+#endif
+#undef EXPORT_SYMBOL_GPL
+#define EXPORT_SYMBOL_GPL(symbol) fragbuf_export(symbol, __FRAGBUF_NAMESPACE)
+#endif
+
+#ifdef HAVE_VMALLOC_PROT
+#define __vmalloc(size, gfp) __vmalloc(size, gfp, PAGE_KERNEL)
+#endif
 
 #ifndef HAVE_USER_BACKED_ITER
 #define user_backed_iter(iter) iter_is_iovec(iter)

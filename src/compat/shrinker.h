@@ -3,7 +3,7 @@
 #ifndef FRAGBUF_COMPAT_SHRINKER_H
 #define FRAGBUF_COMPAT_SHRINKER_H
 
-#include <linux/shrinker.h>
+#include <linux/mm.h>
 #include <linux/slab.h>
 
 #include "compat.h"

@@ -36,12 +36,14 @@ static void every_iterator(void)
 	CHECK_MESSAGE(buf, data, 30000);
 }
 
+#define PIPE_SLOTS	2
+
 static void release_pipe(void *data)
 {
 	struct pipe_inode_info *pipe = data;
 	int i;
 
-	for (i = 0; i < pipe->ring_size; i++)
+	for (i = 0; i < PIPE_SLOTS; i++)
 		if (pipe->bufs[i].ops)
 			pipe_buf_release(pipe, &pipe->bufs[i]);
 }
@@ -53,9 +55,8 @@ static void pipe_iterator(void)
 	u8 *data = fill_random(buf, 3 * PAGE_SIZE);
 	struct iov_iter iter;
 
-	pipe->ring_size = 2;
-	pipe->max_usage = 2;
-	pipe->bufs = (struct pipe_buffer *)scratch(2 * sizeof(*pipe->bufs));
+	set_pipe_slots(pipe, PIPE_SLOTS);
+	pipe->bufs = (struct pipe_buffer *)scratch(PIPE_SLOTS * sizeof(*pipe->bufs));
 	keep(pipe, release_pipe);
 
 	CHECK(try_iter_pipe(&iter, pipe, 3 * PAGE_SIZE));

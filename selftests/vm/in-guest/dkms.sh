@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# The packages, from installation to removal, on the Debian system in /dev/vda.
+# The packages, from an upgrade to removal, on the Debian system in /dev/vda. That has the last
+# release installed, and a client built against it.
 set -e
 # shellcheck source=selftests/lib.sh
 . /selftests/lib.sh
@@ -28,18 +29,33 @@ for dir in proc sys dev; do
 	mount --bind /$dir /system/$dir
 done
 
+CLIENT=/debs/client/samples/minimal
+on_system "modprobe -a fragbuf 9p 9pnet_fragbuf && insmod $CLIENT/fragbuf_minimal.ko"
+start_server
+mount_9p fragbuf /mnt/9p
+
+# The modules that are loaded, and their mounts, go on as they were.
 on_system 'dpkg -i /debs/fragbuf-dkms_*.deb /debs/fragbuf-9p-dkms_*.deb'
 same "$(installed "$(uname -r)")" 2
+same "$(cat /sys/module/fragbuf/version)" 0.1.0
+copy_and_compare /tree/include /mnt/9p
+umount /mnt/9p
+rm -r "${EXPORT:?}"/*
 
-on_system 'modprobe fragbuf && modprobe -a 9p 9pnet_fragbuf'
-[ -d /sys/module/fragbuf ]
+on_system 'rmmod fragbuf_minimal 9pnet_fragbuf fragbuf && modprobe 9pnet_fragbuf'
+[ "$(cat /sys/module/fragbuf/version)" != 0.1.0 ]
 [ ! -e /sys/module/fragbuf_test ]
-start_server
+dmesg -c >/dev/null
+fails on_system "insmod $CLIENT/fragbuf_minimal.ko"
+contains "$(dmesg)" _so_rebuild_client
+on_system "make -C /lib/modules/$(uname -r)/build M=$CLIENT && insmod $CLIENT/fragbuf_minimal.ko"
+contains "$(dmesg)" 'received "hello"'
+
 mount_9p fragbuf /mnt/9p
 copy_and_compare /tree/include /mnt/9p
 umount /mnt/9p
 stop_server
-on_system 'modprobe -r 9pnet_fragbuf'
+on_system 'rmmod fragbuf_minimal && modprobe -r 9pnet_fragbuf'
 
 on_system 'dpkg --unpack /later/*.deb && dpkg --configure -a'
 same "$(installed ', 6\.12\.')" 2
