@@ -24,6 +24,7 @@ make_system()
 	release=$(ls "$root/lib/modules")
 	echo "$release" >"$KERNEL_DIR/release"
 	ln -s "root/boot/vmlinuz-$release" "$KERNEL_DIR/image"
+	ln -s "root/usr/src/linux-headers-$release" "$KERNEL_DIR/build"
 
 	apt_use bookworm amd64
 	mapfile -t parts < <(apt_closure linux-{image,headers}-6.12-amd64 |
