@@ -16,6 +16,8 @@ CFLAGS_src/base/trace.o := -I$(fragbuf-root)/src/base
 GCOV_PROFILE := $(FRAGBUF_COVERAGE)
 
 FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)
+# The packages have no samples, and DKMS cleans without the variables that it builds with.
+FRAGBUF_SAMPLES ?= $(if $(wildcard $(fragbuf-root)/samples),y,n)
 fragbuf-tests := $(if $(filter n failed,$(FRAGBUF_TESTS)),,selftests/module)
 fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)),selftests/bench)
 fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p samples/nfs)

@@ -225,6 +225,8 @@ packages_are_clean()
 		rpm2cpio "$OUT/rpm/$name"-*.rpm | cpio --quiet -id -D "$WORK/rpm/$name"
 		diff -r "$WORK"/{deb,rpm}/"$name"/usr/src
 	done
+	use_kernel 6.12
+	kbuild_cleans "$WORK/deb/fragbuf-dkms/usr/src/fragbuf-$(version)"
 }
 
 test_build()
