@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a device can do, which is sometimes less than its driver claims. */
 #include <linux/hashtable.h>
+#include <linux/iommu.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
@@ -56,6 +57,17 @@ size_t fragbuf_max_mapping(struct ib_device *dev)
 	max = known ? known->max_mapping : SZ_256K;
 	rcu_read_unlock();
 	return max;
+}
+
+/* dma_get_merge_boundary() would miss a driver with DMA operations of its own, as VT-d had. */
+bool fragbuf_has_iommu(struct ib_device *dev)
+{
+	struct iommu_domain *domain;
+
+	if (ib_uses_virt_dma(dev))
+		return false;
+	domain = iommu_get_domain_for_dev(dev->dma_device);
+	return domain && (domain->type & __IOMMU_DOMAIN_DMA_API);
 }
 
 /* Above these lengths a driver programs the wrong pages, and reports nothing. */

@@ -15,6 +15,7 @@ struct fragbuf_orphan {
 };
 
 size_t fragbuf_max_mapping(struct ib_device *dev);
+bool fragbuf_has_iommu(struct ib_device *dev);
 u32 fragbuf_mr_max_pages(struct ib_device *dev, enum ib_mr_type type);
 u8 fragbuf_key_offset(struct ib_device *dev, u32 rkey);
 void fragbuf_set_key_offset(struct ib_device *dev, u32 rkey, u8 offset);
@@ -25,12 +26,6 @@ void fragbuf_device_exit(void);
 static inline bool fragbuf_may_bounce(struct ib_device *dev)
 {
 	return fragbuf_max_mapping(dev) != SIZE_MAX;
-}
-
-/* An IOMMU can join segments, and nothing else can. */
-static inline bool fragbuf_has_iommu(struct ib_device *dev)
-{
-	return !ib_uses_virt_dma(dev) && dma_get_merge_boundary(dev->dma_device);
 }
 
 /* The most that one DMA segment of the device holds, in whole pages. */

@@ -128,15 +128,19 @@ static void one_mapping_call(void)
 	size_t len = 200 * PAGE_SIZE;
 	struct page_set *set = new_page_set(len + 1, 0);
 	struct test_io *req = NEW_REQUEST(NULL, .max_len = len);
-	struct ib_sge sge;
+	struct ib_sge sge, last;
 	u32 nr = 1;
 	u8 byte;
 
 	add_bytes(req, set, 5, len);
 	CHECK_OK(fragbuf_io_map(req->io, DMA_TO_DEVICE));
 	CHECK_EQ(usage().mappings, 1);
-	CHECK_EQ(fragbuf_io_sges(req->io, 0, len, &sge, &nr), len);
-	CHECK_OK(adapter_dma(sge.addr + len - 1, &byte, 1, false));
+	/* Not every IOMMU's driver also joins the entries. */
+	CHECK_EQ(fragbuf_io_sges(req->io, 0, len, &sge, &nr),
+		 dma_get_merge_boundary(env.dev->dma_device) ? len : PAGE_SIZE - 5);
+	CHECK_EQ(fragbuf_io_sges(req->io, len - 1, 1, &last, &nr), 1);
+	CHECK_EQ(last.addr, sge.addr + len - 1);
+	CHECK_OK(adapter_dma(last.addr, &byte, 1, false));
 	CHECK_EQ(byte, set->want[5 + len - 1]);
 
 	CHECK_OK(fragbuf_io_finish(req->io, NULL));
