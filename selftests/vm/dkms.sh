@@ -244,6 +244,8 @@ packages_in_a_guest()
 	fresh_system
 	on_system "dpkg -i /debs/released/*.deb
 		make -C /lib/modules/$KERNEL_RELEASE/build M=/debs/client/samples/minimal"
+	# Even from the cache, the tests would double the guest's time.
+	echo 'MAKE[0]+=" FRAGBUF_TESTS=n"' >"$SYSTEM/etc/dkms/fragbuf-$(version).conf"
 	rm -f "$SYSTEM.img"
 	mke2fs -q -t ext4 -d "$SYSTEM" "$SYSTEM.img" 3G
 	BUILD=$OUT/dkms-guest

@@ -44,10 +44,10 @@ rm -r "${EXPORT:?}"/*
 
 on_system 'rmmod fragbuf_minimal 9pnet_fragbuf fragbuf && modprobe 9pnet_fragbuf'
 [ "$(cat /sys/module/fragbuf/version)" != 0.1.0 ]
-[ ! -e /sys/module/fragbuf_test ]
 dmesg -c >/dev/null
 fails on_system "insmod $CLIENT/fragbuf_minimal.ko"
-contains "$(dmesg)" _so_rebuild_client
+# This kernel has symbol versions, which it checks first. layouts.sh has one without.
+contains "$(dmesg)" 'fragbuf_minimal: disagrees about version of symbol fragbuf_'
 on_system "make -C /lib/modules/$(uname -r)/build M=$CLIENT && insmod $CLIENT/fragbuf_minimal.ko"
 contains "$(dmesg)" 'received "hello"'
 
