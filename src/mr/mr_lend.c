@@ -22,12 +22,11 @@ void fragbuf_mr_pool_unref(struct fragbuf_mr_pool *pool)
 	kref_put(&pool->refs, free_pool);
 }
 
-/* Runs the worker now. The caller has a reference of its own. */
+/* Runs the worker, which takes the lock before it drops this reference. */
 void fragbuf_mr_pool_kick(struct fragbuf_mr_pool *pool)
 {
-	kref_get(&pool->refs);
-	if (mod_delayed_work(fragbuf_pool_wq, &pool->work, 0))
-		fragbuf_mr_pool_unref(pool);
+	if (queue_work(fragbuf_pool_wq, &pool->work))
+		kref_get(&pool->refs);
 }
 
 static struct fragbuf_mr *pop_idle(struct fragbuf_mr_pool *pool, u32 count)

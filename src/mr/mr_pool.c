@@ -35,7 +35,8 @@ static void shut_down(struct fragbuf_pool_common *common)
 	spin_unlock_irq(&pool->lock);
 
 	cancel_delayed_work_sync(&pool->trim);
-	flush_delayed_work(&pool->work);
+	cancel_delayed_work_sync(&pool->retry);
+	flush_work(&pool->work);
 }
 
 static void show(struct fragbuf_pool_common *common, struct seq_file *seq)
@@ -97,7 +98,8 @@ struct fragbuf_mr_pool *fragbuf_mr_pool_create(struct ib_pd *pd,
 	pool->max = attr->count;
 	spin_lock_init(&pool->lock);
 	INIT_LIST_HEAD(&pool->waiters);
-	INIT_DELAYED_WORK(&pool->work, fragbuf_mr_pool_work);
+	INIT_WORK(&pool->work, fragbuf_mr_pool_work);
+	INIT_DELAYED_WORK(&pool->retry, fragbuf_mr_pool_retry);
 	INIT_DELAYED_WORK(&pool->trim, fragbuf_mr_pool_trim);
 	kref_init(&pool->refs);
 
@@ -149,7 +151,7 @@ int fragbuf_mr_pool_flush(struct fragbuf_mr_pool *pool)
 	fragbuf_mr_pool_kick(pool);
 	spin_unlock_irq(&pool->lock);
 
-	flush_work(&pool->work.work);
+	flush_work(&pool->work);
 
 	spin_lock_irq(&pool->lock);
 	err = pool->stuck_err;

@@ -73,7 +73,9 @@ static inline struct fragbuf_mr *fragbuf_mr_pop(struct fragbuf_mr_queue *queue, 
  * @stuck_err: the driver's error, as long as an MR is stuck
  * @orphaned: a stuck MR has outlasted the shutdown, so @stuck_err stays
  * @replaced: MRs that were given up
- * @work: destroys and makes MRs
+ * @work: destroys and makes MRs. It is not delayed work, since mod_delayed_work()
+ *	takes that off its queue, which ends a flush_work() too early.
+ * @retry: runs @work again, some time after a failure
  * @trim: retires MRs that have stayed idle
  * @refs: the handle, each MR, each waiter, and @work while it is pending
  */
@@ -104,7 +106,8 @@ struct fragbuf_mr_pool {
 	bool orphaned;
 	unsigned long replaced;
 
-	struct delayed_work work;
+	struct work_struct work;
+	struct delayed_work retry;
 	struct delayed_work trim;
 	struct kref refs;
 };
@@ -135,6 +138,7 @@ static inline void fragbuf_mr_pool_add_idle(struct fragbuf_mr_pool *pool, struct
 int fragbuf_mr_pool_grow(struct fragbuf_mr_pool *pool, gfp_t gfp);
 size_t fragbuf_mr_pool_mr_bytes(const struct fragbuf_mr_pool *pool);
 void fragbuf_mr_pool_work(struct work_struct *work);
+void fragbuf_mr_pool_retry(struct work_struct *work);
 void fragbuf_mr_pool_trim(struct work_struct *work);
 
 /* mr_pool.c */

@@ -177,8 +177,7 @@ static bool retry_stuck(struct fragbuf_mr_pool *pool)
 
 void fragbuf_mr_pool_work(struct work_struct *work)
 {
-	struct fragbuf_mr_pool *pool = container_of(work, struct fragbuf_mr_pool, work.work);
-	bool again;
+	struct fragbuf_mr_pool *pool = container_of(work, struct fragbuf_mr_pool, work);
 	int err;
 
 	/* Stuck MRs come last, since a driver can take seconds to refuse each. */
@@ -194,13 +193,20 @@ void fragbuf_mr_pool_work(struct work_struct *work)
 	if (!pool->stuck.first && !pool->orphaned)
 		pool->stuck_err = 0;
 
-	/* The pending work inherits this run's reference. */
-	again = !pool->dead && (err || pool->stuck_err) &&
-		queue_delayed_work(fragbuf_pool_wq, &pool->work,
-				   err ? RETRY_DELAY : pool->retry_delay);
+	if (!pool->dead && (err || pool->stuck_err))
+		mod_delayed_work(fragbuf_pool_wq, &pool->retry,
+				 err ? RETRY_DELAY : pool->retry_delay);
 	spin_unlock_irq(&pool->lock);
-	if (!again)
-		fragbuf_mr_pool_unref(pool);
+	fragbuf_mr_pool_unref(pool);
+}
+
+void fragbuf_mr_pool_retry(struct work_struct *work)
+{
+	struct fragbuf_mr_pool *pool = container_of(work, struct fragbuf_mr_pool, retry.work);
+
+	spin_lock_irq(&pool->lock);
+	fragbuf_mr_pool_kick(pool);
+	spin_unlock_irq(&pool->lock);
 }
 
 /* Retires the MRs beyond the count that nobody has needed for a whole period. */

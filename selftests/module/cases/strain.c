@@ -81,6 +81,47 @@ static void flush_waits_for_dead_keys(void)
 	CHECK_EQ(peer()->ops->access(peer(), rkey, iova, &byte, 1, false), -EIO);
 }
 
+struct crowd {
+	struct fragbuf_mr_pool *pool;
+	struct completion go;
+	struct job *jobs[32];
+};
+
+static int flush_with_crowd_job(struct job *job)
+{
+	struct crowd *crowd = job->arg;
+
+	return wait_for_completion_killable(&crowd->go) ?: fragbuf_mr_pool_flush(crowd->pool);
+}
+
+/* Each of them wakes the worker anew, which must not end the wait of those before it. */
+static void flushes_at_once_all_wait(void)
+{
+	struct crowd *crowd = (struct crowd *)scratch(sizeof(*crowd));
+	struct fragbuf *buf = NEW_BUF(.size = 64);
+	int begun = atomic_read(&env.adapter->deregs_begun), i;
+	struct fragbuf_mr *mr;
+	void *stall;
+
+	crowd->pool = new_mr_pool(env.pd, 1, 64, 0);
+	init_completion(&crowd->go);
+	mr = pool_mr(crowd->pool, buf, 0);
+	for (i = 0; i < ARRAY_SIZE(crowd->jobs); i++)
+		crowd->jobs[i] = start_job(flush_with_crowd_job, crowd, -1);
+
+	stall = stall_deregs(env.adapter);
+	discard_mr(mr);
+	EVENTUALLY(atomic_read(&env.adapter->deregs_begun) > begun);
+	complete_all(&crowd->go);
+	msleep(200);
+	for (i = 0; i < ARRAY_SIZE(crowd->jobs); i++)
+		CHECK(!completion_done(&crowd->jobs[i]->done));
+
+	drop(stall);
+	for (i = 0; i < ARRAY_SIZE(crowd->jobs); i++)
+		CHECK_OK(join_job(crowd->jobs[i]));
+}
+
 struct mr_user {
 	struct fragbuf_mr_pool *pool;
 	struct fragbuf *buf;
@@ -417,6 +458,7 @@ static void vmalloc_alias_stays_right(void)
 const struct test_case strain_cases[] = {
 	CASE(discard_leaves_wrapped_memory_alone, ON_ADAPTER),
 	CASE(flush_waits_for_dead_keys, ON_ADAPTER),
+	CASE(flushes_at_once_all_wait, ON_ADAPTER),
 	CASE(mr_sleepers_are_served_in_turn, ON_ADAPTER),
 	CASE(last_reference_goes_in_a_softirq, ON_ADAPTER),
 	CASE(short_tail_registers, IF_BOUNCE, "mlx5-nogaps"),
