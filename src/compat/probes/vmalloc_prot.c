@@ -3,7 +3,8 @@
 #include <linux/mm.h>
 #include <linux/vmalloc.h>
 
-void *probe(void)
+/* The result is unused: where this is a macro that fails, clang would object to that use too. */
+void probe(void)
 {
-	return __vmalloc(1, GFP_KERNEL, PAGE_KERNEL);
+	__vmalloc(1, GFP_KERNEL, PAGE_KERNEL);
 }
