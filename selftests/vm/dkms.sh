@@ -273,7 +273,7 @@ test_dkms()
 	cached "$KERNEL_DIR" make_system
 	KERNEL_RELEASE=$(<"$KERNEL_DIR/release")
 
-	say "Each of these compiles; the last takes about 15 minutes without KVM"
+	say "Each of these compiles; the last takes 15 to 40 minutes without KVM"
 	for suite in bullseye bookworm trixie; do
 		check from_a_clone $suite
 	done
