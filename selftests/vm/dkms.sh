@@ -239,7 +239,7 @@ packages_in_a_chroot()
 	nothing_is_left
 }
 
-# Without the compiler cache that packages_in_a_chroot has filled, this needs KVM to end in time.
+# Run packages_in_a_chroot first: it fills the compiler cache that this guest builds from.
 packages_in_a_guest()
 {
 	fresh_system
