@@ -18,12 +18,16 @@ GCOV_PROFILE := $(FRAGBUF_COVERAGE)
 FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)
 # The packages have no samples, and DKMS cleans without the variables that it builds with.
 FRAGBUF_SAMPLES ?= $(if $(wildcard $(fragbuf-root)/samples),y,n)
-fragbuf-tests := $(if $(filter n failed,$(FRAGBUF_TESTS)),,selftests/module)
-fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)),selftests/bench)
+# They have no tests but the hooks either, and DKMS builds no others from a clone.
+fragbuf-present = $(patsubst $(fragbuf-root)/%/Kbuild,%,$(wildcard $(1:%=$(fragbuf-root)/%/Kbuild)))
+fragbuf-tests := $(if $(filter n failed,$(FRAGBUF_TESTS)),,selftests/hooks)
+fragbuf-tests += $(if $(filter n failed try,$(FRAGBUF_TESTS)),,$(call fragbuf-present,selftests))
+fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)), \
+	$(call fragbuf-present,$(if $(CONFIG_UML),selftests) selftests/bench))
 fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p samples/nfs)
-fragbuf-tests += $(if $(and $(strip $(fragbuf-tests)),$(fragbuf-samples)),selftests/nfs)
+fragbuf-tests += $(if $(and $(filter selftests,$(fragbuf-tests)),$(fragbuf-samples)),selftests/nfs)
 obj-m += $(addsuffix /,$(fragbuf-tests) $(fragbuf-samples))
-obj-m += $(if $(filter failed,$(FRAGBUF_TESTS)),selftests/module/)
+obj-m += $(if $(filter failed,$(FRAGBUF_TESTS)),selftests/hooks/)
 
 $(eval $(call fragbuf-probes,fragbuf-probes.h,$(fragbuf-root)/src/compat/probes, \
 	$(fragbuf-y) $(fragbuf-tests) $(fragbuf-samples) selftests-probes.h))

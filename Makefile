@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 KDIR ?= /lib/modules/$(or $(KVER),$(shell uname -r))/build
-VM := selftests/vm/run
+VM := selftests/run
 SETTINGS := KDIR OFED OFED_INCLUDE_PATH OFED_SEARCH FRAGBUF_TESTS FRAGBUF_SAMPLES
 
 # Some headers packages ask for BTF without depending on the tool that makes it.
@@ -10,7 +10,7 @@ KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) \
 
 define HELP
 Building; needs only a compiler and the kernel's headers:
-  make [KDIR=dir]     fragbuf.ko, fragbuf_test.ko and the samples
+  make [KDIR=dir]     fragbuf.ko, the test modules and the samples
       OFED=no, OFED_INCLUDE_PATH=dir        choose the RDMA stack
       FRAGBUF_TESTS=n, FRAGBUF_SAMPLES=n    leave those out
       FRAGBUF_BENCH=y                       add the benchmark
@@ -27,7 +27,7 @@ In QEMU guests; these install the Debian packages that they lack:
   make demo-nfs       the same over NFS, from a client guest to a server guest
   make shell          a guest with the modules loaded [SETUP=direct|bounce|iommu]
   make test           the selftests, on 6.1 and 6.12
-      TEST=suite or suite.name, SETUP=name, SEED=n, CALLS=n
+      TEST=io, io/keys or io/keys.name; SETUP=name, SEED=n, CALLS=n
       QUICK=y         leave out what .ci/run sees elsewhere; also for test-debug and test-build
   make test-debug     the selftests, under sanitizers and fault injection
   make test-all       the selftests, on every kernel
@@ -66,7 +66,7 @@ uninstall:
 
 report:
 	@$(MAKE) FRAGBUF_BENCH=y modules >&2
-	@$(MAKE) -C selftests >&2
+	@! test -f selftests/Makefile || $(MAKE) -C selftests install >&2
 	@selftests/report.sh "$(DEVICE)"
 
 # Not through Kbuild, so that it needs no kernel.

@@ -25,7 +25,7 @@ modules)
 	modules=$2/lib/modules/$release
 	# A module of an earlier build may still lie here, so the list is Kbuild's.
 	rm -rf "$modules/extra/fragbuf"
-	for module in fragbuf selftests/module/fragbuf_test samples/9p/9pnet_fragbuf; do
+	for module in fragbuf selftests/hooks/fragbuf_test samples/9p/9pnet_fragbuf; do
 		! grep -q "${module##*/}\.k\?o$" modules.order ||
 			install -v -D -m 644 -t "$modules/extra/fragbuf" $module.ko
 	done
@@ -46,7 +46,7 @@ remove)
 library)
 	mkdir -p "$2/usr/src/fragbuf-$version"
 	cp -r --parents -t "$2/usr/src/fragbuf-$version" Kbuild Makefile client.mk vendor.mk dkms.conf \
-		include src packaging/*.sh selftests/module selftests/compat
+		include src packaging/*.sh selftests/hooks selftests/compat selftests/report.sh
 	;;
 9p)
 	to=$2/usr/src/fragbuf-9p-$version

@@ -2,7 +2,8 @@
 # shellcheck shell=sh
 # What the test programs share. Each prints KTAP, and exits with 0, 1, or 4 to skip.
 #
-# TEST=PATTERN      run only "suite.name"s that match, or one suite
+# TEST=PATTERN...   run only these parts, suites or tests
+# GUEST_SETUP=NAME  run the suites of this set-up; "direct" by default
 # DEVICES=PATTERN   run in-kernel cases only on these devices
 # ALL_PROFILES=0    of the test adapter's profiles, only two and those that a case names
 # SEED, CALLS       for the random cases
@@ -11,12 +12,17 @@
 
 KSFT_SKIP=4
 DEBUGFS=/sys/kernel/debug
+# shellcheck disable=SC2034 # for the programs
 HOOKS=$DEBUGFS/fragbuf_test
+CASES=$DEBUGFS/fragbuf_cases
 HERE=${SELFTESTS:-$(cd "$(dirname "$0")" && pwd)}
 TMP=$(mktemp -d)
 trap 'rm -rf "$TMP"' EXIT
 # shellcheck source=selftests/ktap.sh
 . "$HERE/ktap.sh"
+SUITES=$HERE/suites
+# shellcheck source=selftests/table.sh
+. "$HERE/table.sh"
 
 skip_all()
 {
@@ -32,31 +38,24 @@ need_guest()
 need_modules()
 {
 	[ "$(id -u)" = 0 ] || skip_all "needs root"
-	[ -d $HOOKS ] || skip_all "needs debugfs mounted and fragbuf_test loaded"
-	read -r _ <$HOOKS/cases || skip_all "needs an RDMA device"
-	echo "${SEED:-0}" >$HOOKS/seed
-	echo "${CALLS:-100000}" >$HOOKS/calls
-	echo "${ALL_PROFILES:-1}" >$HOOKS/all_profiles
+	[ -d $CASES ] || skip_all "needs debugfs mounted, and fragbuf_test and fragbuf_cases loaded"
+	read -r _ <$CASES/cases || skip_all "needs an RDMA device"
+	echo "${SEED:-0}" >$CASES/seed
+	echo "${CALLS:-100000}" >$CASES/calls
+	echo "${ALL_PROFILES:-1}" >$CASES/all_profiles
 }
 
 begin()
 {
 	ktap_begin "${0##*/}"
+	SUITE=$(awk -v program="${0##*/}" '$2 == program { print $1; exit }' "$SUITES")
+	SUITE=${SUITE:-$(basename "$0" .sh)}
 	start_clock
 }
 
 finish()
 {
 	ktap_end
-}
-
-wanted()
-{
-	# shellcheck disable=SC2254 # it is a pattern
-	case $1 in
-	${TEST:-*} | ${TEST:-*}.*) return 0 ;;
-	esac
-	return 1
 }
 
 start_clock()
@@ -84,11 +83,10 @@ report()
 # check NAME [ARGUMENT...]: the function NAME is a test, which its first failing command ends.
 check()
 {
-	suite=${0##*/}
-	wanted "${suite%.sh}.$1" || return 0
+	wanted "$SUITE.$1" || return 0
 	start_clock
 	(set -e; "$@") >"$TMP/log" 2>&1
-	report $? "${suite%.sh}.$*" "$TMP/log"
+	report $? "$SUITE.$*" "$TMP/log"
 }
 
 # needs WHAT COMMAND...: first in a test. Unless the command succeeds, the test is left out.
@@ -163,27 +161,21 @@ field()
 # run_case "SUITE.NAME DEVICE": one in-kernel case.
 run_case()
 {
-	echo "$1" >$HOOKS/run || { cat $HOOKS/log; return 1; }
+	echo "$1" >$CASES/run || { cat $CASES/log; return 1; }
 }
 
-# chosen NAME DEVICE PATTERN
-chosen()
-{
-	# shellcheck disable=SC2254 # they are patterns
-	case "$1 $2" in
-	$3.*\ ${DEVICES:-*} | $3\ ${DEVICES:-*}) wanted "$1" ;;
-	*) return 1 ;;
-	esac
-}
-
-# run_suites PATTERN...: each in-kernel case that matches, on each device that it is for.
+# run_suites SUITE[.NAME]...: each of those in-kernel cases, on each device that it is for.
 run_suites()
 {
-	cat $HOOKS/cases $HOOKS/left_out >"$TMP/cases"
-	for pattern; do
-		grep "^${pattern%%[.*?[]*}" "$TMP/cases" >"$TMP/suite"
+	cat $CASES/cases $CASES/left_out >"$TMP/cases"
+	for suite; do
+		grep "^${suite}[. ]" "$TMP/cases" >"$TMP/suite"
 		while read -r name device reason; do
-			chosen "$name" "$device" "$pattern" || continue
+			# shellcheck disable=SC2254 # it is a pattern
+			case $device in
+			${DEVICES:-*}) wanted "$name" || continue ;;
+			*) continue ;;
+			esac
 			if [ -n "$reason" ]; then
 				ktap_skip "$name $device" "$reason"
 				continue
@@ -198,7 +190,7 @@ run_suites()
 # The RDMA devices that can make a connection.
 wire_devices()
 {
-	sed -n 's/^flight.qp_in_error //p' $HOOKS/cases
+	sed -n 's|^buffer/handover.qp_in_error ||p' $CASES/cases
 }
 
 page_size()
@@ -208,7 +200,7 @@ page_size()
 
 has_adapter()
 {
-	grep -q ' edu:' $HOOKS/cases
+	grep -q ' edu:' $CASES/cases
 }
 
 # Whether rxe0 maps and syncs through the DMA API, as an adapter does.
@@ -228,6 +220,6 @@ fragment_memory()
 	for _ in 1 2 3; do
 		echo 3 >/proc/sys/vm/drop_caches
 		echo 1 >/proc/sys/vm/compact_memory
-		echo "$1" >$HOOKS/fragment_memory
+		echo "$1" >$CASES/fragment_memory
 	done
 }

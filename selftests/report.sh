@@ -1,8 +1,9 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # usage: report.sh DEVICE
-# Runs the tests that are safe on any machine, and the benchmark, on one RDMA device, and prints a
-# report. Needs root, and a build with FRAGBUF_BENCH=y in the folder above this one.
+# Moves data through the hooks on one RDMA device, and prints a report. In a clone it also runs the
+# cases that are safe on any machine, and the benchmark.
+# Needs root, and a build with FRAGBUF_BENCH=y in the folder above this one.
 set -u
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -40,7 +41,7 @@ log_length=$(dmesg | wc -l)
 tests=$(mktemp)
 trap '[ -z "$loaded" ] || rmmod $loaded; rm -f "$tests"' EXIT
 load "$here/../fragbuf.ko"
-load "$here/module/fragbuf_test.ko"
+load "$here/hooks/fragbuf_test.ko"
 
 echo "== Machine"
 fact fragbuf cat /sys/module/fragbuf/version
@@ -57,15 +58,35 @@ fact state cat "$sysfs/ports/1/state"
 fact IOMMU cat "$sysfs/device/iommu_group/type"
 fact options sh -c "tr ' ' '\n' </proc/cmdline | grep -E 'iommu|swiotlb|init_on' | xargs"
 
-printf '\n== Tests\n'
-FRAGBUF_GUEST=0 DEVICES=$device "$here/run_kselftest.sh" cases.sh model.sh >"$tests" || status=1
-grep -E '^ *(not ok|#) |# SKIP' "$tests" | grep -vE '# Subtest: | took [0-9]+ s$'
-passed=$(grep '^  ok ' "$tests" | grep -v '# SKIP' | grep -c " $device\$")
-[ "$passed" -gt 0 ] || status=1
-echo "$passed passed on $device, $(grep -c '^  not ok ' "$tests") failed"
+printf '\n== Hooks\n'
+hooks=/sys/kernel/debug/fragbuf_test
+head -c 3000000 /dev/urandom >"$tests"
+echo "$device" >$hooks/device
+echo 1M >$hooks/size
+for path in send read write io-read io-write; do
+	echo $path >$hooks/path
+	if dd if="$tests" of=$hooks/data bs=1M 2>/dev/null && cmp -s "$tests" $hooks/data; then
+		fact $path echo "the right bytes"
+	else
+		fact $path echo "FAILED $(cat $hooks/error)"
+		status=1
+	fi
+done
 
-printf '\n== Benchmark\n'
-"$here/bench/run.sh" "$device" || status=1
+# The packages have only the hooks.
+if [ -e "$here/fragbuf_cases.ko" ]; then
+	load "$here/fragbuf_cases.ko"
+	printf '\n== Tests\n'
+	FRAGBUF_GUEST=0 DEVICES=$device "$here/kselftest_install/run_kselftest.sh" cases.sh \
+		>"$tests" || status=1
+	grep -E '^ *(not ok|#) |# SKIP' "$tests" | grep -vE '# Subtest: | took [0-9]+ s$'
+	passed=$(grep '^  ok ' "$tests" | grep -v '# SKIP' | grep -c " $device\$")
+	[ "$passed" -gt 0 ] || status=1
+	echo "$passed passed on $device, $(grep -c '^  not ok ' "$tests") failed"
+
+	printf '\n== Benchmark\n'
+	"$here/bench/run.sh" "$device" || status=1
+fi
 
 printf '\n== Kernel log\n'
 dmesg | tail -n "+$((log_length + 1))" | grep -E -A 30 'WARNING:|BUG:' && status=1

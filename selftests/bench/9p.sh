@@ -5,7 +5,7 @@
 set -e
 # shellcheck source=selftests/lib.sh
 . /selftests/lib.sh
-# shellcheck source=selftests/9p-lib.sh
+# shellcheck source=selftests/9p/9p-lib.sh
 . /selftests/9p-lib.sh
 
 MIB=8 FILES=50 MOUNTS=8

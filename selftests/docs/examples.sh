@@ -52,8 +52,8 @@ check()
 {
 	status=0
 	for block in "$work"/c/* "$work"/make/*; do
-		quotes "$block" "$top"/samples/*/*.c "$top/selftests/module/cases/examples.c" \
-			"$top"/selftests/clients/* || { echo "${block##*/}: not from a tested file"; status=1; }
+		quotes "$block" "$top"/samples/*/*.c "$top"/selftests/cases/docs/*.c \
+			"$top"/selftests/packaging/clients/* || { echo "${block##*/}: not from a tested file"; status=1; }
 	done
 	for block in "$work"/sh/*; do
 		while read -r line; do

@@ -31,7 +31,7 @@ bench()
 	use_kernel "$1"
 	build_modules FRAGBUF_BENCH=y
 	prepare_guest fs
-	run="echo mlx5 >/sys/kernel/debug/fragbuf_test/adapter
+	run="echo mlx5 >/sys/kernel/debug/fragbuf_cases/adapter
 		cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit CACHE_MIB=0
 		/bench/run.sh edu0 ${PARTS:-buffers io choice}"
 

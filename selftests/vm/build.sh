@@ -16,7 +16,7 @@ mirror_sources()
 	find "$1" -xtype l -delete
 	(cd "$TOP" && find Kbuild Makefile ./*.mk dkms.conf include src samples selftests -type f \
 		\( -name '*.[ch]' -o -name '*.mk' -o -name '*.sh' -o -name Kbuild -o \
-		   -name Makefile -o -name dkms.conf \) \
+		   -name Makefile -o -name dkms.conf -o -name suites \) \
 		! -name '*.mod.c' ! -name '*-probes.h' ! -name rdma-stack.mk) |
 	while read -r file; do
 		[[ $1/$file -ef $TOP/$file ]] && continue

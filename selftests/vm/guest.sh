@@ -44,14 +44,12 @@ prepare_guest()
 	find "$BUILD" -path "$BUILD/guest-*" -prune -o -name '*.ko' -exec cp -t "$modules/extra" {} +
 	depmod -b "$root" "$KERNEL_RELEASE" 2>/dev/null
 
-	find "$TOP/selftests" -maxdepth 1 -type f \( ! -perm -u+x -o -name '*.sh' \) \
-		-exec cp -p -t "$tests" {} +
 	cc="$(triplet "$KERNEL_ARCH")-gcc --sysroot=$USERLAND/sysroot"
 	cc+=" -Wl,-rpath-link,$USERLAND/sysroot/usr/lib/$(triplet "$KERNEL_ARCH")"
-	step "Building the tests" make -C "$tests" install "CC=$cc" "CFLAGS=-O2 -Wall -Werror" \
-		"INSTALL_PATH=$root/selftests"
+	step "Building the tests" make -C "$TOP/selftests" install "OUTPUT=$tests" "CC=$cc" \
+		"CFLAGS=-O2 -Wall -Werror" "INSTALL_PATH=$root/selftests"
 	cp "$VM_DIR/init" "$root/init"
-	cp -r "$VM_DIR/in-guest" "$root"
+	cp -r "$TOP"/selftests/*/in-guest "$root"
 	install -D -t "$root/bench" "$TOP"/selftests/bench/*.sh
 	"$TOP/selftests/docs/examples.sh" extract "$root/selftests/examples"
 	if [[ $1 == fs ]]; then

@@ -2,23 +2,60 @@
 # shellcheck shell=bash
 # Runs the selftests in guests, a few at a time, and prints KTAP.
 
-# NAME DMA CPUS MEGABYTES USERLAND DEVICES PROGRAM...; the longest come first.
-# In a set-up that is named wire-*, rxe0 has real DMA.
-all_setups()
-{
-	local faults='' large=2048
+SUITES=$TOP/selftests/suites
+# shellcheck source=selftests/table.sh
+. "$TOP/selftests/table.sh"
 
-	[[ $KERNEL_NAME != debug ]] || faults=faults large=768
-	echo "fs direct 2 768 fs * 9p"
-	echo "direct direct 2 768 base * cases model hooks debugfs samples $faults"
-	echo "machine direct 2 $large base * memory starved lifecycle"
-	echo "bounce bounce 2 768 base edu:* log cases model $faults"
-	echo "iommu iommu 2 768 base edu:* cases model $faults"
-	if can_give_rxe_real_dma; then
-		echo "wire-bounce bounce 2 768 fs rxe0 cases samples 9p-dma"
-		echo "wire-iommu iommu 2 768 fs rxe0 cases samples 9p-dma"
-	fi
-	[[ $KERNEL_NAME != debug ]] || echo "stress bounce 4 768 base edu:* stress"
+# rows_of FILE
+rows_of()
+{
+	grep -v -e '^#' -e '^$' "$1"
+}
+
+# Every test that there is, as PART/FILE.NAME.
+all_tests()
+{
+	local suite program
+
+	(cd "$TOP/selftests/cases" && grep -oP '^\tCASE\(\K\w+' -- */*.c | sed 's/\.c:/./')
+	rows_of "$SUITES" | while read -r suite program _; do
+		sed -nE "s,^(.*[[:space:]])?check (\w+).*,$suite.\2,p" "$TOP"/selftests/*/"$program"
+	done
+}
+
+# The suites that have a test which TEST selects.
+wanted_suites()
+{
+	local name
+
+	all_tests | while read -r name; do
+		! wanted "$name" || echo "${name%%.*}"
+	done | sort -u
+}
+
+# Before anything is built: each pattern in TEST selects a test, and each name in SETUP is a set-up.
+check_selection()
+{
+	local words word
+
+	read -ra words <<<"${TEST-}"
+	for word in "${words[@]}"; do
+		[[ -n $(TEST=$word wanted_suites) ]] ||
+			die "no test matches TEST=$word; the suites are: $(TEST='' wanted_suites | xargs)"
+	done
+	for word in ${SETUP-}; do
+		grep -q "^${word}[[:space:]]" "$VM_DIR/setups" ||
+			die "there is no SETUP=$word; see selftests/vm/setups"
+	done
+}
+
+# kernel_has SETUP PROGRAM
+kernel_has()
+{
+	case $1/$2 in
+	stress/* | */faults.sh) [[ $KERNEL_NAME == debug ]] ;;
+	wire-*) can_give_rxe_real_dma ;;
+	esac
 }
 
 # is_a_repeat SETUP PROGRAM: whether another guest of .ci/run shows all that this one would.
@@ -39,32 +76,25 @@ is_a_repeat()
 	esac
 }
 
-# The same lines. With QUICK set they lack the repeats.
+# The rows of vm/setups that have something to run, each followed by its programs.
 setups()
 {
-	local row program kept
+	local row suites suite program needed kept
 
-	all_setups | while read -ra row; do
-		kept=()
-		for program in "${row[@]:6}"; do
-			[[ -n ${QUICK-} ]] && is_a_repeat "${row[0]}" "$program" || kept+=("$program")
+	suites=$(wanted_suites)
+	rows_of "$VM_DIR/setups" | while read -ra row; do
+		needed='' kept=''
+		for suite in $suites; do
+			! runs_in "$suite" "${row[0]}" || needed+=" $row_program "
 		done
-		((!${#kept[@]})) || echo "${row[*]:0:6} ${kept[*]}"
+		for program in $(rows_of "$SUITES" | awk '!seen[$2]++ { print $2 }'); do
+			if [[ $needed == *" $program "* ]] && kernel_has "${row[0]}" "$program" &&
+			   ! { [[ -n ${QUICK-} ]] && is_a_repeat "${row[0]}" "${program%.sh}"; }; then
+				kept+=" $program"
+			fi
+		done
+		[[ -z $kept ]] || echo "${row[*]}$kept"
 	done
-}
-
-# The program that has the suite in TEST.
-program_of_test()
-{
-	local suite=${TEST%%.*}
-
-	if [[ $suite == scale ]]; then
-		echo memory
-	elif [[ -e $TOP/selftests/$suite.sh ]]; then
-		echo "$suite"
-	else
-		echo cases
-	fi
 }
 
 # While one CPU patches a static branch, QEMU's emulation can leave another with a translation
@@ -108,17 +138,13 @@ wait_for_a_core()
 # Starts the guests of the kernel in use, and adds their names to GUESTS.
 start_guests()
 {
-	local name dma cpus megabytes userland devices programs command only=${TEST-}
+	local name dma cpus megabytes userland devices programs command
 	local prepared=() calls=100000 all_profiles
 
 	[[ $KERNEL_NAME != debug ]] || calls=25000
-	[[ ! -e $TOP/selftests/$only.sh ]] || only=
 	while read -r name dma cpus megabytes userland devices programs; do
 		[[ " ${SETUP:-$name} " == *" $name "* ]] || continue
-		if [[ -n ${TEST-} ]]; then
-			[[ " $programs " == *" $(program_of_test) "* ]] || continue
-			programs=$(program_of_test)
-		fi
+		[[ $KERNEL_NAME != debug ]] || megabytes=768
 
 		INITRD=$BUILD/guest-$userland.cpio
 		[[ " ${prepared[*]} " == *" $userland "* ]] || prepare_guest "$userland"
@@ -129,12 +155,10 @@ start_guests()
 		[[ -z ${QUICK-} || $KERNEL_NAME != debug ]] || all_profiles=0
 		machine "$dma" "$cpus" "$megabytes"
 		[[ $name != wire-* ]] || give_rxe_real_dma
-		command=$(printf '%q ' env "TEST=$only" "DEVICES=$devices" "SEED=${SEED-}" \
+		command=$(printf '%q ' env "TEST=${TEST-}" "GUEST_SETUP=$name" "DEVICES=$devices" "SEED=${SEED-}" \
 			  "CALLS=${CALLS:-$calls}" "ALL_PROFILES=${ALL_PROFILES:-$all_profiles}" \
 			  /in-guest/test.sh)
-		for programs in $programs leaks; do
-			command+=" $programs.sh"
-		done
+		command+="$programs leaks.sh"
 
 		GUESTS+=("$KERNEL_NAME-$name")
 		wait_for_a_core
@@ -187,6 +211,7 @@ run_tests()
 {
 	local kernel
 
+	check_selection
 	GUESTS=()
 	for kernel; do
 		use_kernel "$kernel"

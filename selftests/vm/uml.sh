@@ -14,7 +14,7 @@ bench_time()
 	root=$BUILD/guest-time
 	rm -rf "$root"
 	install -D "$VM_DIR/in-guest/uml-init.sh" "$root/init"
-	install -D -t "$root/bench" "$TOP/selftests/bench/run.sh" "$BUILD"/{fragbuf.ko,selftests/bench/*.ko}
+	install -D -t "$root/bench" "$TOP/selftests/bench/run.sh" "$BUILD"/{fragbuf.ko,selftests/{,bench/}*.ko}
 	{ cat "$USERLAND/userland.cpio"; pack "$root"; } >"$root.cpio"
 
 	say "Measuring; this takes a minute, and wants the machine to itself"

@@ -1,0 +1,426 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Pools on a machine that has run out of memory. For guests only. */
+#include <linux/mm.h>
+#include <linux/oom.h>
+#include <linux/pagemap.h>
+
+#include "area.h"
+#include "compat/shrinker.h"
+#include "helpers.h"
+
+/* Reclaims all that it can, and then fails without calling the OOM killer. */
+#define GFP_ORDINARY	(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOMEMALLOC | __GFP_NOWARN)
+#define GFP_RESERVES	(__GFP_MEMALLOC | __GFP_NOWARN)
+#define LARGEST_ORDER	(ilog2(SZ_4M) - PAGE_SHIFT)
+
+/**
+ * struct hog - takes the machine's memory, and stands in for the OOM killer
+ * @oom: keeps the killer from running
+ * @lock: for @blocks
+ * @blocks: the pages, with their order in page_private()
+ * @suspect: the task that must not call the killer
+ * @killer_called: it has done so
+ */
+struct hog {
+	struct notifier_block oom;
+	spinlock_t lock;		/* see above */
+	struct list_head blocks;
+	struct task_struct *suspect;
+	bool killer_called;
+};
+
+static bool take_block(struct hog *hog, gfp_t gfp, unsigned int order)
+{
+	struct page *page = alloc_pages(gfp, order);
+
+	if (!page)
+		return false;
+	set_page_private(page, order);
+	spin_lock(&hog->lock);
+	list_add_tail(&page->lru, &hog->blocks);
+	spin_unlock(&hog->lock);
+	return true;
+}
+
+/* Frees at least @bytes, the largest blocks first. */
+static void give_back(struct hog *hog, size_t bytes)
+{
+	struct page *page, *next;
+	size_t freed = 0;
+
+	spin_lock(&hog->lock);
+	list_for_each_entry_safe(page, next, &hog->blocks, lru) {
+		unsigned int order = page_private(page);
+
+		if (freed >= bytes)
+			break;
+		list_del(&page->lru);
+		set_page_private(page, 0);
+		__free_pages(page, order);
+		freed += PAGE_SIZE << order;
+	}
+	spin_unlock(&hog->lock);
+}
+
+/* Claims to have freed memory, so that any other task just tries again. */
+static int instead_of_killing(struct notifier_block *oom, unsigned long unused, void *freed)
+{
+	struct hog *hog = container_of(oom, struct hog, oom);
+
+	if (current == hog->suspect) {
+		hog->killer_called = true;
+		give_back(hog, SIZE_MAX);
+		/* Or a pool of MRs would go on to use up that memory too. */
+		atomic_set(&env.adapter->fail_mr_call, 1);
+	}
+	*(unsigned long *)freed += 1;
+	return NOTIFY_OK;
+}
+
+static void end_hog(void *data)
+{
+	struct hog *hog = data;
+
+	give_back(hog, SIZE_MAX);
+	unregister_oom_notifier(&hog->oom);
+}
+
+/* Make it last, so that a failed check brings the memory back before anything else. */
+static struct hog *new_hog(struct task_struct *suspect)
+{
+	struct hog *hog = (struct hog *)scratch(sizeof(*hog));
+
+	hog->oom.notifier_call = instead_of_killing;
+	hog->suspect = suspect;
+	spin_lock_init(&hog->lock);
+	INIT_LIST_HEAD(&hog->blocks);
+	CHECK_OK(register_oom_notifier(&hog->oom));
+	return keep(hog, end_hog);
+}
+
+static void take_free_memory(struct hog *hog, gfp_t gfp)
+{
+	int order;
+
+	for (order = LARGEST_ORDER; order >= 0; order--)
+		while (take_block(hog, gfp, order))
+			cond_resched();
+}
+
+/* Leaves the reserves that the kernel keeps for emergencies, and nothing to reclaim. */
+static void take_ordinary_memory(struct hog *hog)
+{
+	do {
+		take_free_memory(hog, __GFP_NOMEMALLOC | __GFP_NOWARN);
+	} while (take_block(hog, GFP_ORDINARY, 0));
+}
+
+static void take_every_page(struct hog *hog)
+{
+	take_ordinary_memory(hog);
+	take_free_memory(hog, GFP_RESERVES);
+}
+
+/* Empties the slabs of one size too. Returns the objects, each of which points to the next. */
+static void *take_slab_objects(size_t size)
+{
+	void **object, *all = NULL;
+
+	while ((object = kmalloc(size, GFP_NOWAIT | __GFP_NOWARN))) {
+		*object = all;
+		all = object;
+	}
+	return all;
+}
+
+static void free_slab_objects(void *all)
+{
+	while (all) {
+		void *next = *(void **)all;
+
+		kfree(all);
+		all = next;
+	}
+}
+
+/* A thread cannot be started without memory, so this one waits until it is needed. */
+struct late_get {
+	struct fragbuf_pool *pool;
+	bool go;
+	int impatient_result;
+};
+
+static int late_get_job(struct job *job)
+{
+	struct late_get *get = job->arg;
+	struct fragbuf *buf;
+
+	while (!READ_ONCE(get->go) && !READ_ONCE(job->stop))
+		schedule_timeout_idle(1);
+	buf = fragbuf_pool_get_timeout(get->pool, env.pd, GFP_NOIO, 0);
+	fragbuf_free(buf);
+	WRITE_ONCE(get->impatient_result, PTR_ERR_OR_ZERO(buf) ?: 1);
+
+	buf = fragbuf_pool_get(get->pool, env.pd, GFP_NOIO);
+	fragbuf_free(buf);
+	return PTR_ERR_OR_ZERO(buf);
+}
+
+/* With 129 fragments, a buffer's table is longer than 4 KiB. */
+static void waiter_gets_the_reserve(void)
+{
+	struct late_get *get = (struct late_get *)scratch(sizeof(*get));
+	struct fragbuf *reserve;
+	struct hog *hog;
+	struct job *job;
+	void *objects;
+
+	get->pool = NEW_POOL(.buf = { .size = 129 * PAGE_SIZE, .frag_size = PAGE_SIZE }, .min = 1);
+	reserve = pool_buf(get->pool);
+	/* Each CPU has slabs of its own. */
+	job = start_job(late_get_job, get, stay_on_one_cpu());
+	hog = new_hog(job->task);
+	take_every_page(hog);
+	objects = take_slab_objects(SZ_8K);
+
+	WRITE_ONCE(get->go, true);
+	EVENTUALLY(READ_ONCE(get->impatient_result));
+	CHECK(!hog->killer_called);
+	CHECK_EQ(get->impatient_result, -ENOMEM);
+	EVENTUALLY(hog->killer_called || task_state_to_char(job->task) == 'D');
+	CHECK(!hog->killer_called);
+	check_job_waits(job);
+	drop(reserve);
+	CHECK_OK(join_job(job));
+	CHECK(!hog->killer_called);
+	free_slab_objects(objects);
+}
+
+/* Gives every fragment the same memory, so that it is the tables that use up the rest. */
+struct same_backing {
+	struct fragbuf_backing backing;
+	void *addr;
+};
+
+static void *same_alloc(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
+{
+	return container_of(backing, struct same_backing, backing)->addr;
+}
+
+static void same_free(struct fragbuf_backing *backing, void *addr, size_t size)
+{
+}
+
+static void reserve_beyond_memory(void)
+{
+	static const struct fragbuf_backing_ops ops = { .alloc = same_alloc, .free = same_free };
+	struct same_backing same = { .backing.ops = &ops, .addr = scratch(PAGE_SIZE) };
+	struct fragbuf_pool_attr attr = {
+		.buf = { .size = 2048 * 64, .frag_size = 64, .backing = &same.backing },
+		.min = 1024,
+	};
+	struct hog *hog = new_hog(current);
+	struct fragbuf_pool *pool;
+
+	take_ordinary_memory(hog);
+	give_back(hog, SZ_4M);
+	pool = fragbuf_pool_create(env.dev, &attr);
+	fragbuf_pool_destroy(pool);
+	CHECK(!hog->killer_called);
+	CHECK_ERR(pool, -ENOMEM);
+}
+
+/* The driver takes no gfp, so its own allocations would call the killer. */
+static void mr_pool_beyond_memory(void)
+{
+	struct fragbuf_mr_pool_attr attr = { .count = 65536, .max_len = 512 * PAGE_SIZE };
+	struct hog *hog = new_hog(current);
+	struct fragbuf_mr_pool *pool;
+
+	take_ordinary_memory(hog);
+	give_back(hog, SZ_4M);
+	pool = fragbuf_mr_pool_create(env.pd, &attr);
+	fragbuf_mr_pool_destroy(pool);
+	CHECK(!hog->killer_called);
+	CHECK_ERR(pool, -ENOMEM);
+}
+
+#define NR_BLOCKERS	128
+
+/* Keeps every unbound worker busy. Without memory for more, only the rescuers are left. */
+struct blockade {
+	struct workqueue_struct *wq;
+	struct completion lifted;
+	atomic_t started;
+	struct blocker {
+		struct work_struct work;
+		struct blockade *blockade;
+	} blockers[NR_BLOCKERS];
+};
+
+static void block_worker(struct work_struct *work)
+{
+	struct blockade *blockade = container_of(work, struct blocker, work)->blockade;
+
+	atomic_inc(&blockade->started);
+	wait_for_completion(&blockade->lifted);
+}
+
+static void lift_blockade(void *data)
+{
+	struct blockade *blockade = data;
+	int i;
+
+	/* Those that have not started would each have a thread made for them now. */
+	complete_all(&blockade->lifted);
+	for (i = 0; i < NR_BLOCKERS; i++)
+		cancel_work_sync(&blockade->blockers[i].work);
+	destroy_workqueue(blockade->wq);
+}
+
+static struct blockade *new_blockade(void)
+{
+	struct blockade *blockade = (struct blockade *)scratch(sizeof(*blockade));
+	int i;
+
+	blockade->wq = MUST(alloc_workqueue("fragbuf-blockade", WQ_UNBOUND, NR_BLOCKERS));
+	init_completion(&blockade->lifted);
+	for (i = 0; i < NR_BLOCKERS; i++) {
+		INIT_WORK(&blockade->blockers[i].work, block_worker);
+		blockade->blockers[i].blockade = blockade;
+	}
+	return keep(blockade, lift_blockade);
+}
+
+static void unlock_and_put(void *page)
+{
+	unlock_page(page);
+	put_page(page);
+}
+
+static bool mr_is_idle(struct fragbuf_mr_pool *pool, struct fragbuf *buf)
+{
+	struct fragbuf_mr *mr = try_pool_mr(pool, buf, 0, GFP_NOWAIT);
+
+	fragbuf_mr_put(mr);
+	return !IS_ERR(mr);
+}
+
+/* Write-back holds a page's lock and waits for an MR, while a freed wrap waits for that lock. */
+static void mr_is_replaced_behind_a_locked_page(void)
+{
+	struct fragbuf_mr_pool *pool = new_mr_pool(env.pd, 1, 64, 0);
+	struct area *area = new_area(PAGE_SIZE);
+	struct fragbuf *buf = NEW_BUF(.size = 64), *wrap;
+	struct fragbuf_mr *mr = pool_mr(pool, buf, 0);
+	struct blockade *blockade = new_blockade();
+	struct iov_iter iter;
+	struct page *page;
+	int i;
+
+	/* A CPU may have workers of its own. */
+	stay_on_one_cpu();
+	area_iter(area, &iter, KIND_IOVEC, READ, 0, PAGE_SIZE);
+	wrap = new_wrap(env.pd, &iter);
+	CHECK_EQ(get_user_pages_fast((unsigned long)area->user, 1, FOLL_WRITE, &page), 1);
+	lock_page(page);
+	keep(page, unlock_and_put);
+	/* Only a clean page is locked to be dirtied. */
+	ClearPageDirty(page);
+
+	take_every_page(new_hog(NULL));
+	for (i = 0; i < NR_BLOCKERS; i++)
+		queue_work(blockade->wq, &blockade->blockers[i].work);
+	drop(wrap);
+	EVENTUALLY(test_bit(PG_waiters, (unsigned long *)&page->flags));
+
+	discard_mr(mr);
+	EVENTUALLY(mr_is_idle(pool, buf));
+	CHECK(atomic_read(&blockade->started) < NR_BLOCKERS);
+}
+
+#define CACHE_PAGES	(SZ_16M / PAGE_SIZE)
+
+/* Another user of the shrinker, which gives up half of its pages. */
+struct cache {
+	struct test_backing *pool_memory;
+	atomic_t count;
+	/* The pool's fragments at the time that the last of those pages went. */
+	int pool_frags;
+	struct page *pages[CACHE_PAGES];
+};
+
+static unsigned long count_cache(struct shrinker *shrinker, struct shrink_control *sc)
+{
+	struct cache *cache = fragbuf_shrinker_data(shrinker);
+
+	return atomic_read(&cache->count);
+}
+
+static unsigned long scan_cache(struct shrinker *shrinker, struct shrink_control *sc)
+{
+	struct cache *cache = fragbuf_shrinker_data(shrinker);
+	unsigned long freed;
+
+	for (freed = 0; freed < sc->nr_to_scan; freed++) {
+		int count = atomic_fetch_add_unless(&cache->count, -1, CACHE_PAGES / 2);
+
+		if (count == CACHE_PAGES / 2)
+			return SHRINK_STOP;
+		__free_page(cache->pages[count - 1]);
+		if (count - 1 == CACHE_PAGES / 2)
+			cache->pool_frags = atomic_read(&cache->pool_memory->live);
+	}
+	return freed;
+}
+
+static void free_cache(void *data)
+{
+	struct cache *cache = data;
+
+	while (atomic_read(&cache->count))
+		__free_page(cache->pages[atomic_dec_return(&cache->count)]);
+}
+
+static void free_shrinker(void *shrinker)
+{
+	fragbuf_shrinker_destroy(shrinker);
+}
+
+static void pool_gives_a_fair_share(void)
+{
+	struct cache *cache = (struct cache *)scratch(sizeof(*cache));
+	struct test_backing *memory = new_backing(NULL);
+	struct fragbuf_pool *pool = NEW_POOL(.buf = {
+		.size = SZ_1M, .frag_size = SZ_64K, .backing = &memory->backing,
+	});
+	int i, frags = SZ_16M / SZ_64K;
+	struct shrinker *shrinker;
+
+	cache->pool_memory = memory;
+	keep(cache, free_cache);
+	for (i = 0; i < CACHE_PAGES; i++) {
+		cache->pages[i] = MUST(alloc_page(GFP_KERNEL));
+		atomic_inc(&cache->count);
+	}
+	CHECK_OK(join_job(start_getter(pool, env.pd, 16, GFP_KERNEL, -1)));
+	CHECK_EQ(atomic_read(&memory->live), frags);
+	shrinker = keep(MUST(fragbuf_shrinker_create(count_cache, scan_cache, 0, cache)),
+			free_shrinker);
+
+	take_ordinary_memory(new_hog(NULL));
+	drop(shrinker);
+	CHECK_EQ(atomic_read(&cache->count), CACHE_PAGES / 2);
+	if (cache->pool_frags > frags * 3 / 4)
+		FAIL("the cache gave 8 MiB, and the pool %d KiB", (frags - cache->pool_frags) * 64);
+}
+
+/* Virtual DMA, so that it is never the DMA API or its debugging that runs out. */
+const struct test_case pool_reserve_cases[] = {
+	CASE(waiter_gets_the_reserve, 0, "hfi1"),
+	CASE(reserve_beyond_memory, 0, "hfi1"),
+	CASE(mr_pool_beyond_memory, 0, "hfi1"),
+	CASE(mr_is_replaced_behind_a_locked_page, 0, "hfi1"),
+	CASE(pool_gives_a_fair_share, 0, "hfi1"),
+	{}
+};

@@ -1,0 +1,285 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# "make test-dkms", which needs root for its chroot.
+
+SYSTEM=$OUT/dkms-system
+
+# Debian with DKMS and 6.1. Of 6.12, the image is unpacked and the headers wait in /later.
+make_system()
+{
+	local root=$KERNEL_DIR/root parts release
+	local keep=(drivers/{virtio,infiniband,block/virtio,net/dummy} fs/{9p,netfs,fscache,ext4,jbd2,mbcache}
+		    net/{9p,ipv4/udp_tunnel,ipv6/ip6_udp} crypto/crc lib/crc arch/x86/crypto/crc
+		    fs/configfs drivers/char/virtio)
+
+	need_packages mmdebstrap
+	apt_sources bookworm >"$KERNEL_DIR/sources.list"
+	# With few modules, depmod is bearable under emulation.
+	printf 'path-exclude=/lib/modules/*/kernel/*\n' >"$KERNEL_DIR/dpkg.cfg"
+	printf 'path-include=/lib/modules/*/kernel/%s*\n' "${keep[@]}" >>"$KERNEL_DIR/dpkg.cfg"
+	INITRD=No step "Making a Debian system with DKMS" mmdebstrap --variant=essential \
+		"--dpkgopt=$KERNEL_DIR/dpkg.cfg" --dpkgopt=force-unsafe-io \
+		--include=dkms,rpm,ccache,pahole,libdw1,linux-image-amd64,linux-headers-amd64 \
+		bookworm "$root" "$KERNEL_DIR/sources.list"
+	release=$(ls "$root/lib/modules")
+	echo "$release" >"$KERNEL_DIR/release"
+	ln -s "root/boot/vmlinuz-$release" "$KERNEL_DIR/image"
+	ln -s "root/usr/src/linux-headers-$release" "$KERNEL_DIR/build"
+
+	apt_use bookworm amd64
+	mapfile -t parts < <(apt_closure linux-{image,headers}-6.12-amd64 |
+			     grep -E '^linux-(image|headers|kbuild)-6\.12\.')
+	mkdir "$root/later"
+	(cd "$root/later" && step "Fetching ${parts[*]}" apt-get "${APT_OPTS[@]}" download "${parts[@]}")
+	step "Unpacking that image" in_root "$root" sh -c \
+		'dpkg --unpack /later/linux-image-*.deb && rm /later/linux-image-*.deb'
+}
+
+# on_system COMMAND: its compiler cache makes the same builds quick in the guest.
+on_system()
+{
+	in_root "$SYSTEM" env DEBIAN_KERNEL_USE_CCACHE=1 CCACHE_DIR=/ccache INITRD=No \
+		CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,locale sh -ec "$1"
+}
+
+fresh_system()
+{
+	rm -rf --one-file-system "$SYSTEM"
+	cp -a "$KERNEL_DIR/root" "$SYSTEM"
+	mkdir "$SYSTEM/debs"
+	cp "$OUT"/deb/*.deb "$SYSTEM/debs"
+	cp -r "$OUT/deb-released" "$SYSTEM/debs/released"
+	unpack_released "$SYSTEM/debs/client" samples/minimal
+	cp -a "$OUT/dkms-ccache" "$SYSTEM/ccache"
+}
+
+keep_ccache()
+{
+	rm -r "$OUT/dkms-ccache"
+	cp -a "$SYSTEM/ccache" "$OUT/dkms-ccache"
+}
+
+nothing_is_left()
+{
+	! find "$SYSTEM"/{lib/modules/,var/lib/dkms} "$@" -name '*fragbuf*' | grep . || die "those are left"
+}
+
+# use_dkms SUITE: that release of Debian's DKMS, in place of bookworm's.
+use_dkms()
+{
+	apt_use "$1" amd64
+	apt_unpack "$SYSTEM" dkms
+	on_system 'dkms --version'
+}
+
+builds_a_client()
+{
+	rm -rf "$SYSTEM/myfs"
+	cp -r "$TOP/samples/minimal" "$SYSTEM/myfs"
+	cp "$TOP/selftests/packaging/clients/installed.Kbuild" "$SYSTEM/myfs/Kbuild"
+	on_system "make -C /lib/modules/$KERNEL_RELEASE/build M=/myfs"
+}
+
+# is_installed VERSION
+is_installed()
+{
+	says "$1" on_system "modinfo -k $KERNEL_RELEASE -F version fragbuf"
+	grep -q "fragbuf_${1//./_}_differs" "$SYSTEM/lib/modules/$KERNEL_RELEASE/fragbuf/Module.symvers"
+}
+
+# skips RELEASE TEXT: a kernel's package would still be installed, and a build by hand is refused.
+skips()
+{
+	says "$2" on_system "dkms autoinstall -k $1"
+	refuses "$2" on_system "dkms install fragbuf/$(version) -k $1"
+}
+
+# Each kernel that is skipped stands beside one that fragbuf is installed for.
+skips_what_cannot_work()
+{
+	local build=$SYSTEM/lib/modules/0.0-odd/build ofed=$SYSTEM/usr/src/ofa_kernel/x86_64/0.0-odd
+
+	mkdir -p "${build%/*}"
+	says "it has no headers" on_system "dkms autoinstall -k 0.0-odd"
+	mkdir -p "$build/include/generated"
+	echo CONFIG_PCI=y >"$build/.config"
+	skips 0.0-odd "without CONFIG_INFINIBAND"
+	echo CONFIG_INFINIBAND=m >>"$build/.config"
+	skips 0.0-odd "lacks Module.symvers"
+	cp "$SYSTEM/usr/src/linux-headers-$KERNEL_RELEASE/Module.symvers" "$build"
+	echo '#define UTS_RELEASE "0.0-even"' >"$build/include/generated/utsrelease.h"
+	skips 0.0-odd "has the headers of 0.0-even"
+
+	stand_in "$ofed"
+	echo KVERSION=0.0-even >"$ofed/configure.mk.kernel"
+	skips 0.0-odd "was built for kernel 0.0-even"
+	rm -r "$SYSTEM/usr/src/ofa_kernel"
+	echo 'MAKE[0]+=" OFED=yes"' >"$SYSTEM/etc/dkms/fragbuf.conf"
+	skips 0.0-odd "no vendor RDMA stack is installed"
+	rm -r "$SYSTEM/etc/dkms/fragbuf.conf" "${build%/*}"
+}
+
+# from_a_clone SUITE: an upgrade from the last release, with that suite's DKMS. The running kernel
+# is the host's, so this is also a build for another one.
+from_a_clone()
+{
+	fresh_system
+	use_dkms "$1"
+	unpack_released "$SYSTEM/old"
+	copy_sources "$SYSTEM/new"
+	echo 'MAKE[0]+=" CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES="' |
+		tee "$SYSTEM/etc/dkms/fragbuf-0.1.0.conf" >"$SYSTEM/etc/dkms/fragbuf-$(version).conf"
+	on_system "cd /old && dkms install . -k $KERNEL_RELEASE"
+	on_system "cd /new && dkms install . -k $KERNEL_RELEASE"
+	keep_ccache
+	on_system 'dkms remove fragbuf/0.1.0 --all'
+
+	is_installed "$(version)"
+	[[ -s $SYSTEM/var/lib/dkms/fragbuf/$(version)/$KERNEL_RELEASE/x86_64/Module.symvers ]]
+	says "Test hooks" on_system "modinfo -k $KERNEL_RELEASE fragbuf_test"
+	! grep fragbuf "$SYSTEM/lib/modules/$KERNEL_RELEASE/modules.alias" || die "it has an alias"
+	builds_a_client
+	skips_what_cannot_work
+
+	on_system "dkms remove fragbuf/$(version) --all"
+	nothing_is_left
+}
+
+# autoinstalls SETTING: afresh, for the system's kernel.
+autoinstalls()
+{
+	echo "MAKE[0]+=' $1 CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES='" >"$SYSTEM/etc/dkms/fragbuf.conf"
+	on_system "dkms unbuild fragbuf/$(version) -k $KERNEL_RELEASE; dkms autoinstall -k $KERNEL_RELEASE"
+	is_installed "$(version)"
+}
+
+awkward_machines()
+{
+	local source vendor=$SYSTEM/var/lib/dkms/mlnx-ofed-kernel
+
+	source=$SYSTEM/usr/src/fragbuf-$(version)
+	fresh_system
+	copy_sources "$source"
+	on_system "dkms add fragbuf/$(version)"
+
+	chmod -x "$source/packaging/dkms-hook.sh"
+	skips "$KERNEL_RELEASE" "make it executable"
+	chmod +x "$source/packaging/dkms-hook.sh"
+
+	# The vendor's stack has gone but for its folder, and the tests do not compile.
+	mkdir "$vendor"
+	echo '#error broken' >>"$source/selftests/hooks/link.h"
+	autoinstalls ''
+	says "did not compile" on_system "modinfo -k $KERNEL_RELEASE fragbuf_test"
+
+	# Now DKMS knows the vendor's stack, and has nothing to build it from.
+	mkdir -p "$vendor/1/source"
+	echo AUTOINSTALL=yes >"$vendor/1/source/dkms.conf"
+	find "$SYSTEM/lib/modules/$KERNEL_RELEASE" -name 'ib_core.ko*' -delete
+	on_system "dkms unbuild fragbuf/$(version) -k $KERNEL_RELEASE"
+	says mlnx-ofed-kernel dependencies
+	echo 'MAKE[0]+=" OFED=no"' >"$SYSTEM/etc/dkms/fragbuf.conf"
+	[[ -z $(dependencies) ]]
+	rm -r "$vendor"
+
+	says "has no ib_core" autoinstalls FRAGBUF_TESTS=n
+	[[ -z $(find "$SYSTEM/lib/modules/" -name 'fragbuf_test*') ]]
+	on_system "dkms remove fragbuf/$(version) --all"
+	nothing_is_left
+}
+
+dependencies()
+{
+	on_system "dkms_tree=/var/lib/dkms kernelver=$KERNEL_RELEASE arch=x86_64 \
+		bash -c '. /usr/src/fragbuf-$(version)/dkms.conf; echo \$BUILD_DEPENDS'"
+}
+
+# The last release had no RPM, so the upgrade is to this tree under a higher version.
+rpms_in_a_chroot()
+{
+	local next=99.0.0
+
+	fresh_system
+	copy_sources "$OUT/next"
+	sed -i "s/^PACKAGE_VERSION=.*/PACKAGE_VERSION=\"$next\"/" "$OUT/next/dkms.conf"
+	sed -i "s/$(version | tr . _)/${next//./_}/" "$OUT/next/include/fragbuf/abi.h"
+	build_rpms "$TOP" "$SYSTEM/rpms"
+	build_rpms "$OUT/next" "$SYSTEM/next"
+	echo 'MAKE[0]+=" FRAGBUF_TESTS=n CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES="' \
+		>"$SYSTEM/etc/dkms/fragbuf.conf"
+
+	# rpm does not know what dpkg has installed.
+	on_system 'rpm -i --nodeps /rpms/*.rpm'
+	is_installed "$(version)"
+	[[ $(on_system 'dkms status' | grep -c ': installed') == 2 ]]
+	on_system 'rpm -U --nodeps /next/*.rpm'
+	is_installed $next
+	[[ $(on_system 'dkms status' | grep -c "$next.*: installed") == $(on_system 'dkms status' | wc -l) ]]
+	on_system "modinfo -k $KERNEL_RELEASE 9pnet_fragbuf"
+	builds_a_client
+	keep_ccache
+
+	mkdir -p "$SYSTEM/lib/modules/0.0-odd/build/include"
+	echo CONFIG_NET_9P=m >"$SYSTEM/lib/modules/0.0-odd/build/.config"
+	says "without CONFIG_INFINIBAND" on_system 'dkms autoinstall -k 0.0-odd'
+
+	on_system 'rpm -e fragbuf-9p-dkms fragbuf-dkms'
+	nothing_is_left "$SYSTEM"/usr/{src,share}
+}
+
+packages_in_a_chroot()
+{
+	fresh_system
+	# shellcheck disable=SC2016 # for the inner shell
+	on_system 'dpkg -i /debs/released/*.deb; dpkg -i /debs/*.deb; dpkg --unpack /later/*.deb; dpkg --configure -a
+		for release in /lib/modules/*; do dkms autoinstall -k "${release##*/}"; done'
+	[[ $(on_system 'dkms status' | grep -c "/$(version), .*: installed") == 4 ]]
+	keep_ccache
+	on_system 'dpkg --purge fragbuf-9p-dkms fragbuf-dkms'
+	nothing_is_left
+}
+
+# Run packages_in_a_chroot first: it fills the compiler cache that this guest builds from.
+packages_in_a_guest()
+{
+	fresh_system
+	on_system "dpkg -i /debs/released/*.deb
+		make -C /lib/modules/$KERNEL_RELEASE/build M=/debs/client/samples/minimal"
+	# Even from the cache, the tests would double the guest's time.
+	echo 'MAKE[0]+=" FRAGBUF_TESTS=n"' >"$SYSTEM/etc/dkms/fragbuf-$(version).conf"
+	rm -f "$SYSTEM.img"
+	mke2fs -q -t ext4 -d "$SYSTEM" "$SYSTEM.img" 3G
+	BUILD=$OUT/dkms-guest
+	prepare_guest fs
+	machine direct 2 3072
+	MACHINE+=(-drive "file=$SYSTEM.img,format=raw,if=virtio,cache=unsafe")
+	GUEST_TIMEOUT=3600 boot dkms /in-guest/dkms.sh
+	rm -rf --one-file-system "$SYSTEM" "$SYSTEM.img"
+}
+
+test_dkms()
+{
+	local suite
+
+	((EUID == 0)) || die "test-dkms needs root, to install packages in a chroot"
+	need_packages e2fsprogs
+	build_debs >/dev/null
+	unpack_released "$OUT/released"
+	build_debs "$OUT/released" "$OUT/deb-released" >/dev/null
+	mkdir -p "$OUT/dkms-ccache"
+
+	KERNEL_NAME=dkms KERNEL_ARCH=amd64 KERNEL_DIR=$CACHE/kernels/dkms-rpm
+	need_compiler amd64
+	cached "$KERNEL_DIR" make_system
+	KERNEL_RELEASE=$(<"$KERNEL_DIR/release")
+
+	say "Each of these compiles; the last takes 15 to 40 minutes without KVM"
+	for suite in bullseye bookworm trixie; do
+		check from_a_clone $suite
+	done
+	check awkward_machines
+	check rpms_in_a_chroot
+	check packages_in_a_chroot
+	check packages_in_a_guest
+	finish_checks
+}
