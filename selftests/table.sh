@@ -33,7 +33,7 @@ wanted()
 		pattern=${patterns%% *} patterns=${patterns#* }
 		# shellcheck disable=SC2254 # it is a pattern
 		case $1 in
-		$pattern | $pattern[./]* | */$pattern | */$pattern.* | *.$pattern) return 0 ;;
+		$pattern | ${pattern}[./]* | */$pattern | */$pattern.* | *.$pattern) return 0 ;;
 		esac
 	done
 	return 1
