@@ -20,10 +20,9 @@ FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)
 FRAGBUF_SAMPLES ?= $(if $(wildcard $(fragbuf-root)/samples),y,n)
 # They have no tests but the hooks either, and DKMS builds no others from a clone.
 fragbuf-present = $(patsubst $(fragbuf-root)/%/Kbuild,%,$(wildcard $(1:%=$(fragbuf-root)/%/Kbuild)))
-fragbuf-tests := $(if $(filter n failed,$(FRAGBUF_TESTS)),,selftests/hooks)
+fragbuf-tests := $(if $(filter n failed adapter,$(FRAGBUF_TESTS)),,selftests/hooks)
 fragbuf-tests += $(if $(filter n failed try,$(FRAGBUF_TESTS)),,$(call fragbuf-present,selftests))
-fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)), \
-	$(call fragbuf-present,$(if $(CONFIG_UML),selftests) selftests/bench))
+fragbuf-tests += $(if $(filter y,$(FRAGBUF_BENCH)),$(call fragbuf-present,selftests/bench))
 fragbuf-samples := $(if $(filter n,$(FRAGBUF_SAMPLES)),,samples/minimal samples/9p samples/nfs)
 fragbuf-tests += $(if $(and $(filter selftests,$(fragbuf-tests)),$(fragbuf-samples)),selftests/nfs)
 obj-m += $(addsuffix /,$(fragbuf-tests) $(fragbuf-samples))

@@ -38,6 +38,7 @@ In QEMU guests; these install the Debian packages that they lack:
   make mutants        check that the tests notice broken code
   make bench          instructions, beside the baselines [WALL=y for time]
   make bench-time     time on this processor, in User-Mode Linux
+      ROWS='text|text'    only the rows with those in their names; SETUP=name, CPUS=n, CACHE_MIB=0
   make lint           checkpatch, shellcheck, sparse, W=1, the floors of src/ and the manual
   make docs           write docs/reference.md from the headers
       KERNEL=5.10|6.1|6.12|7.x|arm64|arm64-64k|debug   for demo, shell, test and bench

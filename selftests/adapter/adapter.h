@@ -74,6 +74,8 @@ struct adapter {
 	const struct adapter_profile *profile;
 	struct xarray mrs;		/* by key >> 8 */
 	atomic_t nr_mrs;		/* of fast registration */
+	/* For the benchmark: as in a real driver, mapping an MR writes nothing that is shared. */
+	bool measured;
 	atomic_t mr_calls;
 	/* Counts down with each alloc_mr, map_mr_sg and dereg_mr; the one at 1 fails. */
 	atomic_t fail_mr_call;

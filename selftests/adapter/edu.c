@@ -20,6 +20,8 @@ static int replace_plugged(const struct adapter_profile *profile)
 	if (profile)
 		adapter = adapter_plug(profile);
 	plugged = IS_ERR(adapter) ? NULL : adapter;
+	if (plugged)
+		plugged->measured = true;
 	mutex_unlock(&plugged_mutex);
 	return PTR_ERR_OR_ZERO(adapter);
 }

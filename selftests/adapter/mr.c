@@ -11,6 +11,8 @@
 
 static bool mr_call_fails(struct adapter *adapter)
 {
+	if (adapter->measured)
+		return false;
 	atomic_inc(&adapter->mr_calls);
 	return atomic_dec_if_positive(&adapter->fail_mr_call) == 0;
 }

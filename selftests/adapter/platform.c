@@ -23,6 +23,8 @@ static int __init platform_init(void)
 	adapter = adapter_plug(adapter_profiles);
 	if (IS_ERR(adapter))
 		platform_device_unregister(parent);
+	else
+		adapter->measured = true;
 	return PTR_ERR_OR_ZERO(adapter);
 }
 module_init(platform_init);

@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Each figure is measured beside its baseline, in nanoseconds of ktime. */
+/*
+ * A row is a duel: fragbuf and its baseline take turns in short batches, by ktime's clock. That
+ * clock tells the time, or under QEMU's -icount the number of instructions.
+ *
+ * A duel has several equal sets of objects, its lanes. A hot batch repeats the operation on the
+ * first. A cold batch empties the caches, and then does it once on each.
+ */
 #ifndef FRAGBUF_BENCH_H
 #define FRAGBUF_BENCH_H
 
-#include <linux/bvec.h>
 #include <linux/ktime.h>
 #include <linux/seq_file.h>
 #include <fragbuf/fragbuf.h>
@@ -11,54 +16,97 @@
 struct bench {
 	struct seq_file *seq;
 	struct ib_pd *pd;
-	bool failed;		/* a call has failed since the last row, so it has no figure */
+	bool failed;		/* a call has failed in this row, so it has no figure */
 };
 
-#define BATCHES	7
+/* duel.c */
+#define MAX_LANES	64
+#define MAX_TURNS	201
 
-/* The cost of one @body in the cheapest batch, which is the one that nothing interrupted. */
-#define MEASURE(rounds, body) ({					\
-	u64 __best = U64_MAX, __rounds = (rounds), __start, __i;	\
-	int __batch;							\
+/* With two baselines, the faster one counts. */
+enum side { OURS, BASELINE, OTHER_BASELINE, NR_SIDES };
+
+struct duel {
+	struct bench *b;
+	char name[64];
+	u32 lanes;		/* how many the row has to make */
+
+	/* A row may change these before the first turn. */
+	const char *against[NR_SIDES];
+	u32 ops[NR_SIDES];	/* the operations in one round */
+	bool shared;		/* other CPUs take part, so the cheapest batch is only luck */
+
+	bool cold;
+	u32 turn, turns;
+	u32 rounds[NR_SIDES];
+	u64 turn_ns;
+	u64 ps[NR_SIDES][MAX_TURNS];
+};
+
+int duels_begin(void);
+void duels_end(void);
+__printf(4, 5) struct duel *duel_start(struct bench *b, u32 lanes, const char *against,
+				       const char *fmt, ...);
+bool duel_next_turn(struct duel *duel);
+u32 duel_begin_batch(struct duel *duel, enum side side);
+void duel_end_batch(struct duel *duel, enum side side, u32 rounds, u64 ns);
+void duel_print_bytes(struct duel *duel, long ours, long baseline);
+
+/* One batch of @fails, which finds its objects by the variable @lane and is 0 if all is well. */
+#define BATCH(of, which, lane, fails) do {				\
+	struct duel *__duel = (of);					\
+	enum side __side = (which);					\
+	u32 __rounds = duel_begin_batch(__duel, __side), __i;		\
+	u32 __mask = __duel->cold ? __duel->lanes - 1 : 0;		\
+	u64 __start = ktime_get_ns();					\
 									\
-	for (__batch = 0; __batch < BATCHES; __batch++) {		\
-		cond_resched();						\
-		__start = ktime_get_ns();				\
-		for (__i = __rounds; __i; __i--)			\
-			body;						\
-		__best = min(__best, ktime_get_ns() - __start);		\
+	for (__i = 0; __i < __rounds; __i++) {				\
+		(lane) = __i & __mask;					\
+		if (unlikely(fails))					\
+			__duel->b->failed = true;			\
 	}								\
-	DIV64_U64_ROUND_CLOSEST(__best, __rounds);			\
-})
+	duel_end_batch(__duel, __side, __rounds, ktime_get_ns() - __start); \
+} while (0)
 
-/* @target is a percentage of @baseline, or 0 for none. */
-__printf(6, 7) void row(struct bench *b, u64 ours, u64 baseline, u32 target, const char *against,
-			const char *fmt, ...);
+/* partners.c: a thread on each of the other CPUs, that spins until it is given work */
+struct partner {
+	void (*work)(void *data);
+	void *data;
+	struct task_struct *task;
+} ____cacheline_aligned;
+
+#define MAX_PARTNERS	(MAX_LANES - 1)
+
+extern struct partner partners[MAX_PARTNERS];
+extern u32 nr_partners;
+
+void with_partners(struct bench *b, void (*rows)(struct bench *b));
+void duel_in_a_crowd(struct duel *duel, bool (*fails)(enum side side, u32 lane));
+
+static inline void partner_start(struct partner *partner, void (*work)(void *data), void *data)
+{
+	partner->data = data;
+	/* Pairs with the load in its loop. */
+	smp_store_release(&partner->work, work);
+}
+
+static inline void partner_wait(struct partner *partner)
+{
+	/* Pairs with the store in its loop. */
+	while (smp_load_acquire(&partner->work))
+		cpu_relax();
+}
+
+/* main.c */
 struct fragbuf *bench_alloc(struct bench *b, size_t size, size_t frag_size,
 			    enum dma_data_direction dir);
 
-/* What a client writes by hand: two arrays, and a kmalloc and a mapping for each 4 KiB. */
-struct plain {
-	void **memory;
-	struct ib_sge *sge;
-	u32 count;
-};
-
-int plain_alloc(struct plain *plain, struct ib_pd *pd, size_t size);
-void plain_free(struct plain *plain, struct ib_pd *pd);
-int plain_fill(struct plain *plain, struct iov_iter *from);
-int plain_drain(struct plain *plain, struct iov_iter *to);
-struct page_pool *bench_page_pool(struct bench *b);
-u64 page_pool_cost(struct bench *b);
-u64 plain_map_cost(struct bench *b, const struct bio_vec *pages, u32 count);
-u64 plain_mr_cost(struct bench *b, u64 *map);
-
+/* The rows, from the files of these names. */
 void bench_pools(struct bench *b);
-void bench_alloc_free(struct bench *b);
-void bench_scale(struct bench *b);
-void bench_bookkeeping(struct bench *b);
-void bench_mr_pool(struct bench *b);
-void bench_copies(struct bench *b);
+void bench_buffers(struct bench *b);
+void bench_messages(struct bench *b);
+void bench_wraps(struct bench *b);
 void bench_io(struct bench *b);
+void bench_footprint(struct bench *b);
 
 #endif /* FRAGBUF_BENCH_H */

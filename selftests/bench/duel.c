@@ -4,20 +4,40 @@
 #include <linux/sort.h>
 #include <linux/vmalloc.h>
 
-#include "duel.h"
+#include "bench.h"
+
+/* These turns only find how many rounds fill a batch, and bring the lanes into use. */
+#define WARM_UP			3
 
 /* Long against the clock's steps, and short against the scheduler's. */
-#define HOT_BATCH_NS	50000
+#define TIMED_BATCH_NS		100000
+#define TIMED_ROW_NS		(NSEC_PER_SEC / 4)
+#define COLD_TURNS		25
+#define FEWEST_TURNS		3
+
+/* A lazy IOMMU flushes once in 256 unmappings, and a batch must have its share of that. */
+#define COUNTED_ROUNDS		256
+#define COUNTED_BATCH		4000000
+
+static bool counted;
+module_param(counted, bool, 0400);
+MODULE_PARM_DESC(counted, "The clock counts instructions");
 
 static unsigned int cache_mib = 64;
 module_param(cache_mib, uint, 0400);
 MODULE_PARM_DESC(cache_mib, "MiB that are read to empty the caches; 0 leaves out the cold rows");
+
+static char rows[256];
+module_param_string(rows, rows, sizeof(rows), 0600);
+MODULE_PARM_DESC(rows, "Only the rows whose names have one of these texts, with | between them");
 
 static u8 *ballast;
 static struct duel the_duel;
 
 int duels_begin(void)
 {
+	if (counted)
+		cache_mib = 0;
 	ballast = cache_mib ? vzalloc((size_t)cache_mib * SZ_1M) : NULL;
 	return cache_mib && !ballast ? -ENOMEM : 0;
 }
@@ -46,32 +66,45 @@ static void empty_caches(void)
 		partner_wait(&partners[i]);
 }
 
-struct duel *duel_start(struct bench *b, u32 lanes, u32 ops, u32 target, const char *against,
-			const char *fmt, ...)
+static bool is_wanted(const char *name)
+{
+	char copy[sizeof(rows)], *rest = copy, *text;
+
+	strscpy(copy, rows, sizeof(copy));
+	while ((text = strsep(&rest, "|")))
+		if (strstr(name, text))
+			return true;
+	return false;
+}
+
+/* @lanes is a power of two, and 1 for no cold row. Returns NULL if the row is not wanted. */
+struct duel *duel_start(struct bench *b, u32 lanes, const char *against, const char *fmt, ...)
 {
 	struct duel *duel = &the_duel;
+	enum side side;
 	va_list args;
 
 	memset(duel, 0, sizeof(*duel));
 	duel->b = b;
-	duel->lanes = lanes;
-	duel->ops = ops;
-	duel->target = target;
+	duel->lanes = cache_mib ? lanes : 1;
 	duel->against[BASELINE] = against;
+	duel->turns = FEWEST_TURNS;
+	for (side = OURS; side < NR_SIDES; side++) {
+		duel->ops[side] = 1;
+		duel->rounds[side] = 1;
+	}
 	va_start(args, fmt);
 	vsnprintf(duel->name, sizeof(duel->name), fmt, args);
 	va_end(args);
-	return duel;
+	b->failed = false;
+	return is_wanted(duel->name) ? duel : NULL;
 }
-
-/* The first turns only find how many rounds fill a hot batch, and bring the lanes into use. */
-#define WARM_UP		16
 
 u32 duel_begin_batch(struct duel *duel, enum side side)
 {
 	cond_resched();
 	if (!duel->cold)
-		return duel->rounds[side] ?: 1;
+		return duel->rounds[side];
 	if (duel->turn > WARM_UP)
 		empty_caches();
 	return duel->lanes;
@@ -79,10 +112,16 @@ u32 duel_begin_batch(struct duel *duel, enum side side)
 
 void duel_end_batch(struct duel *duel, enum side side, u32 rounds, u64 ns)
 {
+	u64 fit = div64_u64((u64)rounds * (counted ? COUNTED_BATCH : TIMED_BATCH_NS), ns ?: 1);
+
+	duel->turn_ns += ns;
 	if (duel->turn > WARM_UP)
-		duel->ps[side][duel->turn - WARM_UP - 1] = div_u64(1000 * ns, rounds * duel->ops);
-	else if (ns < HOT_BATCH_NS)
-		duel->rounds[side] = 2 * rounds;
+		duel->ps[side][duel->turn - WARM_UP - 1] =
+			div_u64(1000 * ns, rounds * duel->ops[side]);
+	else if (counted)
+		duel->rounds[side] = clamp_t(u64, fit, 1, COUNTED_ROUNDS);
+	else
+		duel->rounds[side] = clamp_t(u64, fit, duel->rounds[side], SZ_16K);
 }
 
 static int by_value(const void *a, const void *b)
@@ -90,53 +129,84 @@ static int by_value(const void *a, const void *b)
 	return (*(const u64 *)a > *(const u64 *)b) - (*(const u64 *)a < *(const u64 *)b);
 }
 
-static u64 median(const u64 *values)
+/* The cheapest batch is the one that nothing interrupted. */
+static u64 figure(const struct duel *duel, enum side side)
 {
-	u64 sorted[TURNS];
+	static u64 sorted[MAX_TURNS];
 
-	memcpy(sorted, values, sizeof(sorted));
-	sort(sorted, TURNS, sizeof(*sorted), by_value, NULL);
-	return sorted[TURNS / 2];
+	memcpy(sorted, duel->ps[side], sizeof(sorted));
+	sort(sorted, duel->turns, sizeof(*sorted), by_value, NULL);
+	return sorted[duel->cold || duel->shared ? duel->turns / 2 : 0];
+}
+
+/* Both figures are in thousandths. */
+static void print_figures(const struct duel *duel, u64 ours, u64 theirs, enum side against)
+{
+	u32 permille = DIV64_U64_ROUND_CLOSEST(1000 * ours, theirs ?: 1), our_rest, their_rest;
+
+	ours = div_u64_rem(ours + 50, 1000, &our_rest);
+	theirs = div_u64_rem(theirs + 50, 1000, &their_rest);
+	seq_printf(duel->b->seq, "%-50s %-4s %8llu.%u %8llu.%u %-13s %4u.%u%%", duel->name,
+		   duel->cold ? "cold" : "", ours, our_rest / 100, theirs, their_rest / 100,
+		   duel->against[against], permille / 10, permille % 10);
+}
+
+static void print_quartiles(const struct duel *duel, enum side against)
+{
+	static u64 shares[MAX_TURNS];
+	u32 i, turns = duel->turns;
+
+	for (i = 0; i < turns; i++)
+		shares[i] = DIV64_U64_ROUND_CLOSEST(100 * duel->ps[OURS][i],
+						    duel->ps[against][i] ?: 1);
+	sort(shares, turns, sizeof(*shares), by_value, NULL);
+	seq_printf(duel->b->seq, " %llu-%llu", shares[turns / 4], shares[turns - 1 - turns / 4]);
 }
 
 static void print_row(const struct duel *duel)
 {
-	u64 ours = median(duel->ps[OURS]), other = median(duel->ps[OTHER_BASELINE]);
-	enum side best = other && other < median(duel->ps[BASELINE]) ? OTHER_BASELINE : BASELINE;
-	u64 theirs = median(duel->ps[best]), shares[TURNS];
-	struct seq_file *seq = duel->b->seq;
-	int i;
+	u64 other = figure(duel, OTHER_BASELINE);
+	enum side best = other && other < figure(duel, BASELINE) ? OTHER_BASELINE : BASELINE;
 
-	for (i = 0; i < TURNS; i++)
-		shares[i] = DIV64_U64_ROUND_CLOSEST(100 * duel->ps[OURS][i],
-						    duel->ps[best][i] ?: 1);
-	sort(shares, TURNS, sizeof(*shares), by_value, NULL);
+	print_figures(duel, figure(duel, OURS), figure(duel, best), best);
+	if (!counted)
+		print_quartiles(duel, best);
+	seq_putc(duel->b->seq, '\n');
+}
 
-	seq_printf(seq, "%-39s %-4s %7llu.%llu %7llu.%llu %-13s %4llu%% %3llu-%llu", duel->name,
-		   duel->cold ? "cold" : "hot", ours / 1000, ours / 100 % 10, theirs / 1000,
-		   theirs / 100 % 10, duel->against[best], shares[TURNS / 2], shares[TURNS / 4],
-		   shares[TURNS - 1 - TURNS / 4]);
-	if (duel->target)
-		seq_printf(seq, " %4u%% %s", duel->target,
-			   shares[TURNS / 2] <= duel->target ? "met" : "MISSED");
-	seq_putc(seq, '\n');
+static bool print_failure(const struct duel *duel)
+{
+	if (duel->b->failed)
+		seq_printf(duel->b->seq, "%-55s a call failed: no room for it here?\n", duel->name);
+	return duel->b->failed;
+}
+
+/* For a row that takes no turns. */
+void duel_print_bytes(struct duel *duel, long ours, long baseline)
+{
+	if (print_failure(duel))
+		return;
+	print_figures(duel, 1000ULL * max(ours, 0L), 1000ULL * max(baseline, 0L), BASELINE);
+	seq_putc(duel->b->seq, '\n');
 }
 
 /* Prints a row after the hot turns, and one after the cold. False when there are no more. */
 bool duel_next_turn(struct duel *duel)
 {
-	if (duel->b->failed) {
-		seq_printf(duel->b->seq, "%-44s does not fit this machine or device\n", duel->name);
-		duel->b->failed = false;
+	if (print_failure(duel))
 		return false;
-	}
-	if (duel->turn++ < WARM_UP + TURNS)
+	if (duel->turn == WARM_UP && !counted && !duel->cold)
+		duel->turns = clamp_t(u64, div64_u64(TIMED_ROW_NS, duel->turn_ns ?: 1),
+				      FEWEST_TURNS, MAX_TURNS);
+	duel->turn_ns = 0;
+	if (duel->turn++ < WARM_UP + duel->turns)
 		return true;
 
 	print_row(duel);
-	if (duel->cold || !duel->lanes || !cache_mib)
+	if (duel->cold || duel->lanes == 1)
 		return false;
 	duel->cold = true;
 	duel->turn = WARM_UP - 1;
+	duel->turns = COLD_TURNS;
 	return true;
 }

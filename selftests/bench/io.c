@@ -1,137 +1,283 @@
 // SPDX-License-Identifier: GPL-2.0
-/* In instructions: an I/O of file data, beside the same by hand. */
+/* An I/O of file data: map, register, learn of the peer's invalidate, release. */
 #include <linux/vmalloc.h>
 
-#include "moves.h"
+#include "by_hand.h"
+#include "sources.h"
 
-#define FOLIOS		(SZ_1M / SZ_64K)
+#define ACCESS		IB_ACCESS_REMOTE_WRITE
+#define LONGEST		SZ_64M
 
-/* One MiB of memory, as both kinds of input. */
-struct layout {
-	struct page *pages[MOVE_PAGES];
-	struct bio_vec bvecs[MOVE_PAGES];
-	u32 nr_bvecs;
-};
-
-static struct layout scattered, adjacent, folios;
-
-static u64 hand_cost(struct bench *b, struct layout *memory, size_t len)
-{
-	struct ib_device *dev = b->pd->device;
-	struct hand_pool pool;
-	u64 cost = 0;
-
-	hand_pool_fill(b, &pool, 1);
-	if (!b->failed)
-		cost = MEASURE(20, b->failed |= !by_hand(&pool, dev, memory->pages, PFN_UP(len)));
-	hand_pool_empty(&pool);
-	return cost;
-}
-
-static struct iov_iter iter_over(struct layout *memory, size_t len)
-{
+static struct lane {
+	struct fragbuf_io *io;
+	struct fragbuf_mr_pool *mrs;
+	struct hand_io *hand;
 	struct iov_iter iter;
+	struct page **pages;
+	unsigned long address;
+	size_t len;
+	struct ib_wc reply;
+	struct fragbuf_seg seg;
+	struct hand_pool hand_mrs;
+} lanes[MAX_LANES];
 
-	iov_iter_bvec(&iter, READ, memory->bvecs, memory->nr_bvecs, len);
-	return iter;
-}
+static const struct ib_wc invalidated = { .status = IB_WC_SUCCESS, .opcode = IB_WC_LOCAL_INV };
 
-static void scattered_rows(struct bench *b, struct io_bench *ib, size_t len, u32 io_target,
-			   u32 wrap_target)
+/* Each has an MR pool of its own, or with @shared all have the first one's. */
+static void make_lanes(struct bench *b, u32 count, enum source kind, size_t len, bool shared)
 {
-	struct iov_iter iter = iter_over(&scattered, len);
-	u64 hand = hand_cost(b, &scattered, len);
+	struct fragbuf_io_attr attr = { .max_len = SZ_1M };
+	struct fragbuf_mr_pool_attr mr_attr = {
+		.name		= "bench",
+		.count		= shared ? count : 1,
+		.max_len	= SZ_1M,
+	};
+	u32 i;
 
-	row(b, MEASURE(20, b->failed |= !io_of_pages(ib, scattered.pages, len)), hand, io_target,
-	    "by hand", "I/O, %zu KiB of scattered pages", len / SZ_1K);
-	row(b, MEASURE(20, b->failed |= !io_of_bvecs(ib, iter)), hand, io_target, "by hand",
-	    "I/O, %zu KiB of scattered bvecs", len / SZ_1K);
-	row(b, MEASURE(20, b->failed |= !wrap_of_bvecs(ib, b->pd, iter)), hand, wrap_target,
-	    "by hand", "wrap + MR pool, %zu KiB of scattered bvecs", len / SZ_1K);
-}
+	for (i = 0; i < count; i++) {
+		struct lane *lane = &lanes[i], *owner = shared ? lanes : lane;
 
-static void joined_rows(struct bench *b, struct io_bench *ib)
-{
-	struct iov_iter iter = iter_over(&folios, SZ_1M);
-
-	row(b, MEASURE(20, b->failed |= !io_of_bvecs(ib, iter)), hand_cost(b, &folios, SZ_1M), 50,
-	    "by hand", "I/O, 1 MiB in 64 KiB folios");
-	row(b, MEASURE(20, b->failed |= !io_of_pages(ib, adjacent.pages, SZ_1M)),
-	    hand_cost(b, &adjacent, SZ_1M), 50, "by hand", "I/O, 1 MiB of adjacent pages");
-}
-
-/* The same pages again and again, which costs what different ones would. */
-static void length_rows(struct bench *b, struct io_bench *ib)
-{
-	struct page **pages = vmalloc(PFN_UP(LONGEST) * sizeof(*pages));
-	u64 first = 0, cost;
-	size_t i, len;
-
-	for (i = 0; pages && i < PFN_UP(LONGEST); i++)
-		pages[i] = scattered.pages[i % MOVE_PAGES];
-	for (len = SZ_1M; pages && len <= LONGEST; len *= 4) {
-		cost = div_u64(MEASURE(1, b->failed |= !io_of_pages(ib, pages, len)), len / SZ_1M);
-		first = first ?: cost;
-		if (len > SZ_1M)
-			row(b, cost, first, 115, "1 MiB", "I/O, a MiB of %zu MiB", len / SZ_1M);
+		lane->iter = source_iter(kind, READ, i, len);
+		lane->pages = source_pages(kind, i, len);
+		lane->address = source_address(kind, i, len);
+		lane->len = len;
+		lane->reply.opcode = IB_WC_RECV;
+		lane->reply.wc_flags = IB_WC_WITH_INVALIDATE;
+		lane->io = fragbuf_io_alloc(b->pd, &attr, GFP_KERNEL);
+		lane->mrs = lane == owner ? fragbuf_mr_pool_create(b->pd, &mr_attr) : owner->mrs;
+		b->failed |= IS_ERR(lane->io) || IS_ERR(lane->mrs);
+		hand_pool_fill(b, &lane->hand_mrs, lane == owner ? mr_attr.count : 0);
+		lane->hand = hand_io_alloc(b, &owner->hand_mrs);
 	}
+}
+
+static void end_lanes(u32 count)
+{
+	while (count--) {
+		struct lane *lane = &lanes[count];
+
+		fragbuf_io_free(lane->io);
+		if (!count || lane->mrs != lanes[0].mrs)
+			fragbuf_mr_pool_destroy(lane->mrs);
+		hand_pool_empty(&lane->hand_mrs);
+		kvfree(lane->hand);
+	}
+}
+
+/* These return true if they have failed. The first two are what follows the memory's adding. */
+static __always_inline bool ours_mapped(struct lane *lane, bool local_inv)
+{
+	struct fragbuf_io *io = lane->io;
+	u32 nr = 1;
+
+	if (fragbuf_io_register(io, lane->mrs, ACCESS, &lane->seg, &nr, GFP_ATOMIC) != lane->len ||
+	    !fragbuf_io_prep_reg(io, NULL))
+		return true;
+	if (local_inv)
+		return !fragbuf_io_prep_inv(io, NULL, 1) || fragbuf_io_finish(io, &invalidated);
+	lane->reply.ex.invalidate_rkey = lane->seg.rkey;
+	return !fragbuf_io_invalidated_by(io, &lane->reply) || fragbuf_io_finish(io, NULL);
+}
+
+static __always_inline bool theirs_added(struct lane *lane, bool local_inv)
+{
+	struct hand_io *io = lane->hand;
+
+	if (hand_register(io))
+		return true;
+	lane->reply.ex.invalidate_rkey = io->seg.rkey;
+	if (local_inv || !hand_invalidated_by(io, &lane->reply))
+		hand_prep_inv(io);
+	hand_finish(io);
+	return false;
+}
+
+static __always_inline bool ours_of_iter(struct lane *lane, bool local_inv)
+{
+	struct iov_iter iter = lane->iter;
+
+	return fragbuf_io_add_iter(lane->io, &iter, lane->len) < 0 ||
+	       fragbuf_io_map(lane->io, DMA_FROM_DEVICE) || ours_mapped(lane, local_inv);
+}
+
+static __always_inline bool theirs_of_bvecs(struct lane *lane, bool local_inv)
+{
+	hand_add_bvecs(lane->hand, lane->iter.bvec, lane->iter.nr_segs);
+	return theirs_added(lane, local_inv);
+}
+
+static __always_inline bool ours_of_pages(struct lane *lane)
+{
+	return fragbuf_io_add_pages(lane->io, lane->pages, 0, lane->len) < 0 ||
+	       fragbuf_io_map(lane->io, DMA_FROM_DEVICE) || ours_mapped(lane, false);
+}
+
+static __always_inline bool theirs_of_pages(struct lane *lane, struct page **pages)
+{
+	hand_add_pages(lane->hand, pages, PFN_UP(lane->len));
+	return theirs_added(lane, false);
+}
+
+static bool theirs_of_user(struct lane *lane)
+{
+	struct page **pages = lane->hand->pinned;
+	int pinned = pin_user_pages_fast(lane->address, PFN_UP(lane->len), FOLL_WRITE, pages);
+	bool failed = pinned != PFN_UP(lane->len) || theirs_of_pages(lane, pages);
+
+	unpin_user_pages_dirty_lock(pages, max(pinned, 0), true);
+	return failed;
+}
+
+static bool wrap_of_iter(struct lane *lane, struct ib_pd *pd)
+{
+	struct iov_iter iter = lane->iter;
+	struct fragbuf *buf = fragbuf_wrap(pd, &iter, lane->len, GFP_KERNEL);
+	struct fragbuf_mr *mr;
+	bool failed;
+
+	if (IS_ERR(buf))
+		return true;
+	mr = fragbuf_mr_pool_get(lane->mrs, buf, 0, lane->len, ACCESS, GFP_ATOMIC);
+	failed = IS_ERR(mr) || fragbuf_mr_prep_remote(mr) || fragbuf_received(buf, lane->len);
+	fragbuf_mr_put(mr);
+	fragbuf_free(buf);
+	return failed;
+}
+
+enum way { BVECS, LOCAL_INV, PAGES, USER, WRAP };
+
+static void io_row(struct bench *b, enum way way, enum source kind, size_t len)
+{
+	static const char * const names[] = {
+		[BVECS]		= "I/O",
+		[LOCAL_INV]	= "I/O with LOCAL_INV",
+		[PAGES]		= "I/O of a page array",
+		[USER]		= "I/O",
+		[WRAP]		= "wrap and MR pool",
+	};
+	struct duel *duel = duel_start(b, lanes_for(len), "by hand", "%s, %zu KiB %s", names[way],
+				       len / SZ_1K, source_names[kind]);
+	u32 i;
+
+	if (!duel || !has_source(kind))
+		return;
+	make_lanes(b, duel->lanes, kind, len, false);
+	while (duel_next_turn(duel)) {
+		switch (way) {
+		case BVECS:
+			BATCH(duel, OURS, i, ours_of_iter(&lanes[i], false));
+			BATCH(duel, BASELINE, i, theirs_of_bvecs(&lanes[i], false));
+			break;
+		case LOCAL_INV:
+			BATCH(duel, OURS, i, ours_of_iter(&lanes[i], true));
+			BATCH(duel, BASELINE, i, theirs_of_bvecs(&lanes[i], true));
+			break;
+		case PAGES:
+			BATCH(duel, OURS, i, ours_of_pages(&lanes[i]));
+			BATCH(duel, BASELINE, i, theirs_of_pages(&lanes[i], lanes[i].pages));
+			break;
+		case USER:
+			BATCH(duel, OURS, i, ours_of_iter(&lanes[i], false));
+			BATCH(duel, BASELINE, i, theirs_of_user(&lanes[i]));
+			break;
+		case WRAP:
+			BATCH(duel, OURS, i, wrap_of_iter(&lanes[i], b->pd));
+			BATCH(duel, BASELINE, i, theirs_of_bvecs(&lanes[i], false));
+		}
+	}
+	end_lanes(duel->lanes);
+}
+
+static bool in_a_crowd(enum side side, u32 i)
+{
+	return side == OURS ? ours_of_iter(&lanes[i], false) : theirs_of_bvecs(&lanes[i], false);
+}
+
+static void crowd_row(struct bench *b, size_t len)
+{
+	struct duel *duel = duel_start(b, 1, "by hand", "I/O, %zu KiB, %u CPUs on one MR pool",
+				       len / SZ_1K, nr_partners + 1);
+
+	if (!duel)
+		return;
+	make_lanes(b, nr_partners + 1, SCATTERED, len, true);
+	duel_in_a_crowd(duel, in_a_crowd);
+	end_lanes(nr_partners + 1);
+}
+
+static void crowd_rows(struct bench *b)
+{
+	crowd_row(b, PAGE_SIZE);
+	crowd_row(b, SZ_64K);
+}
+
+static bool long_io(struct fragbuf_io *io, struct fragbuf_mr_pool *mrs, struct page **pages,
+		    size_t len)
+{
+	static struct fragbuf_seg segs[LONGEST / SZ_1M];
+	u32 nr = ARRAY_SIZE(segs);
+
+	return fragbuf_io_add_pages(io, pages, 0, len) < 0 || fragbuf_io_map(io, DMA_FROM_DEVICE) ||
+	       fragbuf_io_register(io, mrs, ACCESS, segs, &nr, GFP_ATOMIC) != len ||
+	       !fragbuf_io_prep_reg(io, NULL) || !fragbuf_io_prep_inv(io, NULL, 1) ||
+	       fragbuf_io_finish(io, &invalidated);
+}
+
+/* In MRs of 1 MiB. The same pages come again and again, which costs what different ones would. */
+static void length_row(struct bench *b, enum source kind, size_t len)
+{
+	struct duel *duel = duel_start(b, 1, "1 MiB", "a MiB of a long I/O, %zu MiB %s",
+				       len / SZ_1M, source_names[kind]);
+	struct fragbuf_mr_pool_attr mr_attr = { .count = len / SZ_1M, .max_len = SZ_1M };
+	struct fragbuf_io_attr attr = { .max_len = len, .max_segs = mr_attr.count };
+	struct fragbuf_mr_pool *mrs;
+	struct fragbuf_io *io;
+	struct page **pages;
+	u32 i;
+
+	if (!duel)
+		return;
+	io = fragbuf_io_alloc(b->pd, &attr, GFP_KERNEL);
+	mrs = fragbuf_mr_pool_create(b->pd, &mr_attr);
+	pages = vmalloc(PFN_UP(len) * sizeof(*pages));
+	b->failed = IS_ERR(io) || IS_ERR(mrs) || !pages;
+	for (i = 0; pages && i < PFN_UP(len); i++)
+		pages[i] = source_pages(kind, 0, SZ_1M)[i % HAND_PAGES];
+
+	duel->ops[OURS] = len / SZ_1M;
+	while (duel_next_turn(duel)) {
+		BATCH(duel, OURS, i, long_io(io, mrs, pages, len));
+		BATCH(duel, BASELINE, i, long_io(io, mrs, pages, SZ_1M));
+	}
+	fragbuf_io_free(io);
+	fragbuf_mr_pool_destroy(mrs);
 	vfree(pages);
 }
 
-static void memory_row(struct bench *b)
+static void rows_of_each_length(struct bench *b, enum way way, enum source kind)
 {
-	struct fragbuf_io_attr attr = { .max_len = SZ_1M };
-	struct fragbuf_io_limits limits;
-
-	b->failed |= !!fragbuf_io_query(b->pd->device, &attr, NULL, &limits);
-	row(b, limits.memory, 12 * SZ_1K, 100, "bytes", "bytes asked for, an idle I/O of 1 MiB");
-}
-
-static void describe(struct layout *memory, struct page *block, u32 pages_a_bvec, u32 stride)
-{
-	u32 i;
-
-	for (i = 0; i < MOVE_PAGES; i++)
-		memory->pages[i] = block + i / pages_a_bvec * stride + i % pages_a_bvec;
-	memory->nr_bvecs = MOVE_PAGES / pages_a_bvec;
-	for (i = 0; i < memory->nr_bvecs; i++)
-		memory->bvecs[i] = (struct bio_vec){
-			.bv_page	= block + i * stride,
-			.bv_len		= pages_a_bvec * PAGE_SIZE,
-		};
+	io_row(b, way, kind, PAGE_SIZE);
+	io_row(b, way, kind, SZ_64K);
+	io_row(b, way, kind, SZ_1M);
 }
 
 void bench_io(struct bench *b)
 {
-	struct fragbuf_mr_pool_attr mr_attr = {
-		.name		= "bench",
-		.count		= LONGEST / SZ_1M,
-		.max_len	= SZ_1M,
-	};
-	struct fragbuf_io_attr attr = { .max_len = LONGEST, .max_segs = mr_attr.count };
-	struct page *block = alloc_pages(GFP_KERNEL | __GFP_ZERO | __GFP_COMP, get_order(SZ_2M));
-	bool iommu = b->pd->device->dma_device && device_iommu_mapped(b->pd->device->dma_device);
-	static struct io_bench ib;
+	size_t len;
 
-	ib.io = fragbuf_io_alloc(b->pd, &attr, GFP_KERNEL);
-	ib.mrs = fragbuf_mr_pool_create(b->pd, &mr_attr);
-	if (!block || IS_ERR(ib.io) || IS_ERR(ib.mrs)) {
-		seq_puts(b->seq, "I/O: no memory for it, or no MRs of 1 MiB\n");
-		goto out;
+	rows_of_each_length(b, BVECS, SCATTERED);
+	io_row(b, BVECS, ONE_FOLIO, SZ_64K);
+	io_row(b, BVECS, FOLIOS, SZ_1M);
+	io_row(b, BVECS, ONE_FOLIO, SZ_1M);
+	with_partners(b, crowd_rows);
+	rows_of_each_length(b, USER, USER_SMALL);
+	rows_of_each_length(b, USER, USER_HUGE);
+	io_row(b, LOCAL_INV, SCATTERED, PAGE_SIZE);
+	rows_of_each_length(b, PAGES, SCATTERED);
+	io_row(b, PAGES, ADJACENT, SZ_1M);
+	rows_of_each_length(b, WRAP, SCATTERED);
+	for (len = SZ_4M; len <= LONGEST; len *= 4) {
+		length_row(b, SCATTERED, len);
+		length_row(b, ADJACENT, len);
 	}
-
-	describe(&scattered, block, 1, 2);
-	describe(&adjacent, block, 1, 1);
-	describe(&folios, block, MOVE_PAGES / FOLIOS, 2 * MOVE_PAGES / FOLIOS);
-	scattered_rows(b, &ib, PAGE_SIZE, 175, iommu ? 146 : 329);
-	scattered_rows(b, &ib, SZ_64K, 125, 200);
-	scattered_rows(b, &ib, SZ_1M, 115, 175);
-	joined_rows(b, &ib);
-	length_rows(b, &ib);
-	memory_row(b);
-out:
-	fragbuf_mr_pool_destroy(ib.mrs);
-	fragbuf_io_free(ib.io);
-	if (block)
-		put_page(block);
 }

@@ -1,11 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Runs the benchmarks in guests that count instructions.
+# "make bench": the benchmarks in guests that count instructions.
 
-# bench_guest NAME DMA COMMAND
+BENCH_SETUPS='direct lazy iommu bounce unzeroed fs nfs'
+
+is_measured()
+{
+	[[ " ${SETUP:-$BENCH_SETUPS} " == *" $1 "* ]]
+}
+
+# Only fragbuf, the test adapter and the benchmark.
+build_bench()
+{
+	BUILD_VARIANT=bench build_modules FRAGBUF_BENCH=y FRAGBUF_TESTS=adapter FRAGBUF_SAMPLES=n
+}
+
+# bench_guest NAME DMA TITLE COMMAND
 bench_guest()
 {
-	[[ " ${SETUP:-$1} " == *" $1 "* ]] || return 0
+	is_measured "$1" || return 0
 	if [[ ${WALL-} == y ]]; then
 		machine "$2" 1 1024
 	else
@@ -20,42 +33,51 @@ bench_guest()
 
 	GUESTS+=("$1")
 	wait_for_a_core
-	{ boot "bench-$1" "$3" || echo "FAILED"; } >"$OUT/logs/bench-$1.out" 2>&1 &
+	{
+		printf '\n== %s, Linux %s\n' "$3" "$KERNEL_RELEASE"
+		boot "bench-$1" "$4" || echo FAILED
+	} >"$OUT/logs/bench-$1.out" 2>&1 &
+}
+
+# rows_guest NAME DMA TITLE [ROWS]: those are for when the user has named none.
+rows_guest()
+{
+	local counted=y
+
+	[[ ${WALL-} != y ]] || counted=n
+	bench_guest "${@:1:3}" "$(printf '%q ' env COUNTED=$counted CACHE_MIB=0 "ROWS=${ROWS:-${4-}}" \
+		/in-guest/bench.sh "$1")"
 }
 
 bench()
 {
-	local unit=Instructions run dma name title kept
+	local name
 
-	[[ ${WALL-} != y ]] || unit=Nanoseconds
-	use_kernel "$1"
-	build_modules FRAGBUF_BENCH=y
-	prepare_guest fs
-	run="echo mlx5 >/sys/kernel/debug/fragbuf_cases/adapter
-		cp /lib/modules/*/extra/fragbuf_bench.ko /bench; export UNIT=$unit CACHE_MIB=0
-		/bench/run.sh edu0 ${PARTS:-buffers io choice}"
-
-	GUESTS=()
-	say "Measuring; this takes a few minutes"
-	bench_guest fs direct /bench/9p.sh
-	for dma in direct iommu bounce; do
-		bench_guest $dma $dma \
-			"$run && { [ $dma != direct ] || /bench/run.sh rxe0 mrs | tail -n +2; }"
+	for name in ${SETUP-}; do
+		[[ " $BENCH_SETUPS " == *" $name "* ]] || die "there is no SETUP=$name; choose from: $BENCH_SETUPS"
 	done
-	bench_guest unzeroed direct "$run | grep -E '^($unit|alloc . free|140)'"
+	[[ -z ${ROWS-} ]] || SETUP=${SETUP:-direct lazy}
+	use_kernel "$1"
+	GUESTS=()
+
+	build_bench
+	prepare_guest base
+	say "Measuring"
+	rows_guest direct direct 'Direct DMA'
+	rows_guest lazy lazy 'A lazy IOMMU'
+	rows_guest iommu iommu 'A strict IOMMU' 'I/O|alloc + free|new PD|wrap'
+	rows_guest bounce bounce swiotlb \
+		'I/O, 4 KiB|I/O, 64 KiB|alloc + free|new PD|send 64 b|receive 64 b|_or_wrap'
+	rows_guest unzeroed direct 'Direct DMA, init_on_alloc=0' 'alloc + free|new PD'
+	if is_measured fs || is_measured nfs; then
+		build_modules FRAGBUF_BENCH=y
+		prepare_guest fs
+		bench_guest fs direct '9P over Soft-RoCE' /bench/9p.sh
+	fi
 	wait
 
 	for name in "${GUESTS[@]}"; do
-		title=${name/fs/9P over Soft-RoCE, in ${unit,,}}
-		printf '\n== %s, Linux %s\n' "${title/unzeroed/direct, init_on_alloc=0}" "$KERNEL_RELEASE"
-		# The targets are for direct DMA, but for one about bouncing, and bulk I/O's behind an IOMMU.
-		if [[ $name == iommu || $name == bounce ]]; then
-			kept='1 MiB buffer|^copy_or_wrap'
-			[[ $name != iommu ]] || kept+='|^I.O|MR pool'
-			sed -E "/$kept/!s/ +[0-9]+% (met|MISSED)\$//" "$OUT/logs/bench-$name.out"
-		else
-			cat "$OUT/logs/bench-$name.out"
-		fi
+		cat "$OUT/logs/bench-$name.out"
 		! grep -qx FAILED "$OUT/logs/bench-$name.out" || die "the $name guest failed"
 	done
 	bench_nfs

@@ -91,7 +91,7 @@ kvm_works()
 }
 
 # machine DMA CPUS MEGABYTES [tcg]: sets MACHINE, CMDLINE and EXTRA_INITRDS.
-# DMA is direct, bounce or iommu.
+# DMA is direct, bounce, iommu, or lazy for an IOMMU that puts off its flushes.
 machine()
 {
 	local half=$(($3 / 2)) slots=16384
@@ -108,7 +108,7 @@ machine()
 	if [[ $KERNEL_ARCH == arm64 ]]; then
 		MACHINE+=(-accel tcg -cpu cortex-a72 -machine virt)
 		CMDLINE+=' console=ttyAMA0'
-		[[ $1 != iommu ]] || MACHINE+=(-machine iommu=smmuv3)
+		[[ $1 != iommu && $1 != lazy ]] || MACHINE+=(-machine iommu=smmuv3)
 	else
 		if [[ -z ${4-} ]] && kvm_works; then
 			MACHINE+=(-accel kvm -cpu host)
@@ -121,7 +121,7 @@ machine()
 		fi
 		MACHINE+=(-machine q35)
 		CMDLINE+=' console=ttyS0 no_timer_check'
-		[[ $1 != iommu ]] || MACHINE+=(-device 'intel-iommu,intremap=off')
+		[[ $1 != iommu && $1 != lazy ]] || MACHINE+=(-device 'intel-iommu,intremap=off')
 	fi
 	if [[ $KERNEL_NAME == debug && $1 != iommu ]]; then
 		# Peer-to-peer memory: some under the test adapter's bridge, and some out of its reach.
@@ -136,6 +136,7 @@ machine()
 	case $1 in
 	bounce) CMDLINE+=" swiotlb=$slots,force" ;;
 	iommu) CMDLINE+=' intel_iommu=on,strict iommu.strict=1 iommu.passthrough=0' ;;
+	lazy) CMDLINE+=' intel_iommu=on iommu.strict=0 iommu.passthrough=0' ;;
 	esac
 	if [[ $1 == direct && $2 == 2 && $KERNEL_ARCH == amd64 ]]; then
 		MACHINE+=(-object "memory-backend-ram,id=m0,size=${half}M" -numa 'node,cpus=0,memdev=m0'

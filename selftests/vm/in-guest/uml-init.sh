@@ -9,9 +9,10 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t debugfs debugfs /sys/kernel/debug
 
-# shellcheck disable=SC2046 # a list
+# shellcheck source=/dev/null
+. /settings
 insmod /bench/fragbuf.ko && insmod /bench/fragbuf_adapter.ko &&
-	/bench/run.sh edu0 $(echo "${PARTS:-times,choice}" | tr , ' ') >/results &&
+	/bench/run.sh edu0 >/results &&
 	rmmod fragbuf_adapter fragbuf && printf '\n== begin\n%s\n== end\n' "$(cat /results)"
 # The console drops what it has not written by the end.
 sleep 1
