@@ -2,10 +2,22 @@
 
 KDIR ?= /lib/modules/$(or $(KVER),$(shell uname -r))/build
 VM := selftests/run
-SETTINGS := KDIR OFED OFED_INCLUDE_PATH OFED_SEARCH FRAGBUF_TESTS FRAGBUF_SAMPLES
+SETTINGS := KDIR ARCH CROSS_COMPILE LLVM OFED OFED_INCLUDE_PATH OFED_SEARCH FRAGBUF_TESTS FRAGBUF_SAMPLES
+STAGE := $(CURDIR)/.staged
+
+# $(call without,NAME...): the command line's variables but for those. A value may have spaces.
+without = $(subst <space>,\ ,$(filter-out $(1),$(subst \ ,<space>,$(MAKEOVERRIDES))))
+
+# These reach the installation through the environment, and must not change the build.
+MAKEOVERRIDES := $(call without,DESTDIR=% INSTALL_MOD_% MODLIB=% DEPMOD=%)
+
+# Kbuild takes gcc unless it is told otherwise, whatever built the kernel.
+configured = $(shell grep -sx CONFIG_$(1)=y "$(KDIR)/.config")
+COMPILER = $(if $(LLVM)$(filter command,$(origin CC)),,$(if $(call configured,CC_IS_CLANG), \
+	$(if $(call configured,LD_IS_LLD),LLVM=1,CC=clang)))
 
 # Some headers packages ask for BTF without depending on the tool that makes it.
-KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) \
+KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR) $(COMPILER) INSTALL_MOD_PATH= \
 	$(if $(shell command -v $(or $(PAHOLE),pahole)),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
 define HELP
@@ -14,9 +26,10 @@ Building; needs only a compiler and the kernel's headers:
       OFED=no, OFED_INCLUDE_PATH=dir        choose the RDMA stack
       FRAGBUF_TESTS=n, FRAGBUF_SAMPLES=n    leave those out
       FRAGBUF_BENCH=y                       add the benchmark
-  make install        the modules, and what clients build against [DESTDIR=dir]
+  make install        the modules, and what clients build against
+      DESTDIR=dir, and the variables of Kbuild's modules_install
   make uninstall      remove them again
-  make deb, make rpm  fragbuf-dkms and fragbuf-9p-dkms, in .build/deb or .build/rpm
+  make deb, make rpm  fragbuf and its transports for DKMS, in .build/deb or .build/rpm
   make report DEVICE=mlx5_0   as root: loads this build, tests and measures it on that device
   make clean          remove what a build made; distclean also removes .build
 
@@ -46,7 +59,8 @@ endef
 
 # With FRAGBUF_TESTS=try, as under DKMS, trouble with the tests does not cost fragbuf.ko.
 modules: check-kdir
-	@echo '$(foreach name,$(SETTINGS),$(if $($(name)),$(name)=$($(name)))) $(MAKEOVERRIDES)' >.settings
+	@echo '$(foreach name,$(SETTINGS),$(if $($(name)),$(name)=$($(name))))' \
+		'$(call without,CONFIG_MODULE_SIG% CONFIG_MODULE_COMPRESS%)' >.settings
 	+$(KBUILD) modules $(if $(filter try,$(FRAGBUF_TESTS)),|| $(KBUILD) FRAGBUF_TESTS=failed modules)
 
 check-kdir:
@@ -56,14 +70,21 @@ check-kdir:
 		"install them, or name them with KDIR=" >&2; exit 1; }
 
 # Installs for the kernel, and with the stack, of the last build, unless another kernel is named.
-install: $(filter modules,$(MAKECMDGOALS))
+install modules_install: $(filter modules,$(MAKECMDGOALS))
 	$(MAKE) $(if $(KVER)$(filter-out file,$(origin KDIR)),,$(shell cat .settings 2>/dev/null)) \
-		$(MAKEOVERRIDES) modules
-	packaging/install.sh modules "$(DESTDIR)"
+		$(MAKEOVERRIDES) build-and-install
+
+build-and-install: modules
+	@rm -rf $(STAGE)
+	+$(KBUILD) -s MODLIB=$(STAGE) INSTALL_MOD_DIR=all DEPMOD=true cmd_depmod=: modules_install
+	sh packaging/install.sh modules $(STAGE)
+
+NAMED_RELEASE = $(or $(KVER),$(if $(filter-out file,$(origin KDIR)),$(or $(shell cut -s -d '"' -f 2 \
+	"$(KDIR)/include/generated/utsrelease.h"),$(error there are no kernel headers in $(KDIR)))))
+BUILT_RELEASE = $(shell sed -n 's/^fragbuf-built-release := //p' rdma-stack.mk 2>/dev/null)
 
 uninstall:
-	packaging/install.sh remove "$(DESTDIR)" "$(or $(KVER),$(shell \
-		sed -n 's/^fragbuf-built-release := //p' rdma-stack.mk 2>/dev/null),$(shell uname -r))"
+	sh packaging/install.sh remove "$(or $(NAMED_RELEASE),$(BUILT_RELEASE),$(shell uname -r))"
 
 report:
 	@$(MAKE) FRAGBUF_BENCH=y modules >&2
@@ -76,7 +97,7 @@ clean:
 		-name '*.mod' -o -name '*.mod.c' -o -name '.*.cmd' -o -name '.*.d' -o -name '*.gcno' -o \
 		-name Module.symvers -o -name modules.order -o -name '*-probes.h' -o \
 		-name '*-probes.h.d' -o -name 'rdma-stack.[dm]*' -o -name rdma-stack.symvers -o \
-		-name .settings \) \
+		-name .settings -o -name .staged \) \
 		-prune -exec rm -r {} +
 	@! test -f selftests/Makefile || $(MAKE) -s -C selftests clean
 
@@ -103,4 +124,4 @@ help:
 
 .PHONY: modules check-kdir install uninstall clean distclean demo demo-fs shell bench test \
 	test-debug test-all test-build test-dkms coverage mutants lint docs deb rpm help \
-	demo-nfs test-nfs bench-time report
+	demo-nfs test-nfs bench-time report modules_install build-and-install

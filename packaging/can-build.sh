@@ -16,7 +16,8 @@ skip()
 }
 
 # DKMS would only warn, and install the module without the files for its clients.
-[ -x "$here/dkms-hook.sh" ] || skip "DKMS cannot run $here/dkms-hook.sh; make it executable"
+[ -x "$here/dkms-hook.sh" ] ||
+	skip "DKMS cannot run $here/dkms-hook.sh; make it executable, on a mount without noexec"
 [ -f "$kdir/.config" ] || skip "it has no headers in $kdir; install its headers package"
 
 include=$modules/source/include

@@ -32,8 +32,6 @@ installing)
 installed)
 	copy_client "$kept" "$modules/fragbuf"
 	check_ib_core "$modules"
-	# DKMS 2 runs "removed" for a build that this one has replaced, and 0.1.0's would take our files.
-	rm -rf "${package:?}/0.1.0/$release"
 	;;
 removed)
 	[ -e "$package/kernel-$release-$arch" ] || rm -rf "$modules/fragbuf"

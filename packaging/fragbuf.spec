@@ -35,14 +35,30 @@ with trans=fragbuf. On the wire it is the kernel's own trans=rdma.
 
 This package has DKMS build it for each installed kernel.
 
+%package -n fragbuf-nfs-dkms
+Summary:	RPC-over-RDMA transport for the NFS client that uses fragbuf
+Group:		System Environment/Kernel
+Requires:	fragbuf-dkms = %{version}
+Requires(preun): dkms
+Requires(posttrans): dkms
+Provides:	fragbuf-nfs-source = %{version}-%{release}
+
+%description -n fragbuf-nfs-dkms
+A sample client of the fragbuf kernel module, which can serve NFS mounts with
+proto=rdma in place of the kernel's own transport.
+
+This package has DKMS build it for each installed kernel. No mount uses it
+until the administrator chooses so, as install.md in fragbuf-dkms describes.
+
 %prep
 %setup -q -n fragbuf
 
 %build
 
 %install
-packaging/install.sh library %{buildroot}
-packaging/install.sh 9p %{buildroot}
+packaging/sources.sh library %{buildroot}
+packaging/sources.sh 9p %{buildroot}
+packaging/sources.sh nfs %{buildroot}
 
 # In an upgrade the new package's "post" would run before the old one's "preun". Building after the
 # transaction lets the old version go first, also when only the release differs.
@@ -58,6 +74,12 @@ dkms remove fragbuf/%{version} --all || :
 %preun -n fragbuf-9p-dkms
 dkms remove fragbuf-9p/%{version} --all || :
 
+%posttrans -n fragbuf-nfs-dkms
+/usr/lib/dkms/common.postinst fragbuf-nfs %{version}
+
+%preun -n fragbuf-nfs-dkms
+dkms remove fragbuf-nfs/%{version} --all || :
+
 %files
 %license LICENSE
 %doc README.md docs
@@ -67,3 +89,8 @@ dkms remove fragbuf-9p/%{version} --all || :
 %license LICENSE
 %doc docs/9p.md
 %{_usrsrc}/fragbuf-9p-%{version}
+
+%files -n fragbuf-nfs-dkms
+%license LICENSE
+%doc docs/nfs.md
+%{_usrsrc}/fragbuf-nfs-%{version}

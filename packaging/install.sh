@@ -1,59 +1,108 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# What "make install" and the packages' builds do, in the top folder:
+# The last step of "make install", and all of "make uninstall", in the top folder:
 #
-#   install.sh modules DESTDIR            install the build in this folder
-#   install.sh remove DESTDIR RELEASE     undo that
-#   install.sh library DESTDIR            the sources of fragbuf-dkms
-#   install.sh 9p DESTDIR                 and those of fragbuf-9p-dkms
+#   install.sh modules STAGE     move them from where Kbuild has stripped, signed and compressed them
+#   install.sh remove RELEASE
+#
+# The environment says where to, as for Kbuild's modules_install. That is not given the place
+# itself, because it splits a path at a space, and takes a relative one to be in the kernel's folder.
 set -eu
 umask 022
 # shellcheck source=packaging/client-files.sh
 . "$(dirname "$0")/client-files.sh"
 
-version=$(sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
+MODULES='fragbuf fragbuf_test 9pnet_fragbuf rpcrdma_fragbuf'
+PATH=$PATH:/usr/sbin:/sbin
 
-# reindex DESTDIR RELEASE. A staging folder has no kernel to index.
+die()
+{
+	echo "fragbuf: $*" >&2
+	exit 1
+}
+
+# absolute PATH: not every shell expands a tilde in make's arguments.
+absolute()
+{
+	case $1 in
+	\~ | \~/*) realpath -ms -- "$HOME${1#?}" ;;
+	*) realpath -ms -- "$1" ;;
+	esac
+}
+
+# is_below DIR PATH
+is_below()
+{
+	case $2/ in
+	"${1%/}"/*) ;;
+	*) return 1 ;;
+	esac
+}
+
+# Sets modlib to the kernel's folder of modules, and dir to the one for ours.
+find_place()
+{
+	asked=${MODLIB:-${INSTALL_MOD_PATH-}}
+	root=$(absolute "${asked:-/}")
+	# Packagers give the staging folder in both variables, or a prefix within it in the second.
+	if [ -n "${DESTDIR-}" ] && ! is_below "$(absolute "$DESTDIR")" "$root"; then
+		root=$(absolute "$DESTDIR/$asked")
+	fi
+	modlib=${root%/}/lib/modules/$release
+	[ -z "${MODLIB-}" ] || modlib=$root
+	dir=$modlib/${INSTALL_MOD_DIR-extra/fragbuf}
+
+	bound=$(realpath -m -- "$(absolute "${DESTDIR:-$root}")")
+	for path in "$modlib" "$dir"; do
+		is_below "$bound" "$(realpath -m -- "$path")" ||
+			die "$path leads to $(realpath -m -- "$path"), which is outside $bound"
+	done
+}
+
+# The folder may hold other modules too.
+remove_modules()
+{
+	for name in $MODULES; do
+		rm -f "$dir/$name.ko" "$dir/$name.ko".*
+	done
+}
+
+# A staging folder has no kernel to index.
 reindex()
 {
-	[ -n "$1" ] || PATH=$PATH:/usr/sbin:/sbin depmod "$2"
+	base=${modlib%/lib/modules/"$release"}
+	if [ -n "${DESTDIR-}" ]; then
+		return
+	elif [ "$base" = "$modlib" ]; then
+		echo "fragbuf: depmod is not run, as it would not look in $modlib" >&2
+	elif ! command -v "${DEPMOD:=depmod}" >/dev/null; then
+		echo "fragbuf: depmod is not run, as there is no $DEPMOD" >&2
+	else
+		"$DEPMOD" -a -b "${base:-/}" "$release"
+	fi
 }
 
 case ${1-} in
 modules)
+	trap 'rm -rf "$2"' EXIT
 	release=$(built release .)
-	modules=$2/lib/modules/$release
-	# A module of an earlier build may still lie here, so the list is Kbuild's.
-	rm -rf "$modules/extra/fragbuf"
-	for module in fragbuf selftests/hooks/fragbuf_test samples/9p/9pnet_fragbuf; do
-		! grep -q "${module##*/}\.k\?o$" modules.order ||
-			install -v -D -m 644 -t "$modules/extra/fragbuf" $module.ko
+	find_place
+	copy_client . "$modlib/fragbuf"
+	remove_modules
+	for name in $MODULES; do
+		find "$2" -name "$name.ko*" -print0 | xargs -0 -r install -v -D -m 644 -t "$dir"
 	done
-	copy_client . "$modules/fragbuf"
-	reindex "$2" "$release"
-	[ -n "$2" ] || check_ib_core "$modules"
+	reindex
+	[ "$root" != / ] || check_ib_core "$modlib"
 	;;
 remove)
-	modules=$2/lib/modules/$3
-	if [ ! -d "$modules/extra/fragbuf" ]; then
-		echo "fragbuf: \"make install\" has put nothing in $modules" >&2
-		exit 1
-	fi
-	rm -rf "$modules/extra/fragbuf" "$modules/fragbuf"
-	rmdir --ignore-fail-on-non-empty "$modules/extra"
-	reindex "$2" "$3"
-	;;
-library)
-	mkdir -p "$2/usr/src/fragbuf-$version"
-	cp -r --parents -t "$2/usr/src/fragbuf-$version" Kbuild Makefile client.mk vendor.mk dkms.conf \
-		include src packaging/*.sh selftests/hooks selftests/compat selftests/report.sh
-	;;
-9p)
-	to=$2/usr/src/fragbuf-9p-$version
-	mkdir -p "$to"
-	cp -r samples/9p/* "$to"
-	sed "s/#MODULE_VERSION#/$version/" "$to/dkms.conf.in" >"$to/dkms.conf"
-	rm "$to/dkms.conf.in"
+	release=$2
+	find_place
+	ls "$dir"/fragbuf.ko* >/dev/null 2>&1 || die "\"make install\" has put nothing in $dir"
+	remove_modules
+	(cd "$modlib" && rmdir -p -- "${dir#"$modlib"/}" 2>/dev/null) || true
+	rm -rf "$modlib/fragbuf"
+	reindex
 	;;
 *)
 	sed -n 's/^#   /usage: /p' "$0" >&2

@@ -10,8 +10,9 @@ top=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 
-# Each block becomes a file "LANGUAGE/PAGE.LINE", or "run/NAME".
-mkdir "$work/c" "$work/make" "$work/sh" "$work/run" "$work/text"
+# Each block becomes a file "LANGUAGE/PAGE.LINE", or "run/NAME". Those in a folder below that
+# have tests of their own.
+mkdir "$work/c" "$work/make" "$work/sh" "$work/text" "$work/run" "$work/run/install" "$work/run/recipes"
 awk -v work="$work" '
 	/^<!-- run: / { name = $3; next }
 	/^```/ && out { close(out); out = name = ""; next }

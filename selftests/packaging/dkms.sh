@@ -3,6 +3,7 @@
 # "make test-dkms", which needs root for its chroot.
 
 SYSTEM=$OUT/dkms-system
+NO_DEBUG_INFO='CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES='
 
 # Debian with DKMS and 6.1. Of 6.12, the image is unpacked and the headers wait in /later.
 make_system()
@@ -42,6 +43,15 @@ on_system()
 		CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,locale sh -ec "$1"
 }
 
+# on_hardened_system COMMAND: nothing in /var can be run.
+on_hardened_system()
+{
+	# shellcheck disable=SC2016 # for the inner shell
+	unshare --mount bash -ec "$(declare -p SYSTEM TOP; declare -f in_root on_system)"'
+		mount --bind -o noexec "$SYSTEM/var" "$SYSTEM/var"
+		on_system "$0"' "$1"
+}
+
 fresh_system()
 {
 	rm -rf --one-file-system "$SYSTEM"
@@ -51,6 +61,7 @@ fresh_system()
 	cp -r "$OUT/deb-released" "$SYSTEM/debs/released"
 	unpack_released "$SYSTEM/debs/client" samples/minimal
 	cp -a "$OUT/dkms-ccache" "$SYSTEM/ccache"
+	echo "MAKE[0]+=' FRAGBUF_TESTS=n $NO_DEBUG_INFO'" >"$SYSTEM/etc/dkms/fragbuf-$RELEASED_VERSION.conf"
 }
 
 keep_ccache()
@@ -127,12 +138,11 @@ from_a_clone()
 	use_dkms "$1"
 	unpack_released "$SYSTEM/old"
 	copy_sources "$SYSTEM/new"
-	echo 'MAKE[0]+=" CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES="' |
-		tee "$SYSTEM/etc/dkms/fragbuf-0.1.0.conf" >"$SYSTEM/etc/dkms/fragbuf-$(version).conf"
+	echo "MAKE[0]+=' $NO_DEBUG_INFO'" >"$SYSTEM/etc/dkms/fragbuf-$(version).conf"
 	on_system "cd /old && dkms install . -k $KERNEL_RELEASE"
-	on_system "cd /new && dkms install . -k $KERNEL_RELEASE"
+	on_hardened_system "cd /new && dkms install . -k $KERNEL_RELEASE"
 	keep_ccache
-	on_system 'dkms remove fragbuf/0.1.0 --all'
+	on_system "dkms remove fragbuf/$RELEASED_VERSION --all"
 
 	is_installed "$(version)"
 	[[ -s $SYSTEM/var/lib/dkms/fragbuf/$(version)/$KERNEL_RELEASE/x86_64/Module.symvers ]]
@@ -148,8 +158,8 @@ from_a_clone()
 # autoinstalls SETTING: afresh, for the system's kernel.
 autoinstalls()
 {
-	echo "MAKE[0]+=' $1 CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES='" >"$SYSTEM/etc/dkms/fragbuf.conf"
-	on_system "dkms unbuild fragbuf/$(version) -k $KERNEL_RELEASE; dkms autoinstall -k $KERNEL_RELEASE"
+	echo "MAKE[0]+=' $1 $NO_DEBUG_INFO'" >"$SYSTEM/etc/dkms/fragbuf.conf"
+	on_hardened_system "dkms unbuild fragbuf/$(version) -k $KERNEL_RELEASE; dkms autoinstall -k $KERNEL_RELEASE"
 	is_installed "$(version)"
 }
 
@@ -194,27 +204,29 @@ dependencies()
 		bash -c '. /usr/src/fragbuf-$(version)/dkms.conf; echo \$BUILD_DEPENDS'"
 }
 
-# The last release had no RPM, so the upgrade is to this tree under a higher version.
+# The NFS transport is there, and nothing would load it.
+nfs_lies_idle()
+{
+	on_system "modinfo -k $KERNEL_RELEASE rpcrdma_fragbuf"
+	! grep -rs rpcrdma_fragbuf "$SYSTEM"/{etc,usr/lib}/{modprobe,modules-load}.d \
+		"$SYSTEM/lib/modules/$KERNEL_RELEASE"/modules.{alias,softdep} | grep . || die "those load it"
+}
+
 rpms_in_a_chroot()
 {
-	local next=99.0.0
-
 	fresh_system
-	copy_sources "$OUT/next"
-	sed -i "s/^PACKAGE_VERSION=.*/PACKAGE_VERSION=\"$next\"/" "$OUT/next/dkms.conf"
-	sed -i "s/$(version | tr . _)/${next//./_}/" "$OUT/next/include/fragbuf/abi.h"
+	build_rpms "$OUT/released" "$SYSTEM/released"
 	build_rpms "$TOP" "$SYSTEM/rpms"
-	build_rpms "$OUT/next" "$SYSTEM/next"
-	echo 'MAKE[0]+=" FRAGBUF_TESTS=n CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES="' \
-		>"$SYSTEM/etc/dkms/fragbuf.conf"
+	echo "MAKE[0]+=' FRAGBUF_TESTS=n $NO_DEBUG_INFO'" >"$SYSTEM/etc/dkms/fragbuf.conf"
 
 	# rpm does not know what dpkg has installed.
-	on_system 'rpm -i --nodeps /rpms/*.rpm'
+	on_system 'rpm -i --nodeps /released/*.rpm'
+	is_installed "$RELEASED_VERSION"
+	on_hardened_system 'rpm -U --nodeps /rpms/*.rpm'
 	is_installed "$(version)"
-	[[ $(on_system 'dkms status' | grep -c ': installed') == 2 ]]
-	on_system 'rpm -U --nodeps /next/*.rpm'
-	is_installed $next
-	[[ $(on_system 'dkms status' | grep -c "$next.*: installed") == $(on_system 'dkms status' | wc -l) ]]
+	[[ $(on_system 'dkms status' | grep -c "/$(version), .*: installed") == 3 ]]
+	[[ $(on_system 'dkms status' | wc -l) == 3 ]]
+	nfs_lies_idle
 	on_system "modinfo -k $KERNEL_RELEASE 9pnet_fragbuf"
 	builds_a_client
 	keep_ccache
@@ -223,7 +235,7 @@ rpms_in_a_chroot()
 	echo CONFIG_NET_9P=m >"$SYSTEM/lib/modules/0.0-odd/build/.config"
 	says "without CONFIG_INFINIBAND" on_system 'dkms autoinstall -k 0.0-odd'
 
-	on_system 'rpm -e fragbuf-9p-dkms fragbuf-dkms'
+	on_system 'rpm -e fragbuf-nfs-dkms fragbuf-9p-dkms fragbuf-dkms'
 	nothing_is_left "$SYSTEM"/usr/{src,share}
 }
 
@@ -233,9 +245,10 @@ packages_in_a_chroot()
 	# shellcheck disable=SC2016 # for the inner shell
 	on_system 'dpkg -i /debs/released/*.deb; dpkg -i /debs/*.deb; dpkg --unpack /later/*.deb; dpkg --configure -a
 		for release in /lib/modules/*; do dkms autoinstall -k "${release##*/}"; done'
-	[[ $(on_system 'dkms status' | grep -c "/$(version), .*: installed") == 4 ]]
+	[[ $(on_system 'dkms status' | grep -c "/$(version), .*: installed") == 6 ]]
+	nfs_lies_idle
 	keep_ccache
-	on_system 'dpkg --purge fragbuf-9p-dkms fragbuf-dkms'
+	on_system 'dpkg --purge fragbuf-nfs-dkms fragbuf-9p-dkms fragbuf-dkms'
 	nothing_is_left
 }
 
@@ -253,7 +266,7 @@ packages_in_a_guest()
 	prepare_guest fs
 	machine direct 2 3072
 	MACHINE+=(-drive "file=$SYSTEM.img,format=raw,if=virtio,cache=unsafe")
-	GUEST_TIMEOUT=3600 boot dkms /in-guest/dkms.sh
+	GUEST_TIMEOUT=3600 boot dkms "/in-guest/dkms.sh $RELEASED_VERSION $(version)"
 	rm -rf --one-file-system "$SYSTEM" "$SYSTEM.img"
 }
 

@@ -27,18 +27,38 @@ builds_with_clang()
 	need_packages clang
 	use_kernel clang
 	mirror_sources "$WORK/clang"
+	refuses "LLVM=1" make -C "$KERNEL_DIR/build" "M=$WORK/clang" src/module.o
 	# That tree has no symbols to link against.
-	CCACHE_PREFIX='' kernel_make "$WORK/clang" KBUILD_MODPOST_WARN=1 FRAGBUF_TESTS=n modules \
+	make -C "$WORK/clang" "-j${JOBS:-$(nproc)}" "KDIR=$KERNEL_DIR/build" KBUILD_MODPOST_WARN=1 FRAGBUF_TESTS=n \
 		>"$WORK/clang/make.log" 2>&1 || { cat "$WORK/clang/make.log"; false; }
 	[[ $(modinfo -F name "$WORK/clang/fragbuf.ko") == fragbuf ]]
 	! grep -E '(warning|error):' "$WORK/clang/make.log" || false
 	grep -q 'clang version' "$WORK/clang/fragbuf.ko"
 }
 
+# The kernel here only says what it was called with.
+kernels_compiler_is_used()
+{
+	local dir=$WORK/compiler
+	local call=(make -s -C "$dir/tree" "KDIR=$dir")
+
+	install -D -t "$dir/tree" "$TOP/Makefile"
+	# shellcheck disable=SC2016 # for make
+	printf 'CC := gcc\nmodules:\n\t@echo "[$(CC) $(LLVM)]"\n' >"$dir/Makefile"
+	echo CONFIG_CC_IS_GCC=y >"$dir/.config"
+	says '[gcc ]' "${call[@]}"
+	echo CONFIG_CC_IS_CLANG=y >"$dir/.config"
+	says '[clang ]' "${call[@]}"
+	echo CONFIG_LD_IS_LLD=y >>"$dir/.config"
+	says '[gcc 1]' "${call[@]}"
+	says '[gcc -19]' env LLVM=-19 "${call[@]}"
+	says '[clang-19 ]' "${call[@]}" CC=clang-19
+}
+
 # top_make ARGUMENT...: as a user would call it, in a fresh copy.
 top_make()
 {
-	cached_make -C "$WORK/tree" "-j${JOBS:-$(nproc)}" "KDIR=$KERNEL_DIR/build" \
+	cached_make -C "${TREE:-$WORK/tree}" "-j${JOBS:-$(nproc)}" "KDIR=$KERNEL_DIR/build" \
 		CONFIG_DEBUG_INFO= FRAGBUF_TESTS=n FRAGBUF_SAMPLES=n "$@"
 }
 
@@ -69,7 +89,7 @@ installs_for_clients()
 	# With no word of the kernel, it installs for the one that it has built for.
 	CCACHE_PREFIX=$VM_DIR/precompile PRECOMPILED=$KERNEL_DIR/precompiled \
 		make -C "$WORK/tree" install "DESTDIR=$WORK/dest"
-	[[ $(cd "$WORK/dest/lib/modules/$KERNEL_RELEASE/extra/fragbuf" && echo *) == fragbuf.ko ]]
+	[[ $(cd "$WORK/dest/lib/modules/$KERNEL_RELEASE/extra/fragbuf" && echo *) == fragbuf.ko.xz ]]
 	[[ $(modinfo -F version "$WORK/tree/fragbuf.ko") == "$(version)" ]]
 
 	# Every symbol that is exported is in the public headers, and none is for tests.
@@ -88,6 +108,7 @@ installs_for_clients()
 	build_client ../../released/samples/minimal
 	build_client ../../released/samples/9p
 	[[ -e $WORK/client/9pnet_fragbuf.ko ]]
+	[[ -n ${QUICK-} ]] || build_client ../../released/samples/nfs
 
 	top_make uninstall "DESTDIR=$WORK/dest"
 	[[ -z $(find "$WORK/dest/lib/modules" -mindepth 2) ]]
@@ -210,6 +231,18 @@ reports_on_a_device()
 	grep -q '^pool get + free  *cold' "$tree.out"
 }
 
+# The manual's steps, with the modprobe that a real system has.
+nfs_transport_is_chosen()
+{
+	prepare_nfs_server
+	use_kernel 6.12
+	build_modules
+	prepare_nfs_guest
+	with_programs kmod bin/kmod
+	machine direct 1 768
+	beside_nfs_server boot nfs-choice /in-guest/nfs-choice.sh
+}
+
 packages_are_clean()
 {
 	local name
@@ -219,7 +252,7 @@ packages_are_clean()
 	build_rpms
 	rpmlint --strict --rpmlintrc "$TOP/packaging/fragbuf.rpmlintrc" "$OUT"/rpm/*.rpm
 
-	for name in fragbuf-dkms fragbuf-9p-dkms; do
+	for name in fragbuf{,-9p,-nfs}-dkms; do
 		mkdir -p "$WORK/rpm/$name" "$WORK/deb"
 		dpkg-deb -x "$OUT/deb/${name}_"*.deb "$WORK/deb/$name"
 		rpm2cpio "$OUT/rpm/$name"-*.rpm | cpio --quiet -id -D "$WORK/rpm/$name"
@@ -245,12 +278,15 @@ test_build()
 	[[ -n ${QUICK-} ]] || check builds_with_clang
 	[[ -n ${QUICK-} ]] || check builds_with_shuffled_structs
 	check installs_for_clients
+	check install_follows_kbuild
+	check kernels_compiler_is_used
 	check probes_follow_the_kernel
 	check unsupported_kernels
 	check vendor_stack
 	check stack_of_a_sibling_kernel
 	check vendored_side_by_side
 	[[ -n ${QUICK-} ]] || check reports_on_a_device
+	[[ -n ${QUICK-} ]] || check nfs_transport_is_chosen
 	check packages_are_clean
 	check other_layouts_are_refused
 	finish_checks

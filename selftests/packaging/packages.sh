@@ -55,7 +55,8 @@ build_rpms()
 }
 
 # The last release's tree, from the clone's history.
-RELEASED=fc95482
+# shellcheck disable=SC2034 # for dkms.sh
+RELEASED=92fc05a RELEASED_VERSION=0.2.0
 
 # unpack_released DIR [PATH...]
 unpack_released()

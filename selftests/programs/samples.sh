@@ -22,6 +22,6 @@ need_modules
 begin
 check minimal_client
 for example in "$HERE"/examples/*; do
-	[ ! -e "$example" ] || check manual_example "${example##*/}"
+	[ ! -f "$example" ] || check manual_example "${example##*/}"
 done
 finish

@@ -17,7 +17,7 @@ ifdef CONFIG_MODULES
 fragbuf-stack := $(shell OFED='$(OFED)' OFED_INCLUDE_PATH='$(OFED_INCLUDE_PATH)' \
 	OFED_SEARCH='$(OFED_SEARCH)' KBUILD_EXTRA_SYMBOLS='$(KBUILD_EXTRA_SYMBOLS)' \
 	sh $(fragbuf-root)/src/kbuild/rdma-stack.sh $(KERNELRELEASE) \
-	$(objtree)/Module.symvers $(srctree)/include $(MODLIB))
+	$(objtree)/Module.symvers $(srctree)/include "$(MODLIB)")
 
 ifneq ($(filter-out kernel /%,$(firstword $(fragbuf-stack) none)),)
 $(error fragbuf: $(filter-out error:,$(fragbuf-stack)))

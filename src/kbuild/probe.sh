@@ -63,6 +63,9 @@ while read -r source; do
 	if [ -z "$errors" ] || echo "$errors" | grep -Evq "$(field "$source" 'Absent if')"; then
 		echo "fragbuf: the probe $source failed for an unexpected reason:"
 		cat "$work/$name.log"
+		echo "fragbuf: the kernel was built with" \
+		     "$(sed -n 's/^CONFIG_CC_VERSION_TEXT=//p' "${objtree:-.}/include/config/auto.conf")."
+		echo "fragbuf: if that is not $1, install it and pass CC=NAME; for clang, LLVM=1 or LLVM=-VERSION"
 		exit 1
 	fi
 	required=$(field "$source" Required)

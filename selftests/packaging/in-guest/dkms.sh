@@ -1,5 +1,8 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
+#
+# usage: dkms.sh OLD-VERSION NEW-VERSION
+#
 # The packages, from an upgrade to removal, on the Debian system in /dev/vda. That has the last
 # release installed, and a client built against it.
 set -e
@@ -37,17 +40,16 @@ mount_9p fragbuf /mnt/9p
 # The modules that are loaded, and their mounts, go on as they were.
 on_system 'dpkg -i /debs/fragbuf-dkms_*.deb /debs/fragbuf-9p-dkms_*.deb'
 same "$(installed "$(uname -r)")" 2
-same "$(cat /sys/module/fragbuf/version)" 0.1.0
+same "$(cat /sys/module/fragbuf/version)" "$1"
 copy_and_compare /tree/include /mnt/9p
 umount /mnt/9p
 rm -r "${EXPORT:?}"/*
 
 on_system 'rmmod fragbuf_minimal 9pnet_fragbuf fragbuf && modprobe 9pnet_fragbuf'
-[ "$(cat /sys/module/fragbuf/version)" != 0.1.0 ]
+same "$(cat /sys/module/fragbuf/version)" "$2"
 dmesg -c >/dev/null
 fails on_system "insmod $CLIENT/fragbuf_minimal.ko"
-# This kernel has symbol versions, which it checks first. layouts.sh has one without.
-contains "$(dmesg)" 'fragbuf_minimal: disagrees about version of symbol fragbuf_'
+dmesg | grep 'fragbuf_minimal: .*_so_rebuild_client'
 on_system "make -C /lib/modules/$(uname -r)/build M=$CLIENT && insmod $CLIENT/fragbuf_minimal.ko"
 contains "$(dmesg)" 'received "hello"'
 
