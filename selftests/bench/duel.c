@@ -12,7 +12,7 @@
 /* Long against the clock's steps, and short against the scheduler's. */
 #define TIMED_BATCH_NS		100000
 #define TIMED_ROW_NS		(NSEC_PER_SEC / 4)
-#define COLD_TURNS		25
+#define MEDIAN_TURNS		25
 #define FEWEST_TURNS		3
 
 /* A lazy IOMMU flushes once in 256 unmappings, and a batch must have its share of that. */
@@ -197,7 +197,7 @@ bool duel_next_turn(struct duel *duel)
 		return false;
 	if (duel->turn == WARM_UP && !counted && !duel->cold)
 		duel->turns = clamp_t(u64, div64_u64(TIMED_ROW_NS, duel->turn_ns ?: 1),
-				      FEWEST_TURNS, MAX_TURNS);
+				      duel->shared ? MEDIAN_TURNS : FEWEST_TURNS, MAX_TURNS);
 	duel->turn_ns = 0;
 	if (duel->turn++ < WARM_UP + duel->turns)
 		return true;
@@ -207,6 +207,6 @@ bool duel_next_turn(struct duel *duel)
 		return false;
 	duel->cold = true;
 	duel->turn = WARM_UP - 1;
-	duel->turns = COLD_TURNS;
+	duel->turns = MEDIAN_TURNS;
 	return true;
 }

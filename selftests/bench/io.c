@@ -144,9 +144,9 @@ static bool wrap_of_iter(struct lane *lane, struct ib_pd *pd)
 	return failed;
 }
 
-enum way { BVECS, LOCAL_INV, PAGES, USER, WRAP };
+enum via { BVECS, LOCAL_INV, PAGES, USER, WRAP };
 
-static void io_row(struct bench *b, enum way way, enum source kind, size_t len)
+static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 {
 	static const char * const names[] = {
 		[BVECS]		= "I/O",
@@ -254,7 +254,7 @@ static void length_row(struct bench *b, enum source kind, size_t len)
 	vfree(pages);
 }
 
-static void rows_of_each_length(struct bench *b, enum way way, enum source kind)
+static void rows_of_each_length(struct bench *b, enum via way, enum source kind)
 {
 	io_row(b, way, kind, PAGE_SIZE);
 	io_row(b, way, kind, SZ_64K);

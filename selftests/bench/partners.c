@@ -5,6 +5,8 @@
 
 #include "bench.h"
 
+#define CROWD_ROUNDS	256
+
 struct partner partners[MAX_PARTNERS];
 u32 nr_partners;
 
@@ -86,19 +88,37 @@ static void keep_running(void *data)
 	}
 }
 
-/* A batch is repeated if a partner stood still, as a virtual CPU does that has no real one. */
+static u32 partners_rounds(void)
+{
+	u32 sum = 0, i;
+
+	for (i = 0; i < nr_partners; i++)
+		sum += READ_ONCE(crowd.done[i].rounds);
+	return sum;
+}
+
+/*
+ * All CPUs' rounds count, so that one which hogs a lock gains nothing. A batch is repeated if
+ * some stood still, as a virtual CPU does that has no real one.
+ */
 static void crowded_batch(struct duel *duel, enum side side)
 {
-	unsigned long deadline = jiffies + HZ;
-	u32 before, rounds, lane;
+	u32 even = CROWD_ROUNDS * nr_partners, others, i;
+	unsigned long deadline = jiffies + HZ / 4;
+	u64 ns;
 
 	WRITE_ONCE(crowd.side, side);
 	do {
-		before = READ_ONCE(crowd.done[0].rounds);
-		rounds = duel->rounds[side];
-		BATCH(duel, side, lane, crowd.fails(side, lane));
-	} while (READ_ONCE(crowd.done[0].rounds) - before <= rounds / 4 &&
-		 time_before(jiffies, deadline));
+		cond_resched();
+		others = partners_rounds();
+		ns = ktime_get_ns();
+		for (i = 0; i < CROWD_ROUNDS; i++)
+			if (unlikely(crowd.fails(side, 0)))
+				duel->b->failed = true;
+		ns = ktime_get_ns() - ns;
+		others = partners_rounds() - others;
+	} while ((others < even / 2 || others > 2 * even) && time_before(jiffies, deadline));
+	duel_end_batch(duel, side, (CROWD_ROUNDS + others) / (nr_partners + 1), ns);
 }
 
 /* Takes all turns on lane 0, while each partner does the same on a lane of its own. */
