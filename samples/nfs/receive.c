@@ -189,6 +189,8 @@ static struct rpcfb_call *find_call(struct rpcfb_conn *conn, __be32 xid)
 static const char *take_reply(struct rpcfb_conn *conn, struct fragbuf *buf,
 			      struct rpcfb_header *hdr, const struct ib_wc *wc)
 {
+	struct rpcfb_stats *stats = &conn->fx->stats;
+	bool remote = wc->wc_flags & IB_WC_WITH_INVALIDATE;
 	struct rpcfb_call *call;
 	const char *fault;
 
@@ -202,11 +204,13 @@ static const char *take_reply(struct rpcfb_conn *conn, struct fragbuf *buf,
 	fault = rpcfb_header_match(hdr, rpcfb_offer(call->sink));
 	if (fault)
 		return fault;
-	if (wc->wc_flags & IB_WC_WITH_INVALIDATE) {
-		if (!ended_key_of(call->sink, wc) && !ended_key_of(call->source, wc))
-			return "a reply invalidated a key that is not its call's";
-		conn->fx->stats.remote_invalidations++;
-	}
+	if (remote && !ended_key_of(call->sink, wc) && !ended_key_of(call->source, wc))
+		return "a reply invalidated a key that is not its call's";
+
+	stats->written += hdr->written;
+	stats->copied_in += hdr->body_len;
+	stats->remote_invalidations += remote;
+	stats->local_invalidations += call->keys - remote;
 
 	call->reply = buf;
 	call->hdr = *hdr;

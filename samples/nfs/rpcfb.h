@@ -63,6 +63,7 @@ struct rpcfb_chunk {
  * @link: in the connection's idle or active calls
  * @xid: the RPC
  * @abandoned: the RPC has ended without its reply
+ * @keys: how many its chunks have
  * @source: what the server reads, or NULL
  * @sink: what the server writes, or NULL
  * @reply: the buffer that the reply came in; NULL until then
@@ -73,6 +74,7 @@ struct rpcfb_call {
 	struct list_head link;
 	__be32 xid;
 	bool abandoned;
+	u32 keys;
 	struct rpcfb_chunk *source;
 	struct rpcfb_chunk *sink;
 	struct fragbuf *reply;
@@ -167,17 +169,16 @@ struct rpcfb_conn {
 	struct rpcfb_call calls[RPCFB_CREDITS];
 };
 
-/* For /proc/self/mountstats; docs/nfs.md explains them. Each has one writer at a time. */
+/* docs/nfs.md explains these. Each has one writer at a time, unless it is atomic. */
 struct rpcfb_stats {
-	unsigned long read_chunks;
-	unsigned long write_chunks;
-	unsigned long reply_chunks;
-	unsigned long long_calls;
-	unsigned long keys;
-	unsigned long remote_invalidations;
-	unsigned long callbacks;
-	unsigned long waits;
-	unsigned long bad_messages;
+	struct rpcfb_chunk_stats {
+		unsigned long chunks, keys;
+	} read, write, reply;
+	u64 offered, written, copied_out, copied_in;
+	atomic_long_t allocated;
+	unsigned long long_calls, callbacks;
+	unsigned long local_invalidations, remote_invalidations;
+	unsigned long waits, refused, bad_messages;
 };
 
 /**
@@ -191,7 +192,9 @@ struct rpcfb_stats {
  * @spares: see RPCFB_SPARES
  * @spares_taken: a bit for each
  * @port: the server's, as text
+ * @local_port: of the latest connection
  * @stats: over all of its connections
+ * @counters: its file in debugfs
  */
 struct rpcfb_xprt {
 	struct rpc_xprt xprt;
@@ -203,7 +206,9 @@ struct rpcfb_xprt {
 	void *spares[RPCFB_SPARES];
 	unsigned long spares_taken;
 	char port[sizeof("65535")];
+	u16 local_port;
 	struct rpcfb_stats stats;
+	struct dentry *counters;
 };
 
 static inline struct rpcfb_xprt *rpcfb_xprt(struct rpc_xprt *xprt)
@@ -262,5 +267,12 @@ void rpcfb_bc_destroy(struct rpc_xprt *xprt, unsigned int nr);
 size_t rpcfb_bc_maxpayload(struct rpc_xprt *xprt);
 unsigned int rpcfb_bc_num_slots(struct rpc_xprt *xprt);
 void rpcfb_bc_free_rqst(struct rpc_rqst *req);
+
+/* stats.c: the counters */
+void rpcfb_print_stats(struct rpc_xprt *xprt, struct seq_file *seq);
+void rpcfb_stats_add(struct rpcfb_xprt *fx);
+void rpcfb_stats_remove(struct rpcfb_xprt *fx);
+void rpcfb_stats_init(void);
+void rpcfb_stats_exit(void);
 
 #endif /* RPCFB_RPCFB_H */

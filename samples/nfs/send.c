@@ -107,6 +107,7 @@ static int encode(struct message *msg)
 			    source, sink);
 	if (read_bytes_from_xdr_buf(&body, 0, p + header_len, body_len))
 		return -EINVAL;
+	rpcfb_xprt(msg->req->rq_xprt)->stats.copied_out += body_len;
 	return fragbuf_set_len(msg->buf, header_len + body_len);
 }
 
@@ -122,12 +123,23 @@ static int prepare(struct rpcfb_conn *conn, struct message *msg)
 	return (msg->is_call ? offer_sink(conn, msg) : 0) ?: offer_source(conn, msg) ?: encode(msg);
 }
 
+static u32 count_chunk(struct rpcfb_stats *stats, struct rpcfb_chunk_stats *kind,
+		       const struct rpcfb_offer *offer)
+{
+	u32 i;
+
+	for (i = 0; i < offer->nr; i++)
+		stats->offered += offer->seg[i].len;
+	kind->chunks++;
+	kind->keys += offer->nr;
+	return offer->nr;
+}
+
 /* From here on the chunks belong to the call. Returns how many keys they have. */
 static u32 activate_call(struct rpcfb_conn *conn, const struct message *msg)
 {
 	struct rpcfb_call *call = list_first_entry(&conn->idle_calls, struct rpcfb_call, link);
 	struct rpcfb_stats *stats = &conn->fx->stats;
-	u32 keys = 0;
 
 	call->xid = msg->req->rq_xid;
 	call->abandoned = false;
@@ -137,16 +149,15 @@ static u32 activate_call(struct rpcfb_conn *conn, const struct message *msg)
 	conn->nr_active++;
 	atomic_inc(&conn->recvs_owed);
 
+	call->keys = 0;
 	if (msg->source) {
-		keys += msg->source->offer.nr;
-		++*(msg->source->offer.whole ? &stats->long_calls : &stats->read_chunks);
+		call->keys += count_chunk(stats, &stats->read, &msg->source->offer);
+		stats->long_calls += msg->source->offer.whole;
 	}
-	if (msg->sink) {
-		keys += msg->sink->offer.nr;
-		++*(msg->sink->offer.whole ? &stats->reply_chunks : &stats->write_chunks);
-	}
-	stats->keys += keys;
-	return keys;
+	if (msg->sink)
+		call->keys += count_chunk(stats, msg->sink->offer.whole ? &stats->reply : &stats->write,
+					  &msg->sink->offer);
+	return call->keys;
 }
 
 /* Keeps @buf until a completion shows that the device has finished with it. */
@@ -279,6 +290,7 @@ int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
 		/* Another connection would do no better. */
 		pr_err_ratelimited("a message of %u bytes, with a reply of %u, cannot be sent: %d\n",
 				   req->rq_snd_buf.len, req->rq_rcv_buf.buflen, err);
+		conn->fx->stats.refused++;
 		if (msg.is_call)
 			rpcfb_refuse(conn, req->rq_xid);
 		return 0;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The RPC layer's side: the transport class that "proto=rdma" selects, and its operations. */
 #include <linux/sched/mm.h>
-#include <linux/seq_file.h>
 #include <linux/sunrpc/addr.h>
 
 #include "compat/compat.h"
@@ -32,6 +31,7 @@ static void connect_work(struct work_struct *work)
 		fx->conn = conn;
 		WRITE_ONCE(fx->max_callback,
 			   min(conn->send_inline, conn->recv_inline) - RPCFB_HEADER_MIN);
+		fx->local_port = rpc_get_port((struct sockaddr *)&conn->id->route.addr.src_addr);
 		mutex_unlock(&fx->mutex);
 		xprt->connect_cookie++;
 		xprt->stat.connect_count++;
@@ -131,9 +131,12 @@ static int rpcfb_buf_alloc(struct rpc_task *task)
 	for (i = 0; i < RPCFB_SPARES && size <= SPARE_SIZE && !buffer; i++)
 		if (!test_and_set_bit_lock(i, &fx->spares_taken))
 			buffer = fx->spares[i];
-	buffer = buffer ?: kmalloc(size, GFP_NOFS | __GFP_NORETRY | __GFP_NOWARN);
-	if (!buffer)
-		return -ENOMEM;
+	if (!buffer) {
+		buffer = kmalloc(size, GFP_NOFS | __GFP_NORETRY | __GFP_NOWARN);
+		if (!buffer)
+			return -ENOMEM;
+		atomic_long_add(size, &fx->stats.allocated);
+	}
 
 	req->rq_buffer = buffer;
 	req->rq_rbuffer = buffer + req->rq_callsize;
@@ -177,19 +180,6 @@ static void rpcfb_set_port(struct rpc_xprt *xprt, unsigned short port)
 	snprintf(fx->port, sizeof(fx->port), "%hu", port);
 }
 
-static void rpcfb_print_stats(struct rpc_xprt *xprt, struct seq_file *seq)
-{
-	const struct rpcfb_stats *stats = &rpcfb_xprt(xprt)->stats;
-
-	seq_printf(seq, "\txprt:\tfragbuf connects=%lu sends=%lu replies=%lu",
-		   xprt->stat.connect_count, xprt->stat.sends, xprt->stat.recvs);
-	seq_printf(seq, " read_chunks=%lu write_chunks=%lu reply_chunks=%lu long_calls=%lu",
-		   stats->read_chunks, stats->write_chunks, stats->reply_chunks, stats->long_calls);
-	seq_printf(seq, " keys=%lu remote_invalidations=%lu callbacks=%lu waits=%lu",
-		   stats->keys, stats->remote_invalidations, stats->callbacks, stats->waits);
-	seq_printf(seq, " bad_messages=%lu\n", stats->bad_messages);
-}
-
 /* Reconnecting allocates, which swapping could not wait for. */
 static int rpcfb_enable_swap(struct rpc_xprt *xprt)
 {
@@ -214,6 +204,7 @@ static void rpcfb_destroy(struct rpc_xprt *xprt)
 {
 	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
 
+	rpcfb_stats_remove(fx);
 	cancel_delayed_work_sync(&fx->connect_work);
 	rpcfb_close(xprt);
 	free_xprt(fx);
@@ -303,6 +294,7 @@ static struct rpc_xprt *rpcfb_setup(struct xprt_create *args)
 		free_xprt(fx);
 		return ERR_PTR(err);
 	}
+	rpcfb_stats_add(fx);
 	__module_get(THIS_MODULE);
 	return xprt;
 }
@@ -319,8 +311,10 @@ static struct xprt_class rpcfb_class = {
 
 static int __init rpcfb_init(void)
 {
+	rpcfb_stats_init();
 	if (!xprt_register_transport(&rpcfb_class))
 		return 0;
+	rpcfb_stats_exit();
 	pr_err("another module serves proto=rdma; unmount what uses it, then \"rmmod rpcrdma\"\n");
 	return -EBUSY;
 }
@@ -329,6 +323,7 @@ module_init(rpcfb_init);
 static void __exit rpcfb_exit(void)
 {
 	xprt_unregister_transport(&rpcfb_class);
+	rpcfb_stats_exit();
 }
 module_exit(rpcfb_exit);
 

@@ -28,7 +28,11 @@ kernel_kib()
 mount_checked()
 {
 	mount_any "$2" "$3"
-	same "$(transport_of "$3" | cut -d ' ' -f 1)" "$1"
+	if [ "$1" = fragbuf ]; then
+		is_ours "$3"
+	else
+		same "$(counters_of "$3" | sed -n 's/^port //p')" 0
+	fi
 }
 
 # idle_kib TAG: for the first mount, and for each further one. Mounts of one address would share

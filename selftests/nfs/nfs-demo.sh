@@ -21,6 +21,6 @@ original=$(digests /tree) stored=$(on_server digests $EXPORT/copy) read_back=$(d
 printf '\nSHA-256 of all files\n'
 printf '  %-14s %s\n' original "$original" 'on the server' "$stored" 'read back' "$read_back"
 same "$stored $read_back" "$original $original"
-printf 'Every file is equal.\n\n/proc/self/mountstats:\n'
-transport_of /mnt/nfs
+printf 'Every file is equal.\n\nThe transport counted:\n'
+counters_of /mnt/nfs | grep -E '^(connects|sends|.*_chunks|.*_invalidations|bad_replies) ' | sed 's/^/  /'
 umount /mnt/nfs

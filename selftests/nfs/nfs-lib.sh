@@ -73,18 +73,37 @@ mount_any()
 	mount -t nfs -o "proto=rdma,port=$PORT,$3" "$SERVER:$1" "$2"
 }
 
-# transport_of DIR: its line of /proc/self/mountstats.
-transport_of()
+# The fields of an "xprt: rdma" line.
+XPRT_FIELDS='port binds connects connect_time idle_time sends replies bad_xids in_flight backlog'
+XPRT_FIELDS="$XPRT_FIELDS read_segments write_segments reply_segments offered written copied_out"
+XPRT_FIELDS="$XPRT_FIELDS copied_in allocated refused bad_replies long_calls recovered_mrs"
+XPRT_FIELDS="$XPRT_FIELDS orphaned_mrs allocated_mrs local_invalidations waits unused"
+
+# counters_of DIR: as lines of "NAME VALUE", its "xprt:" line, and the sample's file for that port.
+counters_of()
 {
-	awk -v dir="$1" '$1 == "device" { ours = $5 == dir } ours && sub(/^\txprt:\t/, "")' \
-		/proc/self/mountstats
+	# shellcheck disable=SC2046 # there may be none
+	awk -v dir="$1" -v names="$XPRT_FIELDS" '
+		$1 == "device" { wanted = $5 == dir }
+		wanted && $1 == "xprt:" && $2 == "rdma" && NF == 2 + split(names, name) {
+			for (i = 3; i <= NF; i++)
+				print name[i - 2], $i
+			port = $3
+		}
+		$1 == "port" { ours = $2 == port; next }
+		ours' /proc/self/mountstats $(set -- "$DEBUGFS/$TRANSPORT"/*; [ ! -e "$1" ] || echo "$@")
 }
 
-# As mount_any, and proves that it is neither TCP nor the kernel's own transport.
+# is_ours DIR: neither TCP nor the kernel's own transport has a file under the sample's name.
+is_ours()
+{
+	contains "$(counters_of "$1")" remote_invalidations
+}
+
 mount_nfs()
 {
 	mount_any "$@"
-	contains "$(transport_of "$2")" "fragbuf connects="
+	is_ours "$2"
 }
 
 # digests DIR: one for all the files in there, with their names.

@@ -30,7 +30,7 @@ clean_up()
 # start VERSION [OPTION,...]
 start()
 {
-	trap 'transport_of $M; dmesg | tail -n 15; clean_up' EXIT
+	trap 'counters_of $M | xargs; dmesg | tail -n 15; clean_up' EXIT
 	dmesg -c >/dev/null
 	mount_nfs "$1" $M "${2-}"
 }
@@ -38,7 +38,7 @@ start()
 # end [BAD-MESSAGES]: each test leaves nothing of fragbuf's behind.
 end()
 {
-	same "bad_messages $(counter bad_messages)" "bad_messages ${1:-0}"
+	same "bad_replies $(counter bad_replies)" "bad_replies ${1:-0}"
 	trap - EXIT
 	clean_up
 	eventually is_unused
@@ -47,7 +47,7 @@ end()
 
 counter()
 {
-	transport_of $M | tr ' ' '\n' | sed -n "s/^$1=//p"
+	counters_of $M | sed -n "s/^$1 //p"
 }
 
 # exceeds COUNTER VALUE
@@ -110,7 +110,31 @@ as_the_manual_says()
 	mkdir -p /mnt/nfs
 	insmod rpcrdma_fragbuf.ko
 	mount -t nfs -o vers=4.2,proto=rdma,port=20049 "$SERVER":/ /mnt/nfs
-	contains "$(grep xprt: /proc/self/mountstats)" fragbuf
+	contains "$(cat /sys/kernel/debug/rpcrdma_fragbuf/*)" "server $SERVER:20049"
+	is_ours /mnt/nfs
+	end
+}
+
+# nfs-utils reads the mount's "xprt:" line, and has to go on to the TCP mount behind it.
+nfs_utils()
+{
+	start 3 noacl
+	mkdir -p /mnt/tcp
+	mount -t nfs -o "vers=4.2,proto=tcp,clientaddr=$CLIENT" "$SERVER:/" /mnt/tcp
+	round_trip "$DATA"
+	nfsiostat >"$TMP/iostat"
+	mountstats --xprt $M >"$TMP/xprt"
+	umount /mnt/tcp
+
+	has_line "$TMP/iostat" "mounted on $M:"
+	has_line "$TMP/iostat" "mounted on /mnt/tcp:"
+	has_line "$TMP/xprt" 'Transport protocol: rdma$'
+	has_line "$TMP/xprt" 'Connect count: 1$'
+	has_line "$TMP/xprt" "RPC requests: $(counter sends)$"
+	has_line "$TMP/xprt" 'Read segments: 3$'
+	has_line "$TMP/xprt" "RDMA received: $DATA_LEN bytes$"
+	has_line "$TMP/xprt" 'Bad replies: 0$'
+	has_line "$TMP/xprt" 'Replies that waited for Send completion: 0$'
 	end
 }
 
@@ -164,7 +188,7 @@ keys_for_a_mib()
 	dd if=$M/file bs=1M count=1 iflag=direct | cmp - "$TMP/part"
 	chunks=$(($(counter read_chunks) + $(counter write_chunks)))
 	[ $chunks -ge 2 ]
-	same "$(counter keys)" $((chunks * $2))
+	same $(($(counter read_segments) + $(counter write_segments))) $((chunks * $2))
 	end
 }
 
@@ -568,6 +592,7 @@ modprobe $TRANSPORT
 for version in 3 4.0 4.1 4.2; do
 	[ "$SHORT$version" = y4.1 ] || check files $version
 done
+long check nfs_utils
 long check tree
 long check ipv6
 check keys_for_a_mib 0 1

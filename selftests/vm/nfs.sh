@@ -10,17 +10,19 @@ pack_programs()
 {
 	local dir=$1 named packages file
 
-	read -ra named <<<"$2"
+	read -ra named <<<"${2//$'\n'/ }"
 	merged_root "$dir/sysroot"
 	merged_root "$dir/root"
 	apt_use bookworm "$KERNEL_ARCH"
 	mapfile -t packages < <(apt_closure "${named[@]}" | grep -E '^z?lib' | grep -vE 'perl|python')
-	step "Fetching the guests' programs: $2" apt_unpack "$dir/sysroot" "${named[@]}" "${packages[@]}"
+	step "Fetching the guests' programs: ${named[*]}" apt_unpack "$dir/sysroot" "${named[@]}" "${packages[@]}"
 	for file in "${@:3}"; do
-		case $file in
-		*bin/*) copy_elf "$dir/sysroot" "$dir/root" "$file" ;;
-		*) install -D "$dir/sysroot/$file" "$dir/root/$file" ;;
-		esac
+		if [[ $(head -c 4 "$dir/sysroot/$file" 2>/dev/null) == ?ELF ]]; then
+			copy_elf "$dir/sysroot" "$dir/root" "$file"
+		else
+			mkdir -p "$dir/root/${file%/*}"
+			cp -r "$dir/sysroot/$file" "$dir/root/$file"
+		fi
 	done
 	pack "$dir/root" >"$dir/programs.cpio"
 	rm -r "$dir/sysroot" "${dir:?}/root"
@@ -137,8 +139,11 @@ test_nfs()
 		build_modules
 		prepare_nfs_guest
 		with_programs attr bin/{get,set}fattr
-		[[ -n ${SHORT-} ]] ||
+		if [[ -z ${SHORT-} ]]; then
 			with_programs 'dbench stress-ng' bin/{dbench,stress-ng} usr/share/dbench/client.txt
+			with_programs 'nfs-common python3-minimal python3.11-minimal libpython3.11-minimal
+				libpython3.11-stdlib' sbin/{mountstats,nfsiostat} bin/python3 usr/lib/python3.11
+		fi
 
 		for name in direct wire-bounce wire-iommu; do
 			[[ " ${SETUP:-$name} " == *" $name "* ]] || continue
