@@ -12,8 +12,8 @@ module_param(mr_len, uint, 0644);
 MODULE_PARM_DESC(mr_len, "Bytes that one key of a new connection reaches (default 0: all it can)");
 
 static const struct fragbuf_io_attr io_attr = {
-	/* A long message has its head and tail around the payload. */
-	.max_len	= RPCFB_MAX_PAYLOAD + SZ_16K,
+	/* GETACL and LAYOUTGET ask for a page more, and a long message has a head and a tail. */
+	.max_len	= RPCFB_MAX_PAYLOAD + PAGE_SIZE + SZ_16K,
 	.max_parts	= 3,
 	.max_segs	= RPCFB_MAX_SEGS,
 	/* The RPC layer leaves a reply's memory alone until the reply has come. */
@@ -130,16 +130,20 @@ static int chunk_register(struct rpcfb_conn *conn, struct rpcfb_chunk *chunk,
 {
 	int access = dir == DMA_TO_DEVICE ? IB_ACCESS_REMOTE_READ : IB_ACCESS_REMOTE_WRITE;
 	struct rpcfb_offer *offer = &chunk->offer;
+	struct kvec head = *xdr->head, tail = *xdr->tail;
 	struct fragbuf_io *io = chunk->io;
 	ssize_t covered;
 	int err;
 
-	if (whole)
-		err = add_kvec(io, xdr->head, dir) ?: add_payload(io, xdr) ?:
-		      add_kvec(io, xdr->tail, dir);
-	else
-		err = add_payload(io, xdr);
-	err = err ?: fragbuf_io_map(io, dir);
+	if (!whole) {
+		/* Padding goes to the tail: what follows the payload may be a program's data. */
+		bool padded = dir == DMA_FROM_DEVICE && conn->wants_pad;
+
+		head.iov_len = 0;
+		tail.iov_len = padded ? min(tail.iov_len, xdr_pad_size(xdr->page_len)) : 0;
+	}
+	err = add_kvec(io, &head, dir) ?: add_payload(io, xdr) ?: add_kvec(io, &tail, dir) ?:
+	      fragbuf_io_map(io, dir);
 	if (err)
 		return err;
 
@@ -147,7 +151,7 @@ static int chunk_register(struct rpcfb_conn *conn, struct rpcfb_chunk *chunk,
 	offer->whole = whole;
 	offer->position = whole ? 0 : xdr->head->iov_len;
 	covered = fragbuf_io_register(io, conn->mrs, access, offer->seg, &offer->nr, REGISTER_GFP);
-	return all_of(covered, whole ? rpcfb_xdr_size(xdr) : xdr->page_len);
+	return all_of(covered, head.iov_len + xdr->page_len + tail.iov_len);
 }
 
 /* Registers all of @xdr if @whole, and otherwise its pages. */

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A connection's life: connecting and closing. */
+#include <rdma/ib_cm.h>
+
 #include "rpcfb.h"
 
 #define RESOLVE_MS	5000
@@ -25,6 +27,7 @@ static void read_greeting(struct rpcfb_conn *conn, const struct rdma_conn_param 
 
 	conn->send_inline = RPCFB_INLINE_MIN;
 	conn->recv_inline = RPCFB_INLINE_MIN;
+	conn->wants_pad = true;
 
 	/* A lower layer may have put data of its own in front. */
 	for (at = 0; at + sizeof(struct greeting) <= param->private_data_len; at++) {
@@ -35,6 +38,7 @@ static void read_greeting(struct rpcfb_conn *conn, const struct rdma_conn_param 
 			continue;
 		conn->send_inline = min((theirs->recv_size + 1) * SZ_1K, RPCFB_INLINE);
 		conn->recv_inline = min((theirs->send_size + 1) * SZ_1K, RPCFB_INLINE);
+		conn->wants_pad = false;
 		break;
 	}
 }
@@ -60,7 +64,8 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		conn->established = true;
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		conn->event_err = -ECONNREFUSED;
+		/* The server knew our QP's number from before a reboot, and has now forgotten it. */
+		conn->event_err = event->status == IB_CM_REJ_STALE_CONN ? -ENOTCONN : -ECONNREFUSED;
 		break;
 	default:
 		conn->event_err = -EHOSTUNREACH;
@@ -168,6 +173,7 @@ static struct rpcfb_conn *conn_alloc(struct rpcfb_xprt *fx)
 		return NULL;
 	conn->fx = fx;
 	init_completion(&conn->event);
+	INIT_KFIFO(conn->aside);
 	conn->sent.done = rpcfb_sent;
 	conn->received.done = rpcfb_received;
 	atomic_set(&conn->recvs_owed, RPCFB_CALLBACKS);

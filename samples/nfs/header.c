@@ -119,7 +119,8 @@ const char *rpcfb_header_parse(struct rpcfb_header *hdr, const __be32 *p, u32 le
 	if (proc != RPCFB_MSG && proc != RPCFB_NOMSG && proc != RPCFB_ERROR)
 		return "a header has an unknown type";
 
-	*hdr = (struct rpcfb_header){ .xid = p[0], .credits = be32_to_cpu(p[2]), .proc = proc };
+	/* A grant of 0 is forbidden, as no call could follow to bring another. */
+	*hdr = (struct rpcfb_header){ .xid = p[0], .credits = be32_to_cpu(p[2]) ?: 1, .proc = proc };
 	if (proc != RPCFB_ERROR) {
 		fault = parse_lists(hdr, p + 4, p + len / sizeof(*p));
 		if (fault)
@@ -132,9 +133,7 @@ const char *rpcfb_header_parse(struct rpcfb_header *hdr, const __be32 *p, u32 le
 		hdr->callback = hdr->body[1] == cpu_to_be32(RPC_CALL);
 	}
 
-	if (hdr->callback)
-		return hdr->write || hdr->reply ? "a callback has chunks" : NULL;
-	return hdr->credits ? NULL : "the server granted no credit";
+	return hdr->callback && (hdr->write || hdr->reply) ? "a callback has chunks" : NULL;
 }
 
 /* The bytes must start where @sink does and leave no hole, or stale memory would be read. */

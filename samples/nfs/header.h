@@ -6,8 +6,8 @@
 #include <fragbuf/io.h>
 
 #define RPCFB_VERSION		1
-/* Segments in one chunk. A header with two such chunks fits the least inline size. */
-#define RPCFB_MAX_SEGS		20
+/* A server need take no more in one chunk (RFC 8267, 6.4.2). Two such chunks fit in 1 KiB. */
+#define RPCFB_MAX_SEGS		16
 
 /* Sizes on the wire: a header with no chunk, and what chunks add to it. */
 #define RPCFB_HEADER_MIN	28
@@ -38,7 +38,7 @@ struct rpcfb_offer {
 /**
  * struct rpcfb_header - a message from the server; the pointers lead into it
  * @xid: the RPC that it belongs to
- * @credits: in a reply, how many calls may be under way
+ * @credits: in a reply, how many calls may be under way; at least 1
  * @proc: its kind
  * @callback: it is a call in the reverse direction (RFC 8167)
  * @write: the Write chunk's segment count, which the segments follow; or NULL

@@ -37,7 +37,8 @@ static void bad_message(struct rpcfb_conn *conn, const char *fault)
 static int place_around_payload(struct rpc_rqst *req, const struct rpcfb_header *hdr)
 {
 	struct xdr_buf *xdr = &req->rq_rcv_buf;
-	u32 flat = xdr->head->iov_len + xdr->tail->iov_len, pad = xdr_pad_size(hdr->written);
+	u32 flat = xdr->head->iov_len + xdr->tail->iov_len;
+	u32 written = min(hdr->written, xdr->page_len), pad = xdr_pad_size(written);
 	__be32 zero = 0;
 
 	if (hdr->body_len + pad > flat)
@@ -50,10 +51,21 @@ static int place_around_payload(struct rpc_rqst *req, const struct rpcfb_header 
 	*req->rq_private_buf.head = *xdr->head;
 	*req->rq_private_buf.tail = *xdr->tail;
 
-	/* The server writes no padding, but its message could count that as data. */
-	if (pad && write_bytes_to_xdr_buf(xdr, hdr->body_len + hdr->written, &zero, pad))
+	/* The server need not have written padding, but its message could count that as data. */
+	if (pad && write_bytes_to_xdr_buf(xdr, hdr->body_len + written, &zero, pad))
 		return -EMSGSIZE;
-	return hdr->body_len + hdr->written + pad;
+	return hdr->body_len + written + pad;
+}
+
+/* Ends @req with EIO, by a reply of SYSTEM_ERR. Sending it again would be refused again. */
+static int place_error(struct rpc_rqst *req)
+{
+	__be32 body[] = {
+		req->rq_xid, rpc_reply, rpc_msg_accepted, rpc_auth_null, xdr_zero, rpc_system_err,
+	};
+
+	req->rq_task->tk_garb_retry = 0;
+	return write_bytes_to_xdr_buf(&req->rq_rcv_buf, 0, body, sizeof(body)) ?: sizeof(body);
 }
 
 /* Completes the reply in @req's memory. Returns its length, or a negative error. */
@@ -62,6 +74,8 @@ static int place(struct rpc_rqst *req, const struct rpcfb_header *hdr)
 	struct xdr_buf *xdr = &req->rq_rcv_buf;
 	u32 len;
 
+	if (hdr->proc == RPCFB_ERROR)
+		return place_error(req);
 	if (hdr->proc == RPCFB_NOMSG)
 		return *(__be32 *)xdr->head->iov_base == hdr->xid ? hdr->written : -EBADMSG;
 	if (hdr->written)
@@ -75,14 +89,9 @@ static int place(struct rpc_rqst *req, const struct rpcfb_header *hdr)
 static void deliver(struct rpcfb_conn *conn, const struct rpcfb_header *hdr)
 {
 	struct rpc_xprt *xprt = &conn->fx->xprt;
-	struct rpc_rqst *req;
+	struct rpc_rqst *req = rpcfb_pin(xprt, hdr->xid);
 	int len;
 
-	spin_lock(&xprt->queue_lock);
-	req = xprt_lookup_rqst(xprt, hdr->xid);
-	if (req)
-		xprt_pin_rqst(req);
-	spin_unlock(&xprt->queue_lock);
 	if (!req)
 		return;
 
@@ -99,20 +108,9 @@ static void deliver(struct rpcfb_conn *conn, const struct rpcfb_header *hdr)
 	spin_unlock(&xprt->queue_lock);
 }
 
-/* Answers a call with RPC's SYSTEM_ERR. The RPC layer tries twice more, then gives EIO. */
 void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid)
 {
-	const __be32 body[] = {
-		xid, rpc_reply, rpc_msg_accepted, rpc_auth_null, xdr_zero, rpc_system_err,
-	};
-	const struct rpcfb_header hdr = {
-		.xid		= xid,
-		.proc		= RPCFB_MSG,
-		.body		= body,
-		.body_len	= sizeof(body),
-	};
-
-	deliver(conn, &hdr);
+	deliver(conn, &(struct rpcfb_header){ .xid = xid, .proc = RPCFB_ERROR });
 }
 
 /* None of @call's keys is valid any more. @wc is its last LOCAL_INV's, or NULL. */
@@ -123,10 +121,7 @@ static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call, const 
 		return;
 	}
 
-	if (call->hdr.proc == RPCFB_ERROR)
-		rpcfb_refuse(conn, call->xid);
-	else
-		deliver(conn, &call->hdr);
+	deliver(conn, &call->hdr);
 	fragbuf_free(call->reply);
 	call->reply = NULL;
 

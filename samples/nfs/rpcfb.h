@@ -13,6 +13,7 @@
 #ifndef RPCFB_RPCFB_H
 #define RPCFB_RPCFB_H
 
+#include <linux/kfifo.h>
 #include <linux/module.h>
 #include <linux/sunrpc/clnt.h>
 #include <linux/sunrpc/xprt.h>
@@ -33,6 +34,8 @@
 #define RPCFB_CREDITS		64
 #define RPCFB_CALLBACKS		2
 #define RPCFB_RECVS		(RPCFB_CREDITS + RPCFB_CALLBACKS)
+/* RPCs that the RPC layer may have at once. */
+#define RPCFB_SLOTS		(2 * RPCFB_CREDITS)
 
 /* The send queue has this many entries for SENDs and REG_MRs, and a LOCAL_INV for each MR. */
 #define RPCFB_SEND_WRS		126
@@ -109,6 +112,8 @@ struct rpcfb_send {
  * @established: connecting is over
  * @send_inline: the longest message that the server takes
  * @recv_inline: the longest that it sends
+ * @wants_pad: it may be from before RFC 8166, and write XDR padding into a Write chunk
+ * @aside: the XIDs of calls that found no memory, and wait outside the RPC layer's queue
  * @sent: for signaled SENDs
  * @received: for RECVs
  * @recvs_owed: RECVs to post before the server has one for each message that it may send
@@ -145,6 +150,8 @@ struct rpcfb_conn {
 	bool established;
 	u32 send_inline;
 	u32 recv_inline;
+	bool wants_pad;
+	DECLARE_KFIFO(aside, __be32, RPCFB_SLOTS);
 
 	struct ib_cqe sent;
 	struct ib_cqe received;
@@ -178,7 +185,7 @@ struct rpcfb_stats {
 	atomic_long_t allocated;
 	unsigned long long_calls, callbacks;
 	unsigned long local_invalidations, remote_invalidations;
-	unsigned long waits, refused, bad_messages;
+	unsigned long waits, set_aside, refused, bad_messages;
 };
 
 /**
@@ -187,11 +194,14 @@ struct rpcfb_stats {
  * @mutex: for @conn
  * @conn: NULL while there is none
  * @connect_work: makes one
+ * @retry_work: sends the calls that it has set aside
  * @max_callback: the longest callback, or reply to one, on the latest connection
  * @nr_callbacks: callbacks that the NFS client has not finished with
  * @spares: see RPCFB_SPARES
  * @spares_taken: a bit for each
  * @port: the server's, as text
+ * @hex_port: the same in hexadecimal
+ * @hex_addr: and the server's address
  * @local_port: of the latest connection
  * @stats: over all of its connections
  * @counters: its file in debugfs
@@ -201,11 +211,14 @@ struct rpcfb_xprt {
 	struct mutex mutex;	/* see above */
 	struct rpcfb_conn *conn;
 	struct delayed_work connect_work;
+	struct delayed_work retry_work;
 	u32 max_callback;
 	atomic_t nr_callbacks;
 	void *spares[RPCFB_SPARES];
 	unsigned long spares_taken;
 	char port[sizeof("65535")];
+	char hex_port[sizeof("ffff")];
+	char hex_addr[2 * sizeof(struct in6_addr) + 1];
 	u16 local_port;
 	struct rpcfb_stats stats;
 	struct dentry *counters;
@@ -238,12 +251,26 @@ static inline void rpcfb_conn_fail(struct rpcfb_conn *conn, const char *why)
 	xprt_force_disconnect(xprt);
 }
 
+/* The RPC that awaits the reply to @xid, or NULL. It stays as it is until it is unpinned. */
+static inline struct rpc_rqst *rpcfb_pin(struct rpc_xprt *xprt, __be32 xid)
+{
+	struct rpc_rqst *req;
+
+	spin_lock(&xprt->queue_lock);
+	req = xprt_lookup_rqst(xprt, xid);
+	if (req)
+		xprt_pin_rqst(req);
+	spin_unlock(&xprt->queue_lock);
+	return req;
+}
+
 /* conn.c: connecting and closing */
 struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx);
 void rpcfb_conn_destroy(struct rpcfb_conn *conn);
 
 /* send.c: calls, and replies to callbacks */
 int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req);
+void rpcfb_retry(struct work_struct *work);
 void rpcfb_sent(struct ib_cq *cq, struct ib_wc *wc);
 
 /* receive.c: replies, and calls that will not get theirs */

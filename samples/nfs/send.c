@@ -9,6 +9,8 @@
 /* A SEND, and the REG_MRs of two chunks. */
 #define MAX_CHAIN	(1 + 2 * RPCFB_MAX_SEGS)
 
+#define RETRY_DELAY	(HZ / 4)
+
 /**
  * struct message - what is being put together
  * @req: the RPC
@@ -248,11 +250,8 @@ static int wait_for_room(struct rpcfb_conn *conn, u32 releases)
 	return err;
 }
 
-/*
- * Returns 0; -EAGAIN to be called again when there is room; -ENOBUFS to be called again after
- * a while; or -ENOTCONN. Any other error would go to whichever RPC is sending for the rest.
- */
-int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
+/* Returns 0; -EAGAIN until there is room; -ENOBUFS if nothing will say when; or -ENOTCONN. */
+static int try_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
 {
 	struct message msg = { .req = req, .is_call = !bc_prealloc(req) };
 	struct ib_send_wr wr = { .opcode = IB_WR_SEND };
@@ -298,4 +297,48 @@ int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
 		rpcfb_conn_fail(conn, "the device refuses work");
 		return -ENOTCONN;
 	}
+}
+
+static bool set_aside(struct rpcfb_conn *conn, __be32 xid)
+{
+	queue_delayed_work(xprtiod_workqueue, &conn->fx->retry_work, RETRY_DELAY);
+	return kfifo_put(&conn->aside, xid);
+}
+
+/*
+ * The RPC layer sends in order, so a call that lacks memory or DMA addresses would stop all
+ * behind it. That one counts as sent, and is tried again from here. Returns as try_send(); any
+ * other error would go to whichever RPC is sending for the rest.
+ */
+int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
+{
+	int err = try_send(conn, req);
+
+	if (err != -ENOBUFS || bc_prealloc(req) || !set_aside(conn, req->rq_xid))
+		return err;
+	conn->fx->stats.set_aside++;
+	return 0;
+}
+
+void rpcfb_retry(struct work_struct *work)
+{
+	struct rpcfb_xprt *fx = container_of(work, struct rpcfb_xprt, retry_work.work);
+	struct rpcfb_conn *conn;
+	struct rpc_rqst *req;
+	__be32 xid;
+	u32 left;
+
+	mutex_lock(&fx->mutex);
+	conn = fx->conn;
+	for (left = conn ? kfifo_len(&conn->aside) : 0; left && !READ_ONCE(conn->failed); left--) {
+		req = kfifo_get(&conn->aside, &xid) ? rpcfb_pin(&fx->xprt, xid) : NULL;
+		if (!req)
+			continue;
+		if (try_send(conn, req))
+			set_aside(conn, xid);
+		spin_lock(&fx->xprt.queue_lock);
+		xprt_unpin_rqst(req);
+		spin_unlock(&fx->xprt.queue_lock);
+	}
+	mutex_unlock(&fx->mutex);
 }

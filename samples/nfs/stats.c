@@ -44,8 +44,8 @@ static int counters_show(struct seq_file *seq, void *unused)
 	seq_printf(seq, "port %u\nserver %pISpc\n", fx->local_port, &fx->xprt.addr);
 	seq_printf(seq, "read_chunks %lu\nwrite_chunks %lu\nreply_chunks %lu\n",
 		   stats->read.chunks, stats->write.chunks, stats->reply.chunks);
-	seq_printf(seq, "remote_invalidations %lu\ncallbacks %lu\n",
-		   stats->remote_invalidations, stats->callbacks);
+	seq_printf(seq, "remote_invalidations %lu\ncallbacks %lu\nset_aside %lu\n",
+		   stats->remote_invalidations, stats->callbacks, stats->set_aside);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(counters);

@@ -37,7 +37,7 @@ static void connect_work(struct work_struct *work)
 		xprt->stat.connect_count++;
 		xprt->stat.connect_time += jiffies - xprt->stat.connect_start;
 		xprt_set_connected(xprt);
-	} else if (status != -ECONNREFUSED && status != -ETIMEDOUT) {
+	} else if (status != -ECONNREFUSED && status != -ETIMEDOUT && status != -ENOTCONN) {
 		/* An error that the RPC layer does not know would end a hard mount's writes. */
 		status = status == -ENOMEM ? -ENOBUFS : -EHOSTUNREACH;
 	}
@@ -178,6 +178,7 @@ static void rpcfb_set_port(struct rpc_xprt *xprt, unsigned short port)
 
 	rpc_set_port((struct sockaddr *)&xprt->addr, port);
 	snprintf(fx->port, sizeof(fx->port), "%hu", port);
+	snprintf(fx->hex_port, sizeof(fx->hex_port), "%4hx", port);
 }
 
 /* Reconnecting allocates, which swapping could not wait for. */
@@ -207,6 +208,7 @@ static void rpcfb_destroy(struct rpc_xprt *xprt)
 	rpcfb_stats_remove(fx);
 	cancel_delayed_work_sync(&fx->connect_work);
 	rpcfb_close(xprt);
+	cancel_delayed_work_sync(&fx->retry_work);
 	free_xprt(fx);
 	module_put(THIS_MODULE);
 }
@@ -251,6 +253,12 @@ static int set_address(struct rpcfb_xprt *fx, const struct xprt_create *args)
 	if (port)
 		xprt_set_bound(&fx->xprt);
 
+	if (args->dstaddr->sa_family == AF_INET6)
+		bin2hex(fx->hex_addr, &((struct sockaddr_in6 *)args->dstaddr)->sin6_addr, 16);
+	else
+		bin2hex(fx->hex_addr, &((struct sockaddr_in *)args->dstaddr)->sin_addr, 4);
+	strings[RPC_DISPLAY_HEX_ADDR] = fx->hex_addr;
+	strings[RPC_DISPLAY_HEX_PORT] = fx->hex_port;
 	strings[RPC_DISPLAY_PORT] = fx->port;
 	strings[RPC_DISPLAY_PROTO] = "rdma";
 	strings[RPC_DISPLAY_NETID] = args->dstaddr->sa_family == AF_INET6 ? "rdma6" : "rdma";
@@ -266,12 +274,13 @@ static struct rpc_xprt *rpcfb_setup(struct xprt_create *args)
 	struct rpcfb_xprt *fx;
 	int err, i;
 
-	xprt = xprt_alloc(args->net, sizeof(*fx), MIN_SLOTS, 2 * RPCFB_CREDITS);
+	xprt = xprt_alloc(args->net, sizeof(*fx), MIN_SLOTS, RPCFB_SLOTS);
 	if (!xprt)
 		return ERR_PTR(-ENOMEM);
 	fx = rpcfb_xprt(xprt);
 	mutex_init(&fx->mutex);
 	INIT_DELAYED_WORK(&fx->connect_work, connect_work);
+	INIT_DELAYED_WORK(&fx->retry_work, rpcfb_retry);
 	fx->max_callback = RPCFB_INLINE_MIN - RPCFB_HEADER_MIN;
 
 	rpcfb_set_class(xprt, &rpcfb_class);

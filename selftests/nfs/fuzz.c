@@ -164,7 +164,7 @@ static bool is_safe(const struct trial *t, const struct rpcfb_header *hdr, const
 {
 	const void *end = (const void *)p + t->len;
 
-	if (hdr->xid != p[0] || p[1] != cpu_to_be32(1) || (!hdr->callback && !p[2]))
+	if (hdr->xid != p[0] || p[1] != cpu_to_be32(1) || !hdr->credits)
 		return false;
 	if (hdr->written != claimed(t->offer.whole ? hdr->reply : hdr->write, t->sink))
 		return false;

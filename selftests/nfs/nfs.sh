@@ -6,6 +6,10 @@
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/nfs/nfs-lib.sh
 . "$HERE/nfs-lib.sh"
+# shellcheck source=selftests/nfs/nfs-relayed.sh
+. "$HERE/nfs-relayed.sh"
+# shellcheck source=selftests/nfs/nfs-outages.sh
+. "$HERE/nfs-outages.sh"
 
 M=/mnt/nfs
 MR_LEN=/sys/module/$TRANSPORT/parameters/mr_len
@@ -174,6 +178,14 @@ ipv6()
 	SERVER=[$SERVER6] CLIENT=$CLIENT6
 	start 4.2 proto=rdma6
 	round_trip "$DATA"
+	has_line /proc/fs/nfsfs/servers '^v4 20010db80{23}1 4e51 '
+	end
+}
+
+is_listed()
+{
+	start 3
+	has_line /proc/fs/nfsfs/servers '^v3 cb007101 4e51 '
 	end
 }
 
@@ -197,7 +209,7 @@ mr_len_too_short()
 	trap clean_up EXIT
 	echo 4096 >$MR_LEN
 	fails mount_any 3 $M
-	logged 'cannot register 1 MiB in 20 keys with mr_len=4096'
+	logged 'cannot register 1 MiB in 16 keys with mr_len=4096'
 	eventually is_unused
 	nothing_is_held
 }
@@ -235,6 +247,18 @@ long_acl()
 	setfattr -n system.posix_acl_access -v "$acl" $M/file
 	echo 3 >/proc/sys/vm/drop_caches
 	contains "$(getfattr -e hex -n system.posix_acl_access $M/file)" "$acl"
+	end
+}
+
+# To learn its length, the client offers rsize and a page. That is the longest chunk of all.
+acl_of_unknown_length()
+{
+	start 4.2
+	contains "$(grep " $M " /proc/mounts)" rsize=1048576
+	touch $M/file
+	offered=$(counter offered)
+	contains "$(getfattr -e hex -n system.nfs4_acl $M/file)" "$(printf OWNER@ | xxd -p)"
+	exceeds offered $((offered + 1048576 + $(page_size)))
 	end
 }
 
@@ -314,261 +338,6 @@ stress_ng_runs()
 	end
 }
 
-# The relay says nothing while connecting, invalidates no key, and grants two credits.
-start_relayed()
-{
-	start 3 "port=$RELAY_PORT,noacl,rsize=32768,wsize=32768"
-	head -c 65536 "$DATA" >"$TMP/part"
-	cp "$TMP/part" $M/file
-}
-
-relay_logged()
-{
-	on_server "grep -q '$1' /tmp/relay.log"
-}
-
-plain_server()
-{
-	start_relayed
-	for len in 700 901 1021 300001; do
-		head -c "$len" "$DATA" >"$TMP/part"
-		round_trip "$TMP/part"
-	done
-	same "$(ls $M)" file
-	same "$(counter remote_invalidations)" 0
-	same "$(on_server 'grep outstanding /tmp/relay.log | sort -u')" "outstanding 2"
-	fails relay_logged 'too long'
-	end
-}
-
-# Two READs at once. The relay sends rubbish for data with a reply that it spoils.
-read_with_fault()
-{
-	on_server "echo $1 >/tmp/fault"
-	dd if=$M/file of="$TMP/read" bs=64K count=1 iflag=direct
-}
-
-# bad_reply FAULT REASON
-bad_reply()
-{
-	# The kernel logs at most ten such reasons in five seconds.
-	sleep 0.7
-	dmesg -c >/dev/null
-	connects=$(counter connects)
-	read_with_fault "$1"
-	cmp "$TMP/read" "$TMP/part"
-	logged "ends: $2" || fail "$1: the log lacks '$2'"
-	exceeds connects "$connects" || fail "$1: the connection stayed"
-}
-
-bad_replies()
-{
-	start_relayed
-	bad_reply short "a header is cut short"
-	bad_reply cut "a Write list is malformed"
-	bad_reply long-segment "a segment is longer"
-	bad_reply xid "a reply has an unknown XID"
-	bad_reply no-credit "the server granted no credit"
-	bad_reply other-key "a reply invalidated a key that is not its call's"
-	end 6
-}
-
-more_bad_replies()
-{
-	start_relayed
-	bad_reply empty "a message is empty"
-	bad_reply version "a header has an unknown version"
-	bad_reply more-segments "a chunk has more segments"
-	bad_reply handle "a segment is not the one"
-	bad_reply long-inline "a reply does not fit its call"
-	bad_reply callback "a callback came without a session"
-	# These two the device catches itself.
-	bad_reply giant ""
-	bad_reply no-such-key ""
-	end 6
-}
-
-# The chunk has less than the READ's own count says. The client has to ask for the rest.
-short_chunk()
-{
-	start_relayed
-	read_with_fault short-chunk
-	relay_logged 'spoilt short-chunk'
-	cmp "$TMP/read" "$TMP/part"
-	end
-}
-
-error_reply()
-{
-	start_relayed
-	contains "$(read_with_fault error 2>&1)" "Input/output error"
-	on_server rm /tmp/fault
-	cmp $M/file "$TMP/part"
-	end
-}
-
-# kill_while_stalled FAULT COMMAND...
-kill_while_stalled()
-{
-	on_server "echo $1 >/tmp/fault"
-	shift
-	"$@" &
-	victim=$!
-	eventually relay_logged stalled
-	kill -KILL $victim
-	fails wait $victim
-}
-
-killed_with_keys()
-{
-	start_relayed
-	kill_while_stalled stall-readdir ls $M
-	logged 'a call with chunks was abandoned'
-	on_server rm /tmp/fault
-	eventually relay_logged 'late reply'
-	relay_logged 'late reply failed'
-	same "$(ls $M)" file
-	end
-}
-
-# The late reply is no unknown XID, and it returns the credit.
-killed_without_keys()
-{
-	start_relayed
-	kill_while_stalled stall-lookup stat $M/missing
-	on_server rm /tmp/fault
-	eventually relay_logged 'late reply'
-	relay_logged 'late reply sent'
-	round_trip "$TMP/part"
-	fails logged abandoned
-	end
-}
-
-# after_cut NAME COMMAND...: the caller has opened the files. Closing one would wait for the server,
-# so only this process has them.
-after_cut()
-{
-	touch "$TMP/$1.open"
-	eventually test -e "$TMP/cut"
-	shift
-	exec "$@"
-}
-
-# interrupted VERSION COMMAND: it runs while READs and WRITEs are out, and the link is cut.
-interrupted()
-{
-	start "$1" timeo=100
-	cp "$DATA" $M/in
-	forget_cache
-	rm -f "$TMP/cut" "$TMP"/*.open
-	after_cut out dd if="$DATA" bs=1M conv=fsync >$M/out &
-	writer=$!
-	after_cut in dd of="$TMP/read" bs=1M <$M/in &
-	reader=$!
-	eventually test -e "$TMP/out.open" -a -e "$TMP/in.open"
-	reads=$(counter write_chunks) writes=$(counter read_chunks) connects=$(counter connects)
-
-	cut_off "$SERVER"
-	on_server cut_off "$CLIENT"
-	touch "$TMP/cut"
-	eventually has_sent_either "$reads" "$writes"
-	"$2"
-	on_server rejoin "$CLIENT"
-	rejoin "$SERVER"
-
-	wait $writer
-	wait $reader
-	server_has out "$DATA"
-	cmp "$TMP/read" "$DATA"
-	exceeds connects "$connects"
-	end
-}
-
-has_sent_either()
-{
-	exceeds write_chunks "$1" || exceeds read_chunks "$2"
-}
-
-link_drop()
-{
-	eventually logged 'ends: '
-}
-
-server_crash()
-{
-	on_server restart_nfsd
-}
-
-device_removal()
-{
-	rdma link delete rxe0
-	nothing_is_held
-	add_rxe
-}
-
-# With the link up, the server says goodbye, and forgets what was not committed.
-server_restart()
-{
-	start "$1"
-	for _ in 1 2; do
-		connects=$(counter connects) writes=$(counter read_chunks)
-		dd bs=1M conv=fsync <"$DATA" >>$M/out &
-		eventually exceeds read_chunks "$writes"
-		on_server restart_nfsd
-		wait $!
-		touch "$M/after$connects"
-		exceeds connects "$connects"
-	done
-	cat "$DATA" "$DATA" >"$TMP/part"
-	server_has out "$TMP/part"
-	end
-}
-
-# fail_allocations PERCENT: fragbuf's buffers and MRs, and the cache that chunks come from.
-fail_allocations()
-{
-	echo $(($1 > 0)) | tee /sys/kernel/slab/kmalloc-512/failslab >$DEBUGFS/failslab/cache-filter
-	for dir in $DEBUGFS/fragbuf/fail_alloc $DEBUGFS/fragbuf/fail_mr $DEBUGFS/failslab; do
-		echo 0 >"$dir/verbose"
-		echo -1 >"$dir/times"
-		echo "$1" >"$dir/probability"
-	done
-}
-
-write_back_without_memory()
-{
-	needs CONFIG_FAULT_INJECTION test -d $DEBUGFS/fragbuf/fail_alloc
-	start 4.2 wsize=32768
-	trap 'fail_allocations 0; clean_up' EXIT
-	exec 4>$M/file
-	buffers=$(field $DEBUGFS/fragbuf/stats buffers) mrs=$(field $DEBUGFS/fragbuf/stats mrs)
-	fail_allocations 100
-	dd bs=1M conv=fsync <"$DATA" >&4
-	[ "$(field $DEBUGFS/fragbuf/stats buffers)" -le "$buffers" ]
-	[ "$(field $DEBUGFS/fragbuf/stats mrs)" -le "$mrs" ]
-	fail_allocations 0
-	exec 4>&-
-	has_used waits
-	server_has file "$DATA"
-	end
-}
-
-# The file is three times what memory is left, so only write-back makes room for it.
-write_back_under_pressure()
-{
-	start 4.2
-	trap 'rm -f /tmp/ballast; clean_up' EXIT
-	mount -o remount,size=100% / 2>/dev/null || true
-	echo 3 >/proc/sys/vm/drop_caches
-	fallocate -l $(($(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo) - 16384))K /tmp/ballast
-	for _ in $(seq 24); do
-		cat "$DATA"
-	done | tee $M/file | md5sum >"$TMP/digest"
-	rm /tmp/ballast
-	same "$(on_server "md5sum <$EXPORT/file")" "$(cat "$TMP/digest")"
-	end
-}
-
 unloads()
 {
 	eventually is_unused
@@ -595,12 +364,14 @@ done
 long check nfs_utils
 long check tree
 long check ipv6
+long check is_listed
 check keys_for_a_mib 0 1
 check keys_for_a_mib 131072 8
 check mr_len_too_short
 check no_server
 check long_call
 long check long_acl
+long check acl_of_unknown_length
 check callbacks 4.1
 long check callbacks 4.2
 long check fio_verifies 3
@@ -608,6 +379,9 @@ check fio_verifies 4.2
 long check many_calls
 check plain_server
 check bad_replies
+long check no_credit
+long check server_pads
+long check sixteen_segments
 long check more_bad_replies
 check short_chunk
 long check error_reply
@@ -620,6 +394,9 @@ long check interrupted 3 link_drop
 long check interrupted 4.2 link_drop
 long check interrupted 4.1 server_crash
 check interrupted 4.2 device_removal
+long check stale_connection
+long check restart_during_reclaim
+long check bounce_buffer_full
 check write_back_without_memory
 long check write_back_under_pressure
 long check dbench_runs 4.2

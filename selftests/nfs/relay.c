@@ -5,9 +5,10 @@
  *
  * usage: nfs-relay ADDRESS PORT FAULT-FILE
  *
- * It is as plain as RFC 8166 allows: 1 KiB inline, no remote invalidation, and two credits.
- * FAULT-FILE names what to do wrong next; see hold_back() and spoil(). It logs to standard output.
- * It trusts its client, so it is only for a guest that has no way out.
+ * It is as plain as RFC 8166 allows: 1 KiB inline, no remote invalidation, two credits, and
+ * 16 segments in a chunk.
+ * FAULT-FILE names what to do wrong next; see hold_back(), build_reply() and spoil(). It logs to
+ * standard output. It trusts its client, so it is only for a guest that has no way out.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -27,7 +28,8 @@
 #define RECVS		8
 #define INLINE		1024
 #define SLOT_WORDS	2048
-#define MAX_MESSAGE	(256 * 1024)
+#define MAX_SEGS	16
+#define MAX_MESSAGE	(1088 * 1024)
 
 /* Words of a transport header, and of a segment. */
 enum { XID, VERSION, CREDIT, PROC, LISTS };
@@ -188,6 +190,34 @@ static __be32 *scatter(struct conn *conn, __be32 *p, const __be32 *chunk, char *
 	return p;
 }
 
+static size_t room_in(const __be32 *chunk)
+{
+	size_t room = 0;
+	__u32 i;
+
+	for (i = 0; i < ntohl(*chunk); i++)
+		room += ntohl(chunk[1 + i * SEG_WORDS + LENGTH]);
+	return room;
+}
+
+static bool has_too_many_segments(const struct call *call)
+{
+	__u32 reads = 0;
+
+	while (call->reads[reads * (2 + SEG_WORDS)])
+		reads++;
+	return reads > MAX_SEGS || (call->write && ntohl(*call->write) > MAX_SEGS) ||
+	       (call->reply && ntohl(*call->reply) > MAX_SEGS);
+}
+
+/* Turns the reply in conn->out into an error, and returns its length. */
+static size_t refuse(struct conn *conn)
+{
+	conn->out[PROC] = htonl(RDMA_ERROR);
+	conn->out[LISTS] = htonl(ERR_CHUNK);
+	return 4 * (LISTS + 1);
+}
+
 /* Places the reply, and leaves what is to be sent in conn->out. Returns its length, or 0. */
 static size_t build_reply(struct conn *conn, const struct call *call, size_t len, const char *fault)
 {
@@ -201,13 +231,21 @@ static size_t build_reply(struct conn *conn, const struct call *call, size_t len
 	*p++ = htonl(CREDITS);
 	*p++ = htonl(in_chunk ? RDMA_NOMSG : RDMA_MSG);
 	*p++ = 0;
+	if (has_too_many_segments(call))
+		return refuse(conn);
 	if (call->write) {
 		size_t count = len > READ_HEAD ? ntohl(conn->message[READ_HEAD / 4 - 1]) : 0;
 
-		if (!strcmp(fault, "short-chunk"))
+		if (!strcmp(fault, "short-chunk")) {
 			count = 100;
-		else if (*fault)
+		} else if (!strcmp(fault, "pad") && count % 4) {
+			count += 4 - count % 4;
+			if (count > room_in(call->write))
+				return refuse(conn);
+			printf("padded\n");
+		} else if (*fault && strcmp(fault, "pad") && strcmp(fault, "no-credit")) {
 			memset(message + READ_HEAD, 0xbd, count);
+		}
 		p = scatter(conn, p, call->write, message + READ_HEAD, count);
 		if (!p)
 			return 0;
@@ -229,11 +267,10 @@ static size_t spoil(struct conn *conn, const char *fault, size_t len, struct ibv
 	__be32 *out = conn->out, *seg = out + WRITE_SEG, *body = seg + SEG_WORDS + 2;
 
 	printf("spoilt %s\n", fault);
-	if (!strcmp(fault, "error")) {
-		out[PROC] = htonl(RDMA_ERROR);
-		out[LISTS] = htonl(ERR_CHUNK);
-		return 4 * (LISTS + 1);
-	}
+	if (!strcmp(fault, "error"))
+		return refuse(conn);
+	if (!strcmp(fault, "pad"))
+		return len;
 
 	/* The rest happen once. */
 	unlink(fault_file);

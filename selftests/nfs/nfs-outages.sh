@@ -1,0 +1,193 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=sh
+# The tests of nfs.sh that take away the link, the server, the device or memory.
+
+# after_cut NAME COMMAND...: the caller has opened the files. Closing one would wait for the server,
+# so only this process has them.
+after_cut()
+{
+	touch "$TMP/$1.open"
+	eventually test -e "$TMP/cut"
+	shift
+	exec "$@"
+}
+
+# interrupted VERSION COMMAND: it runs while READs and WRITEs are out, and the link is cut.
+interrupted()
+{
+	start "$1" timeo=100
+	cp "$DATA" $M/in
+	forget_cache
+	rm -f "$TMP/cut" "$TMP"/*.open
+	after_cut out dd if="$DATA" bs=1M conv=fsync >$M/out &
+	writer=$!
+	after_cut in dd of="$TMP/read" bs=1M <$M/in &
+	reader=$!
+	eventually test -e "$TMP/out.open" -a -e "$TMP/in.open"
+	reads=$(counter write_chunks) writes=$(counter read_chunks) connects=$(counter connects)
+
+	cut_off "$SERVER"
+	on_server cut_off "$CLIENT"
+	touch "$TMP/cut"
+	eventually has_sent_either "$reads" "$writes"
+	"$2"
+	on_server rejoin "$CLIENT"
+	rejoin "$SERVER"
+
+	wait $writer
+	wait $reader
+	server_has out "$DATA"
+	cmp "$TMP/read" "$DATA"
+	exceeds connects "$connects"
+	end
+}
+
+has_sent_either()
+{
+	exceeds write_chunks "$1" || exceeds read_chunks "$2"
+}
+
+link_drop()
+{
+	eventually logged 'ends: '
+}
+
+server_crash()
+{
+	on_server restart_nfsd
+}
+
+device_removal()
+{
+	rdma link delete rxe0
+	nothing_is_held
+	add_rxe
+}
+
+# With the link up, the server says goodbye, and forgets what was not committed.
+server_restart()
+{
+	start "$1"
+	for _ in 1 2; do
+		connects=$(counter connects) writes=$(counter read_chunks)
+		dd bs=1M conv=fsync <"$DATA" >>$M/out &
+		eventually exceeds read_chunks "$writes"
+		on_server restart_nfsd
+		wait $!
+		touch "$M/after$connects"
+		exceeds connects "$connects"
+	done
+	cat "$DATA" "$DATA" >"$TMP/part"
+	server_has out "$TMP/part"
+	end
+}
+
+# The server never hears that the first connection has ended, and a new device numbers its QPs
+# as the last did. So the server rejects the next request as stale, once.
+stale_connection()
+{
+	rdma link delete rxe0
+	add_rxe
+	start 3 noacl
+	cut_off "$SERVER"
+	rdma link delete rxe0
+	umount $M
+	add_rxe
+	rejoin "$SERVER"
+	mount_nfs 3 $M noacl
+	same "rejections $(cat /sys/class/infiniband/rxe0/ports/1/cm_rx_msgs/rej)" "rejections 1"
+	round_trip "$DATA"
+	end
+}
+
+is_delegated()
+{
+	cat $M/held >/dev/null
+	on_server 'grep -q deleg /proc/fs/nfsd/clients/*/states'
+}
+
+# Reclaim waits for the server to take back a delegation, and so for a new connection. Up to
+# Linux 6.6 it holds the list of shrinkers meanwhile, which connecting must therefore not need.
+restart_during_reclaim()
+{
+	start 4.2 timeo=100
+	on_server "echo data >$EXPORT/held"
+	eventually is_delegated
+	sends=$(counter sends) connects=$(counter connects)
+
+	cut_off "$SERVER"
+	{ echo 2 >/proc/sys/vm/drop_caches; touch "$TMP/dropped"; } &
+	eventually exceeds sends "$sends"
+	on_server restart_nfsd
+	fails test -e "$TMP/dropped"
+	rejoin "$SERVER"
+
+	eventually test -e "$TMP/dropped"
+	exceeds connects "$connects"
+	round_trip "$DATA"
+	end
+}
+
+# A WRITE that cannot be mapped holds up no other call, and goes once it can be.
+bounce_buffer_full()
+{
+	needs "SETUP=wire-bounce" bounces
+	start 3 noacl
+	trap 'rmmod rpcfb_hog; clean_up' EXIT
+	head -c 1048576 "$DATA" >"$TMP/part"
+	modprobe rpcfb_hog spare_pages=64
+	dd if="$TMP/part" of=$M/file bs=1M oflag=direct &
+	eventually exceeds waits 0
+	timeout 20 mkdir $M/dir
+	same "$(on_server "wc -c <$EXPORT/file")" 0
+	rmmod rpcfb_hog
+	wait $!
+	server_has file "$TMP/part"
+	same "connects $(counter connects)" "connects 1"
+	end
+}
+
+# fail_allocations PERCENT: fragbuf's buffers and MRs, and the cache that chunks come from.
+fail_allocations()
+{
+	echo $(($1 > 0)) | tee /sys/kernel/slab/kmalloc-512/failslab >$DEBUGFS/failslab/cache-filter
+	for dir in $DEBUGFS/fragbuf/fail_alloc $DEBUGFS/fragbuf/fail_mr $DEBUGFS/failslab; do
+		echo 0 >"$dir/verbose"
+		echo -1 >"$dir/times"
+		echo "$1" >"$dir/probability"
+	done
+}
+
+write_back_without_memory()
+{
+	needs CONFIG_FAULT_INJECTION test -d $DEBUGFS/fragbuf/fail_alloc
+	start 4.2 wsize=32768
+	trap 'fail_allocations 0; clean_up' EXIT
+	exec 4>$M/file
+	buffers=$(field $DEBUGFS/fragbuf/stats buffers) mrs=$(field $DEBUGFS/fragbuf/stats mrs)
+	fail_allocations 100
+	dd bs=1M conv=fsync <"$DATA" >&4
+	[ "$(field $DEBUGFS/fragbuf/stats buffers)" -le "$buffers" ]
+	[ "$(field $DEBUGFS/fragbuf/stats mrs)" -le "$mrs" ]
+	fail_allocations 0
+	exec 4>&-
+	has_used waits
+	server_has file "$DATA"
+	end
+}
+
+# The file is three times what memory is left, so only write-back makes room for it.
+write_back_under_pressure()
+{
+	start 4.2
+	trap 'rm -f /tmp/ballast; clean_up' EXIT
+	mount -o remount,size=100% / 2>/dev/null || true
+	echo 3 >/proc/sys/vm/drop_caches
+	fallocate -l $(($(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo) - 16384))K /tmp/ballast
+	for _ in $(seq 24); do
+		cat "$DATA"
+	done | tee $M/file | md5sum >"$TMP/digest"
+	rm /tmp/ballast
+	same "$(on_server "md5sum <$EXPORT/file")" "$(cat "$TMP/digest")"
+	end
+}
