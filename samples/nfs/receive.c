@@ -276,7 +276,7 @@ bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid)
 
 	spin_lock(&conn->lock);
 	call = find_call(conn, xid);
-	if (call) {
+	if (call && !call->abandoned) {
 		safe = !call->source && !call->sink;
 		call->abandoned = true;
 		conn->nr_abandoned++;

@@ -203,6 +203,7 @@ struct rpcfb_stats {
  * @hex_port: the same in hexadecimal
  * @hex_addr: and the server's address
  * @local_port: of the latest connection
+ * @release_ciphertext: what RPCSEC_GSS frees an encrypted call with
  * @stats: over all of its connections
  * @counters: its file in debugfs
  */
@@ -220,6 +221,7 @@ struct rpcfb_xprt {
 	char hex_port[sizeof("ffff")];
 	char hex_addr[2 * sizeof(struct in6_addr) + 1];
 	u16 local_port;
+	void (*release_ciphertext)(struct rpc_rqst *req);
 	struct rpcfb_stats stats;
 	struct dentry *counters;
 };

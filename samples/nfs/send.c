@@ -40,6 +40,13 @@ static int fill_sparse_pages(struct xdr_buf *xdr)
 	return 0;
 }
 
+/* Whether @xdr's pages hold file data as it is. Kerberos may sign or encrypt the whole message. */
+static bool has_payload(const struct rpc_rqst *req, const struct xdr_buf *xdr)
+{
+	return (xdr->flags & (XDRBUF_READ | XDRBUF_WRITE)) &&
+	       !test_bit(RPCAUTH_AUTH_DATATOUCH, &req->rq_cred->cr_auth->au_flags);
+}
+
 /* If the longest reply would not fit inline: a Write chunk for file data, or a Reply chunk. */
 static int offer_sink(struct rpcfb_conn *conn, struct message *msg)
 {
@@ -53,7 +60,7 @@ static int offer_sink(struct rpcfb_conn *conn, struct message *msg)
 	if (len <= conn->recv_inline)
 		return 0;
 
-	whole = !(xdr->flags & XDRBUF_READ) ||
+	whole = !has_payload(msg->req, xdr) ||
 		len - xdr->page_len + RPCFB_WRITE_LEN(RPCFB_MAX_SEGS) > conn->recv_inline;
 	chunk = rpcfb_chunk_get(conn, xdr, whole, DMA_FROM_DEVICE);
 	if (IS_ERR(chunk))
@@ -75,7 +82,7 @@ static int offer_source(struct rpcfb_conn *conn, struct message *msg)
 	if (!msg->is_call)
 		return -EMSGSIZE;
 
-	whole = !(xdr->flags & XDRBUF_WRITE) ||
+	whole = !has_payload(msg->req, xdr) ||
 		len - xdr->page_len + RPCFB_READ_LEN(RPCFB_MAX_SEGS) > conn->send_inline;
 	chunk = rpcfb_chunk_get(conn, xdr, whole, DMA_TO_DEVICE);
 	if (IS_ERR(chunk))
@@ -92,7 +99,7 @@ static int encode(struct message *msg)
 	struct xdr_buf body = msg->req->rq_snd_buf;
 	void *p;
 
-	if (source) {
+	if (source && !source->whole) {
 		/* The tail starts with the payload's padding, which is left out with it. */
 		u32 pad = xdr_pad_size(body.page_len);
 

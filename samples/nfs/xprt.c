@@ -90,6 +90,32 @@ static void rpcfb_timer(struct rpc_xprt *xprt, struct rpc_task *task)
 	mutex_unlock(&fx->mutex);
 }
 
+/* Afterwards the server cannot reach @req's memory, even if it has not replied. */
+static void take_back(struct rpc_rqst *req)
+{
+	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
+
+	if (req->rq_reply_bytes_recvd)
+		return;
+	/*
+	 * Invalidating its keys could wait behind a SEND that is stuck, and the server
+	 * would break the connection anyway when it came to use them.
+	 */
+	mutex_lock(&fx->mutex);
+	if (fx->conn && !rpcfb_abandon(fx->conn, req->rq_xid)) {
+		rpcfb_conn_fail(fx->conn, "a call with chunks was abandoned");
+		drop_conn(fx);
+	}
+	mutex_unlock(&fx->mutex);
+}
+
+/* RPCSEC_GSS frees an encrypted call's pages to encode it again, which nothing else tells us. */
+static void release_ciphertext(struct rpc_rqst *req)
+{
+	take_back(req);
+	rpcfb_xprt(req->rq_xprt)->release_ciphertext(req);
+}
+
 static int rpcfb_send_request(struct rpc_rqst *req)
 {
 	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
@@ -97,6 +123,11 @@ static int rpcfb_send_request(struct rpc_rqst *req)
 
 	if (bc_prealloc(req) && rpcfb_callback_is_stale(req))
 		return 0;
+
+	if (req->rq_release_snd_buf && req->rq_release_snd_buf != release_ciphertext) {
+		fx->release_ciphertext = req->rq_release_snd_buf;
+		req->rq_release_snd_buf = release_ciphertext;
+	}
 
 	mutex_lock(&fx->mutex);
 	if (fx->conn) {
@@ -122,12 +153,6 @@ static int rpcfb_buf_alloc(struct rpc_task *task)
 	void *buffer = NULL;
 	int i;
 
-	/* NFS takes this error as its cue to try the next flavour, if it has one. */
-	if (req->rq_cred->cr_auth->au_ops->au_flavor == RPC_AUTH_GSS) {
-		pr_err_ratelimited("Kerberos (sec=krb5, krb5i and krb5p) is not supported\n");
-		return -EACCES;
-	}
-
 	for (i = 0; i < RPCFB_SPARES && size <= SPARE_SIZE && !buffer; i++)
 		if (!test_and_set_bit_lock(i, &fx->spares_taken))
 			buffer = fx->spares[i];
@@ -150,19 +175,7 @@ static void rpcfb_buf_free(struct rpc_task *task)
 	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
 	int i;
 
-	if (!req->rq_reply_bytes_recvd) {
-		/*
-		 * Invalidating its keys could wait behind a SEND that is stuck, and the server
-		 * would break the connection anyway when it came to use them.
-		 */
-		mutex_lock(&fx->mutex);
-		if (fx->conn && !rpcfb_abandon(fx->conn, req->rq_xid)) {
-			rpcfb_conn_fail(fx->conn, "a call with chunks was abandoned");
-			drop_conn(fx);
-		}
-		mutex_unlock(&fx->mutex);
-	}
-
+	take_back(req);
 	for (i = 0; i < RPCFB_SPARES; i++) {
 		if (req->rq_buffer == fx->spares[i]) {
 			clear_bit_unlock(i, &fx->spares_taken);

@@ -12,10 +12,10 @@ after_cut()
 	exec "$@"
 }
 
-# interrupted VERSION COMMAND: it runs while READs and WRITEs are out, and the link is cut.
+# interrupted VERSION COMMAND [OPTION]: it runs while READs and WRITEs are out, and the link is cut.
 interrupted()
 {
-	start "$1" timeo=100
+	start "$1" "timeo=100${3:+,$3}"
 	cp "$DATA" $M/in
 	forget_cache
 	rm -f "$TMP/cut" "$TMP"/*.open

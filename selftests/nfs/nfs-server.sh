@@ -7,6 +7,8 @@
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/nfs/nfs-lib.sh
 . "$HERE/nfs-lib.sh"
+# shellcheck source=selftests/nfs/nfs-kerberos.sh
+. "$HERE/nfs-kerberos.sh"
 
 NFSD=/proc/fs/nfsd
 

@@ -10,6 +10,8 @@
 . "$HERE/nfs-relayed.sh"
 # shellcheck source=selftests/nfs/nfs-outages.sh
 . "$HERE/nfs-outages.sh"
+# shellcheck source=selftests/nfs/nfs-kerberos.sh
+. "$HERE/nfs-kerberos.sh"
 
 M=/mnt/nfs
 MR_LEN=/sys/module/$TRANSPORT/parameters/mr_len
@@ -401,5 +403,11 @@ check write_back_without_memory
 long check write_back_under_pressure
 long check dbench_runs 4.2
 long check stress_ng_runs 4.2
+# Last, since with rpc.gssd running every mount of version 4 signs the calls for its lease.
+for flavour in krb5 krb5i krb5p; do
+	long check kerberos 3 $flavour
+	long check kerberos 4.2 $flavour
+done
+long check kerberos_interrupted
 TEST='' check unloads
 finish

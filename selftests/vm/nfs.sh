@@ -3,7 +3,7 @@
 # The NFS sample, in a client guest that is joined to a server guest and to nothing else.
 # Only one module can serve RPC-over-RDMA in a kernel, so the two cannot be one guest.
 
-NFS_MODULES='virtio_net nfsv3 nfsv4 nfsd rpcrdma'
+NFS_MODULES='virtio_net nfsv3 nfsv4 nfsd rpcrdma rpcsec_gss_krb5 cts'
 
 # pack_programs DIR PACKAGES FILE...: leaves an initramfs of those files and their libraries.
 pack_programs()
@@ -64,12 +64,16 @@ use_nfs_server()
 	INITRD=$BUILD/guest-nfs.cpio
 }
 
+# prepare_nfs_server [kerberos]
 prepare_nfs_server()
 (
 	use_nfs_server
 	prepare_nfs_guest relay
 	with_programs 'nfs-kernel-server rpcbind netbase' sbin/{exportfs,rpc.mountd,rpcbind} \
 		etc/{netconfig,protocols,services}
+	[[ -z ${1-} ]] || with_programs 'krb5-kdc krb5-admin-server libverto-libev1 nfs-common' \
+		sbin/{krb5kdc,kdb5_util,kadmin.local,rpc.svcgssd} \
+		"usr/lib/$(triplet "$KERNEL_ARCH")"/{krb5/plugins/kdb/db2.so,libnfsidmap/nsswitch.so,libverto-libev.so.1}
 )
 
 # join_guests DIR SIDE: after "machine". One link is for NFS, and one for the tests' commands.
@@ -128,11 +132,12 @@ demo_nfs()
 # test_nfs KERNEL...: in the set-ups named wire-*, the client's rxe0 has real DMA.
 test_nfs()
 {
-	local kernel name command
+	local kernel name command realm=''
 
 	command=$(printf '%q ' env "TEST=${TEST-}" "SEED=${SEED-}" "SHORT=${SHORT-}" \
 		  /selftests/run_kselftest.sh nfs.sh leaks.sh)
-	prepare_nfs_server
+	[[ -n ${SHORT-} ]] || realm=kerberos
+	prepare_nfs_server $realm
 	GUESTS=()
 	for kernel; do
 		use_kernel "$kernel"
@@ -143,6 +148,7 @@ test_nfs()
 			with_programs 'dbench stress-ng' bin/{dbench,stress-ng} usr/share/dbench/client.txt
 			with_programs 'nfs-common python3-minimal python3.11-minimal libpython3.11-minimal
 				libpython3.11-stdlib' sbin/{mountstats,nfsiostat} bin/python3 usr/lib/python3.11
+			with_programs 'nfs-common netbase' sbin/rpc.gssd etc/{netconfig,protocols,services}
 		fi
 
 		for name in direct wire-bounce wire-iommu; do
