@@ -4,6 +4,10 @@
 
 /* One call's worth, so that write-back goes on when nothing can be allocated. */
 #define RESERVED_CHUNKS	2
+/* GETACL and LAYOUTGET ask for a page more, and a long message has a head and a tail. */
+#define SLACK		(PAGE_SIZE + SZ_16K)
+/* The longest extended attribute. */
+#define MIN_PAYLOAD	SZ_64K
 /* Some drivers sleep to map an MR. With __GFP_NORETRY, fragbuf does not wait for one. */
 #define REGISTER_GFP	(GFP_NOIO | __GFP_NORETRY | __GFP_NOWARN)
 
@@ -12,8 +16,7 @@ module_param(mr_len, uint, 0644);
 MODULE_PARM_DESC(mr_len, "Bytes that one key of a new connection reaches (default 0: all it can)");
 
 static const struct fragbuf_io_attr io_attr = {
-	/* GETACL and LAYOUTGET ask for a page more, and a long message has a head and a tail. */
-	.max_len	= RPCFB_MAX_PAYLOAD + PAGE_SIZE + SZ_16K,
+	.max_len	= RPCFB_MAX_PAYLOAD + SLACK,
 	.max_parts	= 3,
 	.max_segs	= RPCFB_MAX_SEGS,
 	/* The RPC layer leaves a reply's memory alone until the reply has come. */
@@ -47,6 +50,9 @@ static int create_mr_pool(struct rpcfb_conn *conn)
 	struct fragbuf_mr_pool_attr attr = { .name = "nfs-mrs", .max_len = READ_ONCE(mr_len) };
 	struct ib_device *dev = conn->pd->device;
 	struct fragbuf_device_limits device;
+	struct rpc_xprt *xprt = &conn->fx->xprt;
+	/* NFS takes rsize and wsize from the first connection, and later ones have to do as much. */
+	size_t least = xprt->stat.connect_count ? xprt->max_payload : MIN_PAYLOAD;
 	struct fragbuf_io_limits limits;
 	struct fragbuf_mr_pool *mrs;
 
@@ -55,11 +61,13 @@ static int create_mr_pool(struct rpcfb_conn *conn)
 		pr_err_ratelimited("%s cannot invalidate its own keys\n", dev_name(&dev->dev));
 		return -EOPNOTSUPP;
 	}
-	if (fragbuf_io_query(dev, &io_attr, &attr, &limits) || limits.max_len < io_attr.max_len) {
-		pr_err_ratelimited("%s cannot register 1 MiB in %u keys with mr_len=%zu\n",
-				   dev_name(&dev->dev), RPCFB_MAX_SEGS, attr.max_len);
+	if (fragbuf_io_query(dev, &io_attr, &attr, &limits) || limits.max_len < least + SLACK) {
+		pr_err_ratelimited("%s cannot register %zu KiB in %u keys with mr_len=%zu\n",
+				   dev_name(&dev->dev), least / SZ_1K, RPCFB_MAX_SEGS, attr.max_len);
 		return -EMSGSIZE;
 	}
+	if (!xprt->stat.connect_count)
+		xprt->max_payload = rounddown_pow_of_two(limits.max_len - SLACK);
 
 	attr.max_len = limits.mr_len;
 	attr.count = RESERVED_CHUNKS * limits.max_mrs;

@@ -121,20 +121,16 @@ server_pads()
 	end
 }
 
-# The relay refuses a chunk of more segments. MRs that are too short for it fail the mount.
+# The relay refuses a chunk of more segments, so with short MRs a READ or WRITE is less than 1 MiB.
 sixteen_segments()
 {
+	echo 61440 >"$MR_LEN"
+	start 3 "port=$RELAY_PORT,noacl"
 	head -c 1048576 "$DATA" >"$TMP/part"
-	trap clean_up EXIT
-	for len in 61440 65536 81920; do
-		echo $len >"$MR_LEN"
-		mount_any 3 $M "port=$RELAY_PORT,noacl" || continue
-		dd if="$TMP/part" of=$M/file bs=1M oflag=direct
-		dd if=$M/file bs=1M count=1 iflag=direct | cmp - "$TMP/part"
-		exceeds write_segments 12
-		[ $len = 81920 ] || umount $M
-	done
-	is_ours $M
+	dd if="$TMP/part" of=$M/file bs=1M oflag=direct
+	server_has file "$TMP/part"
+	dd if=$M/file bs=1M count=1 iflag=direct | cmp - "$TMP/part"
+	exceeds write_segments 16
 	end
 }
 

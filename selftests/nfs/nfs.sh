@@ -211,7 +211,7 @@ mr_len_too_short()
 	trap clean_up EXIT
 	echo 4096 >$MR_LEN
 	fails mount_any 3 $M
-	logged 'cannot register 1 MiB in 16 keys with mr_len=4096'
+	logged 'cannot register 64 KiB in 16 keys with mr_len=4096'
 	eventually is_unused
 	nothing_is_held
 }
@@ -368,7 +368,7 @@ long check tree
 long check ipv6
 long check is_listed
 check keys_for_a_mib 0 1
-check keys_for_a_mib 131072 8
+check keys_for_a_mib 262144 4
 check mr_len_too_short
 check no_server
 check long_call
