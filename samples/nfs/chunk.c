@@ -51,7 +51,7 @@ static int create_mr_pool(struct rpcfb_conn *conn)
 	struct ib_device *dev = conn->pd->device;
 	struct fragbuf_device_limits device;
 	struct rpc_xprt *xprt = &conn->fx->xprt;
-	/* NFS takes rsize and wsize from the first connection, and later ones have to do as much. */
+	/* NFS takes rsize and wsize from the first connection. Later ones have to do as much. */
 	size_t least = xprt->stat.connect_count ? xprt->max_payload : MIN_PAYLOAD;
 	struct fragbuf_io_limits limits;
 	struct fragbuf_mr_pool *mrs;
@@ -61,9 +61,11 @@ static int create_mr_pool(struct rpcfb_conn *conn)
 		pr_err_ratelimited("%s cannot invalidate its own keys\n", dev_name(&dev->dev));
 		return -EOPNOTSUPP;
 	}
-	if (fragbuf_io_query(dev, &io_attr, &attr, &limits) || limits.max_len < least + SLACK) {
+	if (fragbuf_io_query(dev, &io_attr, &attr, &limits) ||
+	    limits.max_len < least + SLACK) {
 		pr_err_ratelimited("%s cannot register %zu KiB in %u keys with mr_len=%zu\n",
-				   dev_name(&dev->dev), least / SZ_1K, RPCFB_MAX_SEGS, attr.max_len);
+				   dev_name(&dev->dev), least / SZ_1K, RPCFB_MAX_SEGS,
+				   attr.max_len);
 		return -EMSGSIZE;
 	}
 	if (!xprt->stat.connect_count)

@@ -64,7 +64,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		conn->established = true;
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		/* The server knew our QP's number from before a reboot, and has now forgotten it. */
+		/* The server knew our QP's number from before a reboot, and now forgets it. */
 		conn->event_err = event->status == IB_CM_REJ_STALE_CONN ? -ENOTCONN : -ECONNREFUSED;
 		break;
 	default:

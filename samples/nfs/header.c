@@ -119,8 +119,9 @@ const char *rpcfb_header_parse(struct rpcfb_header *hdr, const __be32 *p, u32 le
 	if (proc != RPCFB_MSG && proc != RPCFB_NOMSG && proc != RPCFB_ERROR)
 		return "a header has an unknown type";
 
+	*hdr = (struct rpcfb_header){ .xid = p[0], .proc = proc };
 	/* A grant of 0 is forbidden, as no call could follow to bring another. */
-	*hdr = (struct rpcfb_header){ .xid = p[0], .credits = be32_to_cpu(p[2]) ?: 1, .proc = proc };
+	hdr->credits = be32_to_cpu(p[2]) ?: 1;
 	if (proc != RPCFB_ERROR) {
 		fault = parse_lists(hdr, p + 4, p + len / sizeof(*p));
 		if (fault)

@@ -164,7 +164,8 @@ static u32 activate_call(struct rpcfb_conn *conn, const struct message *msg)
 		stats->long_calls += msg->source->offer.whole;
 	}
 	if (msg->sink)
-		call->keys += count_chunk(stats, msg->sink->offer.whole ? &stats->reply : &stats->write,
+		call->keys += count_chunk(stats,
+					  msg->sink->offer.whole ? &stats->reply : &stats->write,
 					  &msg->sink->offer);
 	return call->keys;
 }

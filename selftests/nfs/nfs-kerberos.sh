@@ -66,8 +66,8 @@ kerberos()
 		head -c "$len" "$DATA" >"$TMP/part"
 		round_trip "$TMP/part"
 	done
-	dd if=$M/file bs=70001 iflag=direct | cmp - "$TMP/part"
-	same "$(ls $M)" file
+	dd if="$M/file" bs=70001 iflag=direct | cmp - "$TMP/part"
+	same "$(ls "$M")" file
 
 	if [ "$2" = krb5 ]; then
 		has_used read_chunks write_chunks

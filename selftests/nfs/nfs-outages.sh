@@ -16,12 +16,12 @@ after_cut()
 interrupted()
 {
 	start "$1" "timeo=100${3:+,$3}"
-	cp "$DATA" $M/in
+	cp "$DATA" "$M/in"
 	forget_cache
 	rm -f "$TMP/cut" "$TMP"/*.open
-	after_cut out dd if="$DATA" bs=1M conv=fsync >$M/out &
+	after_cut out dd if="$DATA" bs=1M conv=fsync >"$M/out" &
 	writer=$!
-	after_cut in dd of="$TMP/read" bs=1M <$M/in &
+	after_cut in dd of="$TMP/read" bs=1M <"$M/in" &
 	reader=$!
 	eventually test -e "$TMP/out.open" -a -e "$TMP/in.open"
 	reads=$(counter write_chunks) writes=$(counter read_chunks) connects=$(counter connects)
@@ -70,7 +70,7 @@ server_restart()
 	start "$1"
 	for _ in 1 2; do
 		connects=$(counter connects) writes=$(counter read_chunks)
-		dd bs=1M conv=fsync <"$DATA" >>$M/out &
+		dd bs=1M conv=fsync <"$DATA" >>"$M/out" &
 		eventually exceeds read_chunks "$writes"
 		on_server restart_nfsd
 		wait $!
@@ -91,10 +91,10 @@ stale_connection()
 	start 3 noacl
 	cut_off "$SERVER"
 	rdma link delete rxe0
-	umount $M
+	umount "$M"
 	add_rxe
 	rejoin "$SERVER"
-	mount_nfs 3 $M noacl
+	mount_nfs 3 "$M" noacl
 	same "rejections $(cat /sys/class/infiniband/rxe0/ports/1/cm_rx_msgs/rej)" "rejections 1"
 	round_trip "$DATA"
 	end
@@ -102,7 +102,7 @@ stale_connection()
 
 is_delegated()
 {
-	cat $M/held >/dev/null
+	cat "$M/held" >/dev/null
 	on_server 'grep -q deleg /proc/fs/nfsd/clients/*/states'
 }
 
@@ -136,9 +136,9 @@ bounce_buffer_full()
 	trap 'rmmod rpcfb_hog; clean_up' EXIT
 	head -c 1048576 "$DATA" >"$TMP/part"
 	modprobe rpcfb_hog spare_pages=64
-	dd if="$TMP/part" of=$M/file bs=1M oflag=direct &
+	dd if="$TMP/part" of="$M/file" bs=1M oflag=direct &
 	eventually exceeds waits 0
-	timeout 20 mkdir $M/dir
+	timeout 20 mkdir "$M/dir"
 	same "$(on_server "wc -c <$EXPORT/file")" 0
 	rmmod rpcfb_hog
 	wait $!
@@ -150,8 +150,8 @@ bounce_buffer_full()
 # fail_allocations PERCENT: fragbuf's buffers and MRs, and the cache that chunks come from.
 fail_allocations()
 {
-	echo $(($1 > 0)) | tee /sys/kernel/slab/kmalloc-512/failslab >$DEBUGFS/failslab/cache-filter
-	for dir in $DEBUGFS/fragbuf/fail_alloc $DEBUGFS/fragbuf/fail_mr $DEBUGFS/failslab; do
+	echo $(($1 > 0)) | tee /sys/kernel/slab/kmalloc-512/failslab >"$DEBUGFS/failslab/cache-filter"
+	for dir in "$DEBUGFS/fragbuf/fail_alloc" "$DEBUGFS/fragbuf/fail_mr" "$DEBUGFS/failslab"; do
 		echo 0 >"$dir/verbose"
 		echo -1 >"$dir/times"
 		echo "$1" >"$dir/probability"
@@ -160,15 +160,15 @@ fail_allocations()
 
 write_back_without_memory()
 {
-	needs CONFIG_FAULT_INJECTION test -d $DEBUGFS/fragbuf/fail_alloc
+	needs CONFIG_FAULT_INJECTION test -d "$DEBUGFS/fragbuf/fail_alloc"
 	start 4.2 wsize=32768
 	trap 'fail_allocations 0; clean_up' EXIT
-	exec 4>$M/file
-	buffers=$(field $DEBUGFS/fragbuf/stats buffers) mrs=$(field $DEBUGFS/fragbuf/stats mrs)
+	exec 4>"$M/file"
+	buffers=$(field "$DEBUGFS/fragbuf/stats" buffers) mrs=$(field "$DEBUGFS/fragbuf/stats" mrs)
 	fail_allocations 100
 	dd bs=1M conv=fsync <"$DATA" >&4
-	[ "$(field $DEBUGFS/fragbuf/stats buffers)" -le "$buffers" ]
-	[ "$(field $DEBUGFS/fragbuf/stats mrs)" -le "$mrs" ]
+	[ "$(field "$DEBUGFS/fragbuf/stats" buffers)" -le "$buffers" ]
+	[ "$(field "$DEBUGFS/fragbuf/stats" mrs)" -le "$mrs" ]
 	fail_allocations 0
 	exec 4>&-
 	has_used waits
@@ -186,7 +186,7 @@ write_back_under_pressure()
 	fallocate -l $(($(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo) - 16384))K /tmp/ballast
 	for _ in $(seq 24); do
 		cat "$DATA"
-	done | tee $M/file | md5sum >"$TMP/digest"
+	done | tee "$M/file" | md5sum >"$TMP/digest"
 	rm /tmp/ballast
 	same "$(on_server "md5sum <$EXPORT/file")" "$(cat "$TMP/digest")"
 	end

@@ -7,7 +7,7 @@ start_relayed()
 {
 	start 3 "port=$RELAY_PORT,noacl,rsize=32768,wsize=32768"
 	head -c 65536 "$DATA" >"$TMP/part"
-	cp "$TMP/part" $M/file
+	cp "$TMP/part" "$M/file"
 }
 
 relay_logged()
@@ -22,7 +22,7 @@ plain_server()
 		head -c "$len" "$DATA" >"$TMP/part"
 		round_trip "$TMP/part"
 	done
-	same "$(ls $M)" file
+	same "$(ls "$M")" file
 	same "$(counter remote_invalidations)" 0
 	same "$(on_server 'grep outstanding /tmp/relay.log | sort -u')" "outstanding 2"
 	fails relay_logged 'too long'
@@ -33,7 +33,7 @@ plain_server()
 read_with_fault()
 {
 	on_server "echo $1 >/tmp/fault"
-	dd if=$M/file of="$TMP/read" bs=64K count=1 iflag=direct
+	dd if="$M/file" of="$TMP/read" bs=64K count=1 iflag=direct
 }
 
 # bad_reply FAULT REASON
@@ -90,10 +90,10 @@ error_reply()
 {
 	start_relayed
 	on_server "echo error >/tmp/fault"
-	contains "$(dd if=$M/file of="$TMP/read" bs=32K count=1 iflag=direct 2>&1)" "Input/output error"
+	contains "$(dd if="$M/file" of="$TMP/read" bs=32K count=1 iflag=direct 2>&1)" "Input/output error"
 	on_server rm /tmp/fault
 	same "$(on_server grep -c spoilt /tmp/relay.log)" 1
-	cmp $M/file "$TMP/part"
+	cmp "$M/file" "$TMP/part"
 	same "connects $(counter connects)" "connects 1"
 	end
 }
@@ -114,7 +114,7 @@ server_pads()
 	start_relayed
 	on_server "echo pad >/tmp/fault"
 	for len in 4097 8190 32767; do
-		dd if=$M/file of="$TMP/read" bs=$len iflag=direct
+		dd if="$M/file" of="$TMP/read" bs=$len iflag=direct
 		cmp "$TMP/read" "$TMP/part"
 	done
 	relay_logged padded
@@ -127,9 +127,9 @@ sixteen_segments()
 	echo 61440 >"$MR_LEN"
 	start 3 "port=$RELAY_PORT,noacl"
 	head -c 1048576 "$DATA" >"$TMP/part"
-	dd if="$TMP/part" of=$M/file bs=1M oflag=direct
+	dd if="$TMP/part" of="$M/file" bs=1M oflag=direct
 	server_has file "$TMP/part"
-	dd if=$M/file bs=1M count=1 iflag=direct | cmp - "$TMP/part"
+	dd if="$M/file" bs=1M count=1 iflag=direct | cmp - "$TMP/part"
 	exceeds write_segments 16
 	end
 }
@@ -149,12 +149,12 @@ kill_while_stalled()
 killed_with_keys()
 {
 	start_relayed
-	kill_while_stalled stall-readdir ls $M
+	kill_while_stalled stall-readdir ls "$M"
 	logged 'a call with chunks was abandoned'
 	on_server rm /tmp/fault
 	eventually relay_logged 'late reply'
 	relay_logged 'late reply failed'
-	same "$(ls $M)" file
+	same "$(ls "$M")" file
 	end
 }
 
@@ -162,7 +162,7 @@ killed_with_keys()
 killed_without_keys()
 {
 	start_relayed
-	kill_while_stalled stall-lookup stat $M/missing
+	kill_while_stalled stall-lookup stat "$M/missing"
 	on_server rm /tmp/fault
 	eventually relay_logged 'late reply'
 	relay_logged 'late reply sent'
