@@ -10,19 +10,24 @@ export CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,locale
 # mirror_sources DIR: links to every source file, for Kbuild to build among.
 mirror_sources()
 {
-	local file
+	local dir files file missing
 
 	mkdir -p "$1"
 	find "$1" -xtype l -delete
 	(cd "$TOP" && find Kbuild Makefile ./*.mk dkms.conf include src samples selftests -type f \
 		\( -name '*.[ch]' -o -name '*.mk' -o -name '*.sh' -o -name Kbuild -o \
 		   -name Makefile -o -name dkms.conf -o -name suites \) \
-		! -name '*.mod.c' ! -name '*-probes.h' ! -name rdma-stack.mk) |
-	while read -r file; do
-		[[ $1/$file -ef $TOP/$file ]] && continue
-		mkdir -p "$(dirname "$1/$file")"
-		ln -sf "$TOP/$file" "$1/$file"
-		rm -f "$1/${file%.c}.o"
+		! -name '*.mod.c' ! -name '*-probes.h' ! -name rdma-stack.mk -printf '%h %f\n') |
+	awk '{ files[$1] = files[$1] " " $2 } END { for (dir in files) print dir files[dir] }' |
+	while read -r dir files; do
+		missing=()
+		for file in $files; do
+			[[ $1/$dir/$file -ef $TOP/$dir/$file ]] || missing+=("$file")
+		done
+		((${#missing[@]})) || continue
+		mkdir -p "$1/$dir"
+		(cd "$1/$dir" && rm -f "${missing[@]/%.c/.o}")
+		ln -sft "$1/$dir" "${missing[@]/#/"$TOP/$dir/"}"
 	done
 }
 
