@@ -18,8 +18,10 @@
  * @sound_mr_pages: an MR allocated for more than this reaches the wrong memory; 0 if none does
  * @swaps_list_above: each REG_MR byte-swaps a page list longer than this, in place; 0 for never
  * @page_sizes: its page_size_cap
+ * @fixed_page_size: it takes every MR's pages to be of this size, whatever the MR says; 0 if it
+ *	goes by the MR, and takes only a size that it does not offer for 4 KiB
  * @max_seg_size: its DMA segment limit
- * @sg_gaps: it has %IB_MR_TYPE_SG_GAPS
+ * @sg_gaps: it has %IB_MR_TYPE_SG_GAPS, and counts such a list in 16 bits
  * @iwarp: a READ's sink needs remote write access
  * @noncoherent: its DMA does not snoop the CPU's caches
  * @virt_dma: its DMA addresses are kernel pointers
@@ -33,6 +35,7 @@
  * @map_counts_pages: map_mr_sg() returns pages, not entries
  * @alloc_fails_einval: every error of alloc_mr() is -EINVAL
  * @random_keys: otherwise a new MR gets the lowest free index, and key 0
+ * @counts_keys: or that index, and a key byte that counts the device's MRs
  * @distinct_lkey: an MR's lkey is not its rkey
  * @lkey_keeps_mapped_iova: a local SGE counts from the iova that map_mr_sg() set
  */
@@ -47,6 +50,7 @@ struct adapter_profile {
 	u32 sound_mr_pages;
 	u32 swaps_list_above;
 	u64 page_sizes;
+	u32 fixed_page_size;
 	u32 max_seg_size;
 	bool sg_gaps;
 	bool iwarp;
@@ -62,6 +66,7 @@ struct adapter_profile {
 	bool map_counts_pages;
 	bool alloc_fails_einval;
 	bool random_keys;
+	bool counts_keys;
 	bool distinct_lkey;
 	bool lkey_keeps_mapped_iova;
 };
@@ -77,6 +82,11 @@ struct adapter {
 	/* For the benchmark: as in a real driver, mapping an MR writes nothing that is shared. */
 	bool measured;
 	atomic_t mr_calls;
+	atomic_t mrs_made;
+	/* A new MR's index is at least this, as if all below were taken. */
+	u32 lowest_index;
+	/* While this is set, every alloc_mr fails. */
+	bool out_of_mrs;
 	/* Counts down with each alloc_mr, map_mr_sg and dereg_mr; the one at 1 fails. */
 	atomic_t fail_mr_call;
 	/* Entries that an MR's list secretly lacks, so that mapping stops short. */
@@ -87,6 +97,8 @@ struct adapter {
 	int dereg_error;
 	/* While this is set, every dereg_mr waits, as for slow firmware. */
 	bool stall_dereg;
+	/* How long each dereg_mr takes, whether or not it fails. */
+	unsigned int dereg_ms;
 	atomic_t deregs_begun;
 };
 
@@ -110,6 +122,7 @@ struct adapter_mr {
 	int access;
 	u64 iova;
 	u64 length;
+	u32 page_size;			/* 0 for IB_MR_TYPE_SG_GAPS */
 
 	/* What the last map_mr_sg left. */
 	u64 mapped_iova;

@@ -25,7 +25,8 @@ static unsigned int reclaim_scope(void)
 static struct ib_mr *new_mr(struct adapter *adapter, u32 max_runs, bool is_dma)
 {
 	u32 random = adapter->profile->random_keys ? get_random_u32() : 0;
-	u32 lowest = 1 + (random >> 8) % (MAX_INDEX / 2);
+	u32 lowest = max(1 + (random >> 8) % (MAX_INDEX / 2), adapter->lowest_index);
+	u8 byte = adapter->profile->counts_keys ? atomic_inc_return(&adapter->mrs_made) : random;
 	struct adapter_mr *mr;
 
 	mr = kvzalloc(struct_size(mr, runs, max_runs), GFP_KERNEL | __GFP_NOWARN);
@@ -38,7 +39,7 @@ static struct ib_mr *new_mr(struct adapter *adapter, u32 max_runs, bool is_dma)
 	mr->max_runs = max_runs;
 	mr->is_dma = is_dma;
 	mr->alloc_flags = reclaim_scope();
-	mr->key = mr->index << 8 | (u8)random;
+	mr->key = mr->index << 8 | byte;
 	mr->ib.lkey = mr->key | (adapter->profile->distinct_lkey ? ADAPTER_LKEY_BIT : 0);
 	mr->ib.rkey = mr->key;
 	atomic_add(!is_dma, &adapter->nr_mrs);
@@ -79,6 +80,8 @@ static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_ru
 
 	if (mr_call_fails(adapter))
 		mr = ERR_PTR(-ENOSPC);
+	else if (READ_ONCE(adapter->out_of_mrs))
+		mr = ERR_PTR(-ENOMEM);
 	else if (profile->maps_page_list && !list_is_mappable(adapter, type, max_runs))
 		mr = ERR_PTR(-ENOMEM);
 	else
@@ -114,7 +117,7 @@ static int compare_page(struct ib_mr *ib, u64 dma)
 	return compare_run(to_adapter_mr(ib), dma, ib->page_size);
 }
 
-static int map_with_gaps(struct adapter_mr *mr, struct scatterlist *list, int entries,
+static int map_with_gaps(struct adapter_mr *mr, struct scatterlist *list, u16 entries,
 			 unsigned int *offset)
 {
 	unsigned int skip = offset ? *offset : 0;
@@ -172,8 +175,7 @@ static int map_mr_sg(struct ib_mr *ib, struct scatterlist *sg, int entries, unsi
 		mr->map_flags = reclaim_scope();
 	}
 	/* With virtual DMA, mapping rewrites the live translation, iova and all. */
-	if ((mr->valid && profile->virt_dma) || !(ib->page_size & profile->page_sizes) ||
-	    entries > mr->max_runs)
+	if ((mr->valid && profile->virt_dma) || entries > mr->max_runs)
 		return -EINVAL;
 	if (mr_call_fails(adapter))
 		return profile->map_sleeps ? 0 : -ENOSPC;
@@ -197,14 +199,20 @@ static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 		atomic_inc(&adapter->deregs_begun);
 		while (READ_ONCE(adapter->stall_dereg))
 			schedule_timeout_idle(1);
+		if (adapter->dereg_ms)
+			schedule_timeout_idle(msecs_to_jiffies(adapter->dereg_ms));
 		err = mr_call_fails(adapter) ? -ENOSPC : READ_ONCE(adapter->dereg_error);
 		if (err) {
 			mr->refused = true;
 			return err;
 		}
 	}
-	/* Behind an IOMMU, this catches memory that was unmapped while a key reached it. */
-	WARN_ON(mr->valid && adapter_reach(adapter, mr->mapped_iova, &byte, 1, false));
+	/*
+	 * Behind an IOMMU, this catches memory that was unmapped while a key reached it. That is
+	 * right only for a key that would not die.
+	 */
+	WARN_ON(mr->valid && !mr->refused &&
+		adapter_reach(adapter, mr->mapped_iova, &byte, 1, false));
 	delete_mr(adapter, mr);
 	return 0;
 }

@@ -36,14 +36,15 @@ static int move_by_key(struct peer *peer, u32 key, bool local, int access, u64 a
 		return -EIO;
 
 	skip = addr - base;
-	if (mr->ib.type == IB_MR_TYPE_MEM_REG)
-		skip += base & (mr->ib.page_size - 1);
+	if (mr->page_size)
+		skip += base & (mr->page_size - 1);
 	for (run = mr->runs; len && run < mr->runs + mr->used; run++) {
-		size_t part = skip < run->len ? min_t(size_t, len, run->len - skip) : 0;
+		u32 run_len = mr->page_size ?: run->len;
+		size_t part = skip < run_len ? min_t(size_t, len, run_len - skip) : 0;
 
 		if (part && adapter_reach(adapter, run->dma + skip, data, part, write))
 			return -EIO;
-		skip -= min_t(u64, skip, run->len);
+		skip -= min_t(u64, skip, run_len);
 		data += part;
 		len -= part;
 	}
@@ -80,6 +81,14 @@ static int invalidate(struct peer *peer, u32 key)
 	return 0;
 }
 
+/* No driver refuses a size. The hardware just walks the list in steps of another. */
+static u32 programmed_page_size(const struct adapter_profile *profile, const struct ib_mr *mr)
+{
+	if (mr->type == IB_MR_TYPE_SG_GAPS)
+		return 0;
+	return profile->fixed_page_size ?: mr->page_size & profile->page_sizes ?: SZ_4K;
+}
+
 static int register_mr(struct peer *peer, const struct ib_reg_wr *reg)
 {
 	const struct adapter_profile *profile = profile_of(peer);
@@ -100,6 +109,7 @@ static int register_mr(struct peer *peer, const struct ib_reg_wr *reg)
 	mr->key = reg->key;
 	mr->iova = mr->ib.iova;
 	mr->length = mr->ib.length;
+	mr->page_size = programmed_page_size(profile, &mr->ib);
 	mr->valid = true;
 	return 0;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The test adapter's personalities, from drivers/infiniband/hw of Linux 6.12.
- * Where firmware sets a limit, the value here is a typical one.
+ * The test adapter's personalities, from drivers/infiniband/hw of Linux 6.12, and
+ * of 7.3 for ionic. Where firmware sets a limit, the value here is a typical one.
  */
 #include "adapter.h"
 
@@ -11,13 +11,14 @@
 /* Older kernels lack these names; the numbers are ABI. */
 #define DRIVER_ERDMA	(RDMA_DRIVER_SIW + 1)
 #define DRIVER_MANA	(RDMA_DRIVER_SIW + 2)
+#define DRIVER_IONIC	(RDMA_DRIVER_SIW + 3)
 
 #define SGES(send, recv, read)	.max_sge = (send), .max_recv_sge = (recv), .max_sge_rd = (read)
 
 /* What the adapters of one driver have in common. */
 #define MLX5	.driver_id = RDMA_DRIVER_MLX5, SGES(30, 32, 30), .mr_pages = 65536, \
 		.page_sizes = ANY_PAGE, .max_seg_size = SZ_2G, .maps_page_list = true, \
-		.no_relaxed_ordering = true, .sticky_atomic = true
+		.no_relaxed_ordering = true, .sticky_atomic = true, .counts_keys = true
 #define IRDMA	.driver_id = RDMA_DRIVER_I40IW, .mr_pages = 262144, .sound_mr_pages = 512, \
 		.max_seg_size = UINT_MAX, .random_keys = true
 #define CXGB4	.driver_id = RDMA_DRIVER_CXGB4, SGES(17, 4, 1), .iwarp = true, \
@@ -25,7 +26,7 @@
 #define HNS	.driver_id = RDMA_DRIVER_HNS, SGES(32, 32, 32), .max_seg_size = SZ_2G, \
 		.page_sizes = PAGES_UP_TO(SZ_128M), .no_local_inv = true, .map_sleeps = true
 #define PVRDMA	.driver_id = RDMA_DRIVER_VMW_PVRDMA, SGES(16, 16, 16), .page_sizes = ANY_PAGE, \
-		.max_seg_size = UINT_MAX, .distinct_lkey = true
+		.fixed_page_size = PAGE_SIZE, .max_seg_size = UINT_MAX, .distinct_lkey = true
 
 const struct adapter_profile adapter_profiles[] = {
 	{ .name = "mlx5", MLX5, .sg_gaps = true, .varied = true },
@@ -54,6 +55,12 @@ const struct adapter_profile adapter_profiles[] = {
 		.name = "erdma", .driver_id = DRIVER_ERDMA, SGES(6, 1, 1), .mr_pages = 512,
 		.page_sizes = PAGES_UP_TO(SZ_1G), .max_seg_size = UINT_MAX, .iwarp = true,
 		.maps_page_list = true, .unsynced_page_list = true, .varied = true,
+		.fixed_page_size = PAGE_SIZE,
+	},
+	{
+		.name = "ionic", .driver_id = DRIVER_IONIC, SGES(8, 8, 8), .mr_pages = 16384,
+		.page_sizes = SZ_4K | SZ_2M | SZ_1G, .max_seg_size = SZ_64K,
+		.maps_page_list = true, .counts_keys = true,
 	},
 	{ .name = "hns", HNS, .mr_pages = 512 },
 	/* The driver before Linux 6.10. */
@@ -63,6 +70,7 @@ const struct adapter_profile adapter_profiles[] = {
 		.name = "hfi1", .driver_id = RDMA_DRIVER_HFI1, SGES(96, 96, 96),
 		.mr_pages = UINT_MAX, .page_sizes = PAGE_SIZE, .max_seg_size = UINT_MAX,
 		.virt_dma = true, .lkey_keeps_mapped_iova = true, .varied = true,
+		.fixed_page_size = PAGE_SIZE,
 	},
 	{ .name = "pvrdma", PVRDMA, .mr_pages = 128 },
 	{ .name = "pvrdma-nofr", PVRDMA },

@@ -275,21 +275,50 @@ static int remove_adapter(struct job *job)
 	return 0;
 }
 
-static void end_removable(void *second)
+static void end_removable(void *data)
 {
+	struct removable *second = data;
+
 	let_go(second);
+	if (!second->before.dev)
+		return;
+	if (env.peer)
+		env.peer->ops->close(env.peer);
+	env.adapter = second->before.adapter;
+	env.dev = second->before.dev;
+	env.pd = second->before.pd;
+	env.peer = NULL;
 }
 
-struct removable *new_removable(void)
+static struct removable *plug_removable(const struct adapter_profile *profile)
 {
 	struct removable *second = (struct removable *)scratch(sizeof(*second));
 
-	second->adapter = MUST(adapter_plug(env.adapter->profile));
+	second->adapter = MUST(adapter_plug(profile));
 	second->removal = start_job(remove_adapter, second, -1);
 	CHECK(ib_device_try_get(&second->adapter->ib));
 	second->pd = ib_alloc_pd(&second->adapter->ib, 0);
 	keep(second, end_removable);
 	MUST(second->pd);
+	return second;
+}
+
+struct removable *new_removable(void)
+{
+	return plug_removable(env.adapter->profile);
+}
+
+struct removable *move_to_removable(const struct adapter_profile *profile)
+{
+	struct removable *second = plug_removable(profile);
+
+	if (env.peer)
+		env.peer->ops->close(env.peer);
+	second->before = env;
+	env.adapter = second->adapter;
+	env.dev = &second->adapter->ib;
+	env.pd = second->pd;
+	env.peer = NULL;
 	return second;
 }
 

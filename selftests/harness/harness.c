@@ -134,6 +134,16 @@ void drop(const void *ptr)
 	end_kept(ptr, true);
 }
 
+void drop_after(const void *ptr)
+{
+	struct kept *item;
+
+	while ((item = list_first_entry_or_null(&kept, struct kept, link)) && item->ptr != ptr)
+		end_item(item, true);
+	if (!item)
+		FAIL("that was never kept");
+}
+
 void forget(const void *ptr)
 {
 	end_kept(ptr, false);
@@ -171,6 +181,7 @@ int test_run(const struct test_case *test, u64 seed)
 
 	if (env.peer)
 		env.peer->ops->close(env.peer);
+	env.peer = NULL;
 	while (!list_empty(&kept))
 		end_item(list_first_entry(&kept, struct kept, link), true);
 	if (atomic_read(&env.pd->usecnt) || (env.adapter && atomic_read(&env.adapter->nr_mrs))) {

@@ -69,6 +69,8 @@ void *test_check_ptr(const char *file, int line, const char *what, const void *p
 /* What is kept is freed when the case ends, the last first, or by drop() before. */
 void *keep(void *ptr, void (*free)(void *ptr));
 void drop(const void *ptr);
+/* Drops all that was kept later than @ptr. */
+void drop_after(const void *ptr);
 void forget(const void *ptr);
 
 /*

@@ -143,9 +143,12 @@ struct removable {
 	struct adapter *adapter;
 	struct ib_pd *pd;
 	struct job *removal;
+	struct test_env before;
 };
 
 struct removable *new_removable(void);
+/* The same with any personality. Until it is dropped, env and peer() are about this one. */
+struct removable *move_to_removable(const struct adapter_profile *profile);
 void start_removal(struct removable *second);
 /* Frees the PD, lets go of the device, and waits until it has gone. */
 void finish_removal(struct removable *second);
