@@ -12,7 +12,7 @@ fragbuf-y := src/module.o src/compat/abi.o $(fragbuf-library)
 
 subdir-ccflags-y += -DFRAGBUF_VERSION='"$(fragbuf-version)"'
 CFLAGS_src/module.o := -DFRAGBUF_RDMA_STACK='"$(fragbuf-stack)"'
-CFLAGS_src/base/trace.o := -I$(fragbuf-root)/src/base
+CFLAGS_src/core/trace.o := -I$(fragbuf-root)/src/core
 GCOV_PROFILE := $(FRAGBUF_COVERAGE)
 
 FRAGBUF_TESTS ?= $(if $(and $(CONFIG_INFINIBAND_ADDR_TRANS),$(CONFIG_PCI)),y,n)

@@ -17,6 +17,6 @@ endif
 
 $(fragbuf-module)-y += $(fragbuf-vendored)
 subdir-ccflags-y += -DFRAGBUF_VENDORED -DFRAGBUF_INSTANCE=fragbuf_$(subst -,_,$(fragbuf-module))
-CFLAGS_$(fragbuf-path)/src/base/trace.o := -I$(fragbuf-root)/src/base
+CFLAGS_$(fragbuf-path)/src/core/trace.o := -I$(fragbuf-root)/src/core
 
 $(eval $(call fragbuf-probes,fragbuf-probes.h,$(fragbuf-root)/src/compat/probes,$(fragbuf-vendored)))

@@ -73,6 +73,14 @@ for path in send read write io-read io-write; do
 	fi
 done
 
+# Some drivers ignore the size, so fragbuf does not use it there, and wrong bytes fail nothing.
+printf '\n== MR page sizes\n'
+large_pages=/sys/module/fragbuf/parameters/large_pages
+echo force >$large_pages
+echo "$device" >$hooks/page_sizes || status=1
+echo auto >$large_pages
+cat $hooks/page_sizes
+
 # The packages have only the hooks.
 if [ -e "$here/fragbuf_cases.ko" ]; then
 	load "$here/fragbuf_cases.ko"

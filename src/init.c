@@ -2,10 +2,10 @@
 /* Starting and stopping one copy of fragbuf, in fragbuf.ko or in a client. */
 #include <fragbuf/vendor.h>
 
-#include "base/device.h"
-#include "base/registry.h"
-#include "base/stats.h"
-#include "base/work.h"
+#include "core/object.h"
+#include "core/stats.h"
+#include "core/work.h"
+#include "pool/stock.h"
 
 int __fragbuf_init(void)
 {
@@ -14,28 +14,28 @@ int __fragbuf_init(void)
 	err = fragbuf_work_init();
 	if (err)
 		return err;
-	fragbuf_stats_init();
+	err = fragbuf_shrinker_init();
+	if (err)
+		goto err_work;
+	err = fragbuf_client_init();
+	if (err)
+		goto err_shrinker;
 
-	err = fragbuf_device_init();
-	if (err)
-		goto err_stats;
-	err = fragbuf_registry_init();
-	if (err)
-		goto err_device;
+	fragbuf_stats_init();
+	fragbuf_report_init();
 	return 0;
 
-err_device:
-	fragbuf_device_exit();
-err_stats:
-	fragbuf_stats_exit();
+err_shrinker:
+	fragbuf_shrinker_exit();
+err_work:
 	fragbuf_work_exit();
 	return err;
 }
 
 void __fragbuf_exit(void)
 {
-	fragbuf_registry_exit();
-	fragbuf_device_exit();
 	fragbuf_stats_exit();
+	fragbuf_client_exit();
+	fragbuf_shrinker_exit();
 	fragbuf_work_exit();
 }

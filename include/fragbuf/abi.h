@@ -9,7 +9,6 @@
 #define _FRAGBUF_ABI_H
 
 #include <linux/module.h>
-#include <linux/stringify.h>
 
 /* client.mk passes a checksum of the headers. Any other build goes by the version. */
 #define __FRAGBUF_RELEASE	fragbuf_0_3_0_differs_so_rebuild_client
@@ -19,13 +18,9 @@
 #define __FRAGBUF_ABI	__FRAGBUF_RELEASE
 #endif
 
-/* Clients of 0.1.0 refer to no such symbol, but neither do they import this. */
-#define __FRAGBUF_NAMESPACE	fragbuf_is_newer_so_rebuild_client
-
 #ifndef FRAGBUF_VENDORED
 extern const char __FRAGBUF_ABI, __FRAGBUF_RELEASE;
 static const char *const __fragbuf_abi __used = &__FRAGBUF_ABI;
-MODULE_INFO(import_ns, __stringify(__FRAGBUF_NAMESPACE));
 #endif
 
 #endif /* _FRAGBUF_ABI_H */

@@ -25,6 +25,12 @@ struct fragbuf_arena_attr {
 	struct fragbuf_backing *backing;
 };
 
+struct fragbuf_arena *__fragbuf_arena_create(struct ib_pd *pd,
+					     const struct fragbuf_arena_attr *attr, gfp_t gfp,
+					     const char *module);
+struct fragbuf_mr *__fragbuf_arena_register(struct fragbuf_arena *arena, int access, gfp_t gfp,
+					    const char *module);
+
 /**
  * fragbuf_arena_create() - carve slots from a few fragments
  * @pd: the protection domain
@@ -37,8 +43,11 @@ struct fragbuf_arena_attr {
  * Context: Any context that @gfp allows.
  * Return: The arena, or an error of fragbuf_alloc().
  */
-struct fragbuf_arena *fragbuf_arena_create(struct ib_pd *pd, const struct fragbuf_arena_attr *attr,
-					   gfp_t gfp);
+static inline struct fragbuf_arena *
+fragbuf_arena_create(struct ib_pd *pd, const struct fragbuf_arena_attr *attr, gfp_t gfp)
+{
+	return __fragbuf_arena_create(pd, attr, gfp, KBUILD_MODNAME);
+}
 
 /**
  * fragbuf_arena_get() - take a slot in constant time; fragbuf_free() returns it
@@ -61,7 +70,11 @@ struct fragbuf *fragbuf_arena_get(struct fragbuf_arena *arena);
  * Context: May sleep.
  * Return: As fragbuf_register().
  */
-struct fragbuf_mr *fragbuf_arena_register(struct fragbuf_arena *arena, int access, gfp_t gfp);
+static inline struct fragbuf_mr *fragbuf_arena_register(struct fragbuf_arena *arena, int access,
+							gfp_t gfp)
+{
+	return __fragbuf_arena_register(arena, access, gfp, KBUILD_MODNAME);
+}
 
 /**
  * fragbuf_arena_destroy() - give up an arena

@@ -14,6 +14,13 @@
 struct fragbuf;
 struct fragbuf_backing;
 
+/* The start of a struct fragbuf, for the inline calls. */
+struct __fragbuf_head {
+	u32 len;
+	u32 size;
+	u32 nr_frags;
+};
+
 /**
  * DOC: Limits
  *
@@ -136,7 +143,8 @@ const char *fragbuf_limit_text(enum fragbuf_limit limit);
  *
  * Context: Any context that @gfp allows.
  * Return: An empty buffer that the CPU owns; -ENOMEM if memory or DMA address
- * space ran out; or an error of &enum fragbuf_limit.
+ * space ran out; -ENODEV if the device has gone; or an error of
+ * &enum fragbuf_limit.
  */
 struct fragbuf *fragbuf_alloc(struct ib_pd *pd, const struct fragbuf_attr *attr, gfp_t gfp);
 
@@ -146,6 +154,8 @@ struct fragbuf *fragbuf_alloc(struct ib_pd *pd, const struct fragbuf_attr *attr,
  *
  * No posted work request may still name it. The memory lives until its last
  * slice and registration are gone, and is then unmapped and freed or recycled.
+ * A second free of a buffer that is idle in its pool or arena is logged and
+ * ignored.
  *
  * Context: Any context; may sleep above %FRAGBUF_ATOMIC_FRAGS fragments.
  */
@@ -185,7 +195,10 @@ int fragbuf_resize(struct fragbuf *buf, size_t size, gfp_t gfp);
  * Context: Any context.
  * Return: Bytes, counting any that fragbuf_push() has added.
  */
-size_t fragbuf_size(const struct fragbuf *buf);
+static inline size_t fragbuf_size(const struct fragbuf *buf)
+{
+	return ((const struct __fragbuf_head *)buf)->size;
+}
 
 /**
  * fragbuf_len() - the length of the message in a buffer
@@ -194,7 +207,10 @@ size_t fragbuf_size(const struct fragbuf *buf);
  * Context: Any context.
  * Return: Bytes.
  */
-size_t fragbuf_len(const struct fragbuf *buf);
+static inline size_t fragbuf_len(const struct fragbuf *buf)
+{
+	return ((const struct __fragbuf_head *)buf)->len;
+}
 
 /**
  * fragbuf_nr_frags() - count a buffer's fragments
@@ -203,7 +219,10 @@ size_t fragbuf_len(const struct fragbuf *buf);
  * Context: Any context.
  * Return: The SGEs that its whole capacity takes.
  */
-u32 fragbuf_nr_frags(const struct fragbuf *buf);
+static inline u32 fragbuf_nr_frags(const struct fragbuf *buf)
+{
+	return ((const struct __fragbuf_head *)buf)->nr_frags;
+}
 
 /**
  * fragbuf_contig_len() - how far a fragment goes on

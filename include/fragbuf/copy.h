@@ -30,25 +30,28 @@ struct fragbuf;
 ssize_t fragbuf_fill(struct fragbuf *buf, struct iov_iter *from);
 
 /**
- * fragbuf_append() - add to the message
- * @buf: the buffer
- * @from: a source iterator of any type, which is advanced
- *
- * Context: Any context; sleeps only if @from can fault.
- * Return: As fragbuf_fill(), but a fault leaves the message as it was.
- */
-ssize_t fragbuf_append(struct fragbuf *buf, struct iov_iter *from);
-
-/**
- * fragbuf_append_max() - like fragbuf_append(), from an iterator that may hold more
+ * fragbuf_append_max() - add to the message, from an iterator that may hold more
  * @buf: the buffer
  * @from: a source iterator of any type, which is advanced
  * @max_len: the most to copy
  *
  * Context: Any context; sleeps only if @from can fault.
- * Return: As fragbuf_append().
+ * Return: As fragbuf_fill(), but a fault leaves the message as it was.
  */
 ssize_t fragbuf_append_max(struct fragbuf *buf, struct iov_iter *from, size_t max_len);
+
+/**
+ * fragbuf_append() - add to the message
+ * @buf: the buffer
+ * @from: a source iterator of any type, which is advanced
+ *
+ * Context: Any context; sleeps only if @from can fault.
+ * Return: As fragbuf_append_max().
+ */
+static inline ssize_t fragbuf_append(struct fragbuf *buf, struct iov_iter *from)
+{
+	return fragbuf_append_max(buf, from, SIZE_MAX);
+}
 
 /**
  * fragbuf_drain() - copy out of the message, leaving it in place
@@ -138,8 +141,8 @@ void *fragbuf_push(struct fragbuf *buf, size_t len);
  * @buf: a buffer of any direction
  * @len: the new length
  *
- * An extension holds what was written there in place, through slices or by an
- * earlier message of this user, and zeroes elsewhere.
+ * An extension holds what was written there in place, through slices, through a
+ * key or by an earlier message of this user, and zeroes elsewhere.
  *
  * Context: Any context.
  * Return: 0; -EINVAL past the capacity; -EBUSY while it has a slice.

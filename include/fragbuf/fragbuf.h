@@ -12,6 +12,7 @@
 #include <fragbuf/mr.h>
 #include <fragbuf/mr_pool.h>
 #include <fragbuf/pool.h>
+#include <fragbuf/region.h>
 #include <fragbuf/stats.h>
 #include <fragbuf/vendor.h>
 #include <fragbuf/view.h>

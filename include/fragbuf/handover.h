@@ -13,7 +13,8 @@ struct fragbuf;
  *
  * A prep gives the buffer to the device, until fragbuf_sent() or
  * fragbuf_received() takes it back. It sets only a work request's sg_list and
- * num_sge; the list is valid until the take-back and holds no empty SGE.
+ * num_sge; the list is valid until the take-back and holds no empty SGE. Its
+ * addresses are the device's, so it is not for %IB_SEND_INLINE.
  *
  * A prep that fails changes nothing. It is -EINVAL against the buffer's
  * direction, -EBUSY while the device owns the buffer or it has a slice, and
@@ -49,7 +50,8 @@ int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *
  * @buf: the buffer
  * @wr: the work request
  *
- * Nothing is cleared, so take it back with fragbuf_received_wc().
+ * Whatever an earlier user or the allocator has left in it is cleared. That is
+ * least if buffers are taken back with fragbuf_received_wc().
  *
  * Context: Any context.
  * Return: 0, or a prep's error.
@@ -93,7 +95,7 @@ int fragbuf_prep_read(struct fragbuf *buf, size_t len, struct ib_rdma_wr *wr);
 int fragbuf_prep_remote(struct fragbuf *buf);
 
 /**
- * fragbuf_sent() - take a buffer back that nothing was written to
+ * fragbuf_sent() - take a buffer back that holds no new message
  * @buf: the buffer; nothing happens if the CPU owns it
  *
  * Also for a post that failed and a work request that was flushed.
@@ -120,8 +122,7 @@ int fragbuf_received(struct fragbuf *buf, size_t len);
  * @wc: the completion
  *
  * An RDMA WRITE with immediate data consumes a RECV and reports a length, but
- * puts nothing into it. Here that leaves an empty message, where
- * fragbuf_received() with byte_len would present stale bytes.
+ * puts nothing into it. Here that leaves an empty message.
  *
  * Context: Any context.
  * Return: As fragbuf_received(); or -EIO if the RECV failed or was flushed, and

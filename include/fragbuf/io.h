@@ -7,6 +7,7 @@
 #include <fragbuf/buffer.h>
 #include <fragbuf/mr_pool.h>
 
+struct bio;
 struct fragbuf_io;
 
 /**
@@ -16,8 +17,8 @@ struct fragbuf_io;
  * register, post, invalidate, finish. It has one owner and no lock, and only
  * fragbuf_io_alloc() allocates.
  *
- * A call that fails changes nothing. One that comes too early is -EINVAL, and one
- * that comes too late or a second time is -EBUSY.
+ * A call that comes too early is -EINVAL, and one that comes too late or a second
+ * time is -EBUSY. Only an abort or a free changes anything when it fails.
  */
 
 /**
@@ -27,10 +28,13 @@ struct fragbuf_io;
  * @FRAGBUF_IO_OWNS_EDGES: until the I/O is finished, the CPU writes nothing that
  *	shares a cache line with a destination. On a non-coherent device that may
  *	then start or end inside a line.
+ * @FRAGBUF_IO_PARTIAL: when the segments run out, fragbuf_io_register() covers
+ *	what they hold, and is not -EMSGSIZE
  */
 enum fragbuf_io_flags {
 	FRAGBUF_IO_P2PDMA	= BIT(0),
 	FRAGBUF_IO_OWNS_EDGES	= BIT(1),
+	FRAGBUF_IO_PARTIAL	= BIT(2),
 };
 
 /**
@@ -84,19 +88,23 @@ struct fragbuf_io_limits {
  * fragbuf_io_query() - ask what one I/O takes at worst
  * @dev: the device
  * @attr: the I/O
- * @mr_attr: the MR pool, of which max_len and flags count. %NULL, or a max_len
- *	of 0, stands for MRs as long as the I/O can use and the device allows.
+ * @mr_attr: the MR pool, of which max_len, flags and max_page_size count. %NULL,
+ *	or a max_len of 0, stands for MRs as long as the I/O can use and the device
+ *	allows.
  * @limits: receives the answer. Without fast registration all but memory is 0.
  *
  * The figures hold for added memory. An adopted list may have more gaps.
  *
  * Context: Any context.
- * Return: 0; -EINVAL or -E2BIG as fragbuf_io_alloc(); or -EMSGSIZE if no MR of
- * the device is as long as @mr_attr says.
+ * Return: 0; -EINVAL, -E2BIG or -ENODEV as fragbuf_io_alloc(); -EMSGSIZE if no MR
+ * of the device is as long as @mr_attr says; or -EOPNOTSUPP for its page size.
  */
 int __must_check fragbuf_io_query(struct ib_device *dev, const struct fragbuf_io_attr *attr,
 				  const struct fragbuf_mr_pool_attr *mr_attr,
 				  struct fragbuf_io_limits *limits);
+
+struct fragbuf_io *__fragbuf_io_alloc(struct ib_pd *pd, const struct fragbuf_io_attr *attr,
+				      gfp_t gfp, const char *module);
 
 /**
  * fragbuf_io_alloc() - make an empty I/O
@@ -106,21 +114,47 @@ int __must_check fragbuf_io_query(struct ib_device *dev, const struct fragbuf_io
  *
  * Context: Any context that @gfp allows.
  * Return: The I/O; -EINVAL for unknown flags; -E2BIG above %FRAGBUF_MAX_SIZE
- * bytes, or %FRAGBUF_MAX_FRAGS parts or segments; or -ENOMEM.
+ * bytes, or %FRAGBUF_MAX_FRAGS parts or segments; -ENODEV if the device has gone; or
+ * -ENOMEM.
  */
-struct fragbuf_io * __must_check fragbuf_io_alloc(struct ib_pd *pd,
-						  const struct fragbuf_io_attr *attr, gfp_t gfp);
+static inline struct fragbuf_io * __must_check
+fragbuf_io_alloc(struct ib_pd *pd, const struct fragbuf_io_attr *attr, gfp_t gfp)
+{
+	return __fragbuf_io_alloc(pd, attr, gfp, KBUILD_MODNAME);
+}
 
 /**
  * fragbuf_io_free() - destroy an I/O, after aborting it if it is not empty
  * @io: the I/O, %NULL or an error pointer
  *
- * If that abort fails, the memory stays mapped and pinned until the device has
- * gone.
- *
- * Context: Any context if @io is empty; otherwise as fragbuf_io_abort().
+ * Context: As fragbuf_io_abort(); any context if @io is empty, and has not held an
+ * MR while that one's pool was destroyed.
+ * Return: 0; or the abort's error, and @io is gone all the same. During
+ * fragbuf_io_abort_async() it is -EBUSY, and changes nothing.
  */
-void fragbuf_io_free(struct fragbuf_io *io);
+int fragbuf_io_free(struct fragbuf_io *io);
+
+/**
+ * fragbuf_io_register_iter() - add, map and register an iterator's memory
+ * @io: an empty I/O
+ * @pool: an MR pool of the I/O's PD
+ * @iter: a source, which the peer may read, or a destination, which it may write.
+ *	It is advanced by exactly what the segments cover.
+ * @max_len: the most to take
+ * @segs: receives the segments, in order
+ * @nr: as for fragbuf_io_register()
+ * @gfp: likewise; must allow blocking if @iter is user memory
+ *
+ * It takes what fits the I/O and the segments, and holds nothing beyond that.
+ *
+ * Context: Any context that @gfp allows.
+ * Return: The bytes covered, which is 0 only if there are none to take; or an error
+ * of fragbuf_io_add_iter(), fragbuf_io_map() or fragbuf_io_register(). With no
+ * bytes or an error, @io is still empty and @iter where it was.
+ */
+ssize_t __must_check fragbuf_io_register_iter(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
+					      struct iov_iter *iter, size_t max_len,
+					      struct fragbuf_seg *segs, u32 *nr, gfp_t gfp);
 
 /**
  * fragbuf_io_add_iter() - append an iterator's memory
@@ -153,6 +187,33 @@ ssize_t __must_check fragbuf_io_add_iter(struct fragbuf_io *io, struct iov_iter 
  */
 ssize_t __must_check fragbuf_io_add_pages(struct fragbuf_io *io, struct page **pages,
 					  size_t offset, size_t len);
+
+/**
+ * fragbuf_io_add_bvecs() - append all of a range of bvecs, or nothing
+ * @io: an I/O that is not mapped
+ * @bvecs: the memory, which the caller keeps alive
+ * @nr_bvecs: how many
+ * @skip: bytes to leave out at their start
+ * @len: how many to take from there
+ *
+ * Context: Any context.
+ * Return: 0; -EMSGSIZE if the I/O has no room for them; -EINVAL if the bvecs are
+ * shorter; or an error of fragbuf_io_add_iter().
+ */
+int __must_check fragbuf_io_add_bvecs(struct fragbuf_io *io, const struct bio_vec *bvecs,
+				      u32 nr_bvecs, size_t skip, size_t len);
+
+/**
+ * fragbuf_io_add_bio() - append all of a bio's data, or nothing
+ * @io: an I/O that is not mapped
+ * @bio: one bio, which is not advanced; a write is a source, and a read a
+ *	destination
+ *
+ * Context: Any context.
+ * Return: As fragbuf_io_add_bvecs(); -EINVAL for a length without data, as a
+ * discard has.
+ */
+int __must_check fragbuf_io_add_bio(struct fragbuf_io *io, const struct bio *bio);
 
 /**
  * fragbuf_io_map() - map what was added, and hand it to the device
@@ -192,11 +253,12 @@ int __must_check fragbuf_io_adopt(struct fragbuf_io *io, struct scatterlist *sgl
  * @io: a mapped I/O
  * @offset: where the part starts
  * @len: its length
- * @sge: receives the list, under the PD's local_dma_lkey and with no empty entry
+ * @sge: receives the list, under the PD's local_dma_lkey, with what is adjacent
+ *	joined and no empty entry. It is not for %IB_SEND_INLINE.
  * @nr: the room in @sge going in, and the count coming out
  *
  * On iWARP a READ's sink needs a key instead: register it for remote writes, and
- * use a segment as the SGE.
+ * use fragbuf_io_key_sge().
  *
  * Context: Any context.
  * Return: The bytes listed, which is short if the room runs out; or -EINVAL if
@@ -217,20 +279,33 @@ ssize_t __must_check fragbuf_io_sges(const struct fragbuf_io *io, size_t offset,
  *	%__GFP_NORETRY the driver may sleep, but a lack of MRs is -EAGAIN.
  *
  * Context: Any context that @gfp allows.
- * Return: The bytes covered from the start, which is short if the room runs out;
- * -EINVAL for no room, another PD's pool, or an access that the direction
- * forbids; -EMSGSIZE if it takes more MRs than @pool can ever have; -EBUSY; or
- * -EAGAIN, -EINTR, -ENODEV, -EIO or the driver's error, as fragbuf_mr_pool_get().
+ * Return: The I/O's length, or less with %FRAGBUF_IO_PARTIAL; -EMSGSIZE if it takes
+ * more segments than there is room for, or more MRs than @pool can ever have;
+ * -EINVAL for no room, another PD's pool, or an access that the direction forbids;
+ * -EBUSY; or -EAGAIN, -EINTR, -ENODEV, -EIO or the driver's error, as
+ * fragbuf_mr_pool_get().
  */
 ssize_t __must_check fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
 					 int access, struct fragbuf_seg *segs, u32 *nr, gfp_t gfp);
+
+/**
+ * fragbuf_io_key_sge() - describe a segment under its lkey, for this side's own use
+ * @io: a registered I/O
+ * @index: which of its segments
+ * @sge: receives it, for a SEND, READ or WRITE behind the key's REG_MR
+ *
+ * Context: Any context.
+ * Return: 0; -EINVAL if there is no such segment; or -EBUSY once keys have begun
+ * to end.
+ */
+int __must_check fragbuf_io_key_sge(const struct fragbuf_io *io, u32 index, struct ib_sge *sge);
 
 /**
  * fragbuf_io_prep_reg() - chain an unsignaled REG_MR for each key
  * @io: a mapped I/O; its keys count as valid from now on
  * @next: the work request to follow them, or %NULL
  *
- * If posting fails, drain the QP and abort.
+ * If posting fails, call fragbuf_io_cancel().
  *
  * Context: Any context.
  * Return: The head of the chain, to be posted before the next call on @io. That
@@ -268,8 +343,8 @@ struct ib_send_wr * __must_check fragbuf_io_prep_inv(struct fragbuf_io *io,
 /**
  * fragbuf_io_finish() - return the MRs, unmap, unpin, and empty the I/O
  * @io: the I/O; nothing happens if it is empty
- * @wc: the successful completion of the last LOCAL_INV or of a work request
- *	behind it; %NULL if there was no LOCAL_INV
+ * @wc: the successful completion of the signaled LOCAL_INV or, if they were all
+ *	unsignaled, of a work request behind them; %NULL if there was none
  *
  * No posted work request may still name its SGEs. After success no key reaches
  * the memory, and fragbuf never touches it again.
@@ -280,14 +355,40 @@ struct ib_send_wr * __must_check fragbuf_io_prep_inv(struct fragbuf_io *io,
 int __must_check fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc);
 
 /**
+ * fragbuf_io_cancel() - empty an I/O of which nothing was posted
+ * @io: the I/O
+ * @unposted: after fragbuf_io_prep_reg(), the first work request that was not
+ *	posted: the bad_wr of ib_post_send(), or the head of the chain
+ *
+ * Context: Any context.
+ * Return: 0; or -EBUSY if one of its REG_MRs lies before @unposted. Then drain the
+ * QP and abort.
+ */
+int __must_check fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted);
+
+/**
  * fragbuf_io_abort() - destroy the MRs whose keys may be valid, then finish
  * @io: an I/O in any state, none of whose work requests is still queued
  *
  * Context: May sleep.
- * Return: 0; or the error of a driver that will not destroy an MR. The memory
- * then stays mapped and pinned, and the call can be repeated while the PD lives.
+ * Return: 0; or the error of a driver that will not destroy an MR, which is then
+ * stuck. Such an I/O can only be freed, or aborted again while the PD lives.
  */
 int __must_check fragbuf_io_abort(struct fragbuf_io *io);
+
+/**
+ * fragbuf_io_abort_async() - have a worker call fragbuf_io_abort()
+ * @io: as for that call. Until @done, every other call on it is -EBUSY.
+ * @done: called once from the worker, with @ctx and the abort's result. It may
+ *	reuse or free @io, and should not wait for long. Before its module goes,
+ *	fragbuf_get_usage() waits until it has returned.
+ * @ctx: for @done
+ *
+ * Context: Any context.
+ * Return: 0; or -EBUSY if such an abort is under way, and @done is then not called.
+ */
+int __must_check fragbuf_io_abort_async(struct fragbuf_io *io, void (*done)(void *ctx, int err),
+					void *ctx);
 
 /**
  * fragbuf_io_wr_id() - make a wr_id that the core's CQ handlers dispatch

@@ -9,6 +9,15 @@
 struct fragbuf;
 struct fragbuf_mr;
 
+/* The start of a struct fragbuf_mr, for the inline calls. */
+static inline const struct ib_mr *__fragbuf_ib_mr(const struct fragbuf_mr *mr)
+{
+	return *(struct ib_mr *const *)mr;
+}
+
+struct fragbuf_mr *__fragbuf_register(struct fragbuf *buf, size_t offset, size_t len, int access,
+				      gfp_t gfp, const char *module);
+
 /**
  * fragbuf_register() - make a fast registration of a range of the capacity
  * @buf: the buffer, which may have other registrations
@@ -30,8 +39,11 @@ struct fragbuf_mr;
  * needs clearing while the device owns the buffer; -EIO if the driver mapped
  * less than the range; -ENOMEM; or the driver's error.
  */
-struct fragbuf_mr *fragbuf_register(struct fragbuf *buf, size_t offset, size_t len, int access,
-				    gfp_t gfp);
+static inline struct fragbuf_mr *fragbuf_register(struct fragbuf *buf, size_t offset, size_t len,
+						  int access, gfp_t gfp)
+{
+	return __fragbuf_register(buf, offset, len, access, gfp, KBUILD_MODNAME);
+}
 
 /**
  * fragbuf_deregister() - destroy a registration, in any state
@@ -40,16 +52,14 @@ struct fragbuf_mr *fragbuf_register(struct fragbuf *buf, size_t offset, size_t l
  *
  * Its %IB_WR_REG_MR must not be queued any more, nor that request's completion.
  *
- * Should the driver refuse, the peer may still reach the memory, and the kernel
- * log says so. The memory then stays until the MR's pool succeeds in another
- * attempt, or else until the device has gone.
- *
  * Context: May sleep.
+ * Return: 0 once the key is dead; or the error of a driver that will not destroy
+ * the MR, which is then stuck. @mr is gone either way.
  */
-void fragbuf_deregister(struct fragbuf_mr *mr);
+int fragbuf_deregister(struct fragbuf_mr *mr);
 
 /**
- * fragbuf_try_deregister() - like fragbuf_deregister(), but report a refusal
+ * fragbuf_try_deregister() - like fragbuf_deregister(), but a refusal changes nothing
  * @mr: the registration, %NULL or an error pointer
  *
  * Context: May sleep.
@@ -78,7 +88,10 @@ size_t fragbuf_reg_max_len(const struct fragbuf *buf, size_t offset);
  * Context: Any context.
  * Return: The key, which is known before anything is posted.
  */
-u32 fragbuf_mr_rkey(const struct fragbuf_mr *mr);
+static inline u32 fragbuf_mr_rkey(const struct fragbuf_mr *mr)
+{
+	return __fragbuf_ib_mr(mr)->rkey;
+}
 
 /**
  * fragbuf_mr_lkey() - the key that this side's own SGEs use
@@ -87,7 +100,10 @@ u32 fragbuf_mr_rkey(const struct fragbuf_mr *mr);
  * Context: Any context.
  * Return: The key.
  */
-u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr);
+static inline u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr)
+{
+	return __fragbuf_ib_mr(mr)->lkey;
+}
 
 /**
  * fragbuf_mr_iova() - the address of the range's first byte
@@ -95,10 +111,13 @@ u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr);
  *
  * Context: Any context.
  * Return: The address, which is known before anything is posted. It reveals no
- * more of the memory's own address than the offset within a page, if the
- * registration has remote access.
+ * more of the memory's own address than the offset within one of the MR's pages,
+ * which are at most 2 MiB, if the registration has remote access.
  */
-u64 fragbuf_mr_iova(const struct fragbuf_mr *mr);
+static inline u64 fragbuf_mr_iova(const struct fragbuf_mr *mr)
+{
+	return __fragbuf_ib_mr(mr)->iova;
+}
 
 /**
  * fragbuf_mr_iova_of() - the address of a slice or slot within a range
@@ -138,18 +157,14 @@ int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr);
 int fragbuf_mr_prep_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr);
 
 /**
- * fragbuf_mr_invalidated_by() - check for the peer's send-with-invalidate
+ * fragbuf_mr_invalidated_by() - note the peer's send-with-invalidate
  * @mr: the registration
  * @wc: the completion of a RECV
  *
  * Context: Any context.
  * Return: True if that message ended the key of @mr.
  */
-static inline bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *wc)
-{
-	return wc->status == IB_WC_SUCCESS && (wc->wc_flags & IB_WC_WITH_INVALIDATE) &&
-	       wc->ex.invalidate_rkey == fragbuf_mr_rkey(mr);
-}
+bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *wc);
 
 /**
  * fragbuf_mr_rearm() - choose a new key for the same range

@@ -7,11 +7,22 @@
 struct fragbuf_mr_pool;
 
 /**
+ * DOC: Stuck MRs
+ *
+ * A pool replaces an MR that its driver will not destroy, but never has more than
+ * %FRAGBUF_MAX_STUCK_MRS (64) beyond its cap. A get that it then cannot serve is
+ * -EIO.
+ */
+#define FRAGBUF_MAX_STUCK_MRS	64
+
+/**
  * enum fragbuf_mr_pool_flags - options of &struct fragbuf_mr_pool_attr
  * @FRAGBUF_MR_POOL_GAPS: use %IB_MR_TYPE_SG_GAPS if the device offers it
+ * @FRAGBUF_MR_POOL_ON_NODE: allocate on the given node, not on the device's
  */
 enum fragbuf_mr_pool_flags {
 	FRAGBUF_MR_POOL_GAPS	= BIT(0),
+	FRAGBUF_MR_POOL_ON_NODE	= BIT(1),
 };
 
 /**
@@ -21,13 +32,22 @@ enum fragbuf_mr_pool_flags {
  * @max_len: the longest range, at least 1. An MR has room for it at any
  *	alignment, as far as the device's page limit allows.
  * @flags: &enum fragbuf_mr_pool_flags
+ * @node: with %FRAGBUF_MR_POOL_ON_NODE, the preferred NUMA node
+ * @max_page_size: a power of two that the MRs' pages never exceed; by default
+ *	2 MiB. It may be less than %PAGE_SIZE.
  */
 struct fragbuf_mr_pool_attr {
 	const char *name;
 	u32 count;
 	size_t max_len;
 	u32 flags;
+	int node;
+	u32 max_page_size;
 };
+
+struct fragbuf_mr_pool *__fragbuf_mr_pool_create(struct ib_pd *pd,
+						 const struct fragbuf_mr_pool_attr *attr,
+						 const char *module);
 
 /**
  * fragbuf_mr_pool_create() - make MRs in advance, for a registration on every I/O
@@ -36,11 +56,14 @@ struct fragbuf_mr_pool_attr {
  *
  * Context: May sleep.
  * Return: The pool; -EINVAL; -EMSGSIZE if no MR of the device holds max_len;
- * -EOPNOTSUPP if it has no fast registration; -ENODEV if it is being removed;
- * -ENOMEM; or the driver's error.
+ * -EOPNOTSUPP if it has no fast registration, or no pages within max_page_size;
+ * -ENODEV if it is being removed; -ENOMEM; or the driver's error.
  */
-struct fragbuf_mr_pool *fragbuf_mr_pool_create(struct ib_pd *pd,
-					       const struct fragbuf_mr_pool_attr *attr);
+static inline struct fragbuf_mr_pool *
+fragbuf_mr_pool_create(struct ib_pd *pd, const struct fragbuf_mr_pool_attr *attr)
+{
+	return __fragbuf_mr_pool_create(pd, attr, KBUILD_MODNAME);
+}
 
 /**
  * fragbuf_mr_pool_set_max() - let a pool grow beyond its count
@@ -61,10 +84,12 @@ int __must_check fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max);
  * @buf: a buffer of the pool's PD
  * @offset: where the range starts
  * @len: its length
- * @access: as for fragbuf_register()
+ * @access: as for fragbuf_register(), but none that is remote on wrapped memory,
+ *	which could not be kept from its next owner: use an I/O for that
  * @gfp: says whether to wait for an MR, and binds the driver's allocations
  *
- * Callers that wait are served in turn, and nobody passes them.
+ * Callers that wait are served in turn. Only one that needs more MRs than the pool
+ * can make is passed.
  *
  * Context: Any context that @gfp allows.
  * Return: A registration with a new key; -EAGAIN if @gfp forbids waiting and all
@@ -104,31 +129,31 @@ struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struc
 					     struct ib_recv_wr *wr, gfp_t gfp);
 
 /**
- * fragbuf_mr_put() - return an MR whose key is known not to be valid
+ * fragbuf_mr_put() - return an MR to its pool
  * @mr: from fragbuf_mr_pool_get(), %NULL or an error pointer
  *
- * That is known if it was never posted, if its %IB_WR_LOCAL_INV completed
- * successfully, or if fragbuf_mr_invalidated_by() says so.
+ * After fragbuf_mr_prep_reg(), the MR is reused only if fragbuf_mr_invalidated_by()
+ * or fragbuf_mr_prep_inv() has ended its key, and is otherwise discarded. If that
+ * %IB_WR_LOCAL_INV has not completed successfully, call fragbuf_mr_discard().
  *
  * Context: Any context.
  */
 void fragbuf_mr_put(struct fragbuf_mr *mr);
 
 /**
- * fragbuf_mr_discard() - return an MR in any other state, as after a flush
+ * fragbuf_mr_discard() - return an MR whose key may be valid, as after a flush
  * @mr: from fragbuf_mr_pool_get(), %NULL or an error pointer
  *
  * Its %IB_WR_REG_MR must not be queued any more. It is destroyed and replaced in
- * the background. Once this and the last free of a wrap have returned, fragbuf
- * never touches the wrapped memory again; but until fragbuf_mr_pool_flush(), a
- * peer can still use the key through any QP of the PD that works.
+ * the background. Until then it keeps its buffer from any other user, and a peer
+ * can still use the key; fragbuf_mr_pool_flush() waits for that to end.
  *
  * Context: Any context.
  */
 void fragbuf_mr_discard(struct fragbuf_mr *mr);
 
 /**
- * fragbuf_mr_pool_flush() - wait until the keys that were discarded are dead
+ * fragbuf_mr_pool_flush() - wait until the keys that were discarded so far are dead
  * @pool: the pool
  *
  * Context: May sleep.
@@ -141,8 +166,8 @@ int __must_check fragbuf_mr_pool_flush(struct fragbuf_mr_pool *pool);
  * @pool: the pool, %NULL or an error pointer
  *
  * Every MR that was returned is gone when this returns, if the driver lets it
- * go. Those still out are reported in the kernel log; fragbuf_deregister() them
- * before freeing the PD.
+ * go. Those still out are reported in the kernel log; fragbuf_deregister() them,
+ * or free their I/Os, before freeing the PD.
  *
  * Context: May sleep.
  */

@@ -20,7 +20,8 @@ enum fragbuf_pool_flags {
  * @name: for statistics and messages; copied, up to 31 characters; may repeat
  * @buf: the buffers
  * @min: the reserve, which is mapped at creation and never given back
- * @max: the cap; 0 for none
+ * @max: the cap; 0 for none. Behind a bounce buffer, a pool with none keeps at
+ *	most 4 MiB idle, or @min buffers, or one.
  * @flags: &enum fragbuf_pool_flags
  * @wrap_threshold: the length from which fragbuf_copy_or_wrap() wraps; by
  *	default it follows the device, see %FRAGBUF_WRAP_THRESHOLD
@@ -34,6 +35,12 @@ struct fragbuf_pool_attr {
 	size_t wrap_threshold;
 };
 
+struct fragbuf_pool *__fragbuf_pool_create(struct ib_device *dev,
+					   const struct fragbuf_pool_attr *attr,
+					   const char *module);
+struct fragbuf_pool *__fragbuf_pool_share(struct ib_device *dev,
+					  const struct fragbuf_pool_attr *attr, const char *module);
+
 /**
  * fragbuf_pool_create() - make a pool, which any PD of a device can draw on
  * @dev: the device
@@ -45,8 +52,11 @@ struct fragbuf_pool_attr {
  * Return: The pool; -EINVAL for unknown flags or a min above the cap; -ENODEV if
  * the device is being removed; or an error of fragbuf_alloc().
  */
-struct fragbuf_pool *fragbuf_pool_create(struct ib_device *dev,
-					 const struct fragbuf_pool_attr *attr);
+static inline struct fragbuf_pool *fragbuf_pool_create(struct ib_device *dev,
+						       const struct fragbuf_pool_attr *attr)
+{
+	return __fragbuf_pool_create(dev, attr, KBUILD_MODNAME);
+}
 
 /**
  * fragbuf_pool_share() - find or make a pool that a device's connections share
@@ -59,8 +69,11 @@ struct fragbuf_pool *fragbuf_pool_create(struct ib_device *dev,
  * Context: May sleep.
  * Return: As fragbuf_pool_create().
  */
-struct fragbuf_pool * __must_check fragbuf_pool_share(struct ib_device *dev,
-						      const struct fragbuf_pool_attr *attr);
+static inline struct fragbuf_pool * __must_check
+fragbuf_pool_share(struct ib_device *dev, const struct fragbuf_pool_attr *attr)
+{
+	return __fragbuf_pool_share(dev, attr, KBUILD_MODNAME);
+}
 
 /**
  * fragbuf_pool_get() - take a buffer; fragbuf_free() returns it
@@ -77,39 +90,42 @@ struct fragbuf_pool * __must_check fragbuf_pool_share(struct ib_device *dev,
 struct fragbuf *fragbuf_pool_get(struct fragbuf_pool *pool, struct ib_pd *pd, gfp_t gfp);
 
 /**
- * fragbuf_pool_get_bulk() - take several buffers, all of them or none
+ * fragbuf_pool_get_bulk_timeout() - take several buffers, all of them or none
  * @pool: the pool
  * @pd: the protection domain that they are for
  * @bufs: receives them; a failure leaves it as it was
  * @count: how many. Without free memory, only a count up to min is sure to come.
  * @gfp: as for fragbuf_pool_get()
+ * @timeout: how many jiffies to go on for. With 0 it reclaims as @gfp allows, and
+ *	waits for nothing.
  *
  * A caller holds none of the pool's buffers while it waits.
  *
  * Context: Any context that @gfp allows.
- * Return: 0; -EINVAL if the cap can never allow @count; or an error of
- * fragbuf_pool_get().
- */
-int fragbuf_pool_get_bulk(struct fragbuf_pool *pool, struct ib_pd *pd, struct fragbuf **bufs,
-			  u32 count, gfp_t gfp);
-
-/**
- * fragbuf_pool_get_bulk_timeout() - like fragbuf_pool_get_bulk(), but it gives up
- * @pool: the pool
- * @pd: the protection domain that they are for
- * @bufs: receives them; a failure leaves it as it was
- * @count: how many
- * @gfp: as for fragbuf_pool_get()
- * @timeout: how many jiffies to wait. With 0 it reclaims as @gfp allows, and
- *	waits for nothing.
- *
- * Context: Any context that @gfp allows.
- * Return: As fragbuf_pool_get_bulk(); with a @timeout of 0 also -EAGAIN at the
- * cap, or -ENOMEM; with any other, -ETIMEDOUT.
+ * Return: 0; -EINVAL if the cap can never allow @count; an error of
+ * fragbuf_pool_get(), with a @timeout of 0 as if @gfp forbade waiting; or
+ * -ETIMEDOUT.
  */
 int __must_check fragbuf_pool_get_bulk_timeout(struct fragbuf_pool *pool, struct ib_pd *pd,
 					       struct fragbuf **bufs, u32 count, gfp_t gfp,
 					       unsigned long timeout);
+
+/**
+ * fragbuf_pool_get_bulk() - like fragbuf_pool_get_bulk_timeout(), but it never gives up
+ * @pool: the pool
+ * @pd: the protection domain that they are for
+ * @bufs: receives them
+ * @count: how many
+ * @gfp: as for fragbuf_pool_get()
+ *
+ * Context: Any context that @gfp allows.
+ * Return: 0, or an error of fragbuf_pool_get_bulk_timeout().
+ */
+static inline int fragbuf_pool_get_bulk(struct fragbuf_pool *pool, struct ib_pd *pd,
+					struct fragbuf **bufs, u32 count, gfp_t gfp)
+{
+	return fragbuf_pool_get_bulk_timeout(pool, pd, bufs, count, gfp, ULONG_MAX);
+}
 
 /**
  * fragbuf_pool_get_timeout() - like fragbuf_pool_get(), but it gives up

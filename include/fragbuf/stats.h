@@ -8,13 +8,14 @@
 /**
  * struct fragbuf_usage - what all clients together hold
  * @buffers: buffers of every kind, idle ones included
- * @bytes: what the allocator gave for fragments, wrapped memory aside
+ * @bytes: fragments, and what I/Os, regions and MRs take for themselves
  * @mappings: DMA mappings
  * @mrs: memory regions, idle ones included
  * @pinned_pages: user pages
  * @ios: I/Os, empty ones included
  * @stuck_mrs: those of @mrs that were given up, and that a driver has refused to
  *	destroy
+ * @regions: regions
  */
 struct fragbuf_usage {
 	long buffers;
@@ -24,13 +25,15 @@ struct fragbuf_usage {
 	long pinned_pages;
 	long ios;
 	long stuck_mrs;
+	long regions;
 };
 
 /**
  * fragbuf_get_usage() - count what is held, such as for a client's leak test
  * @usage: receives the counts, which are exact while nothing else runs
  *
- * Waits first for what fragbuf_free() has left to the background.
+ * Waits first for what was left to the background, though only for a second for
+ * a page that someone keeps locked.
  *
  * Context: May sleep.
  */

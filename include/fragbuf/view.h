@@ -27,14 +27,14 @@
  * A source gives a %DMA_TO_DEVICE buffer whose message is those bytes, and a
  * destination an empty %DMA_FROM_DEVICE one. User pages are pinned, for one I/O
  * and not for the long term, and a destination's are dirtied. Kernel memory is
- * the caller's to keep alive. Write neither until the last free or deregister
- * has returned.
+ * the caller's to keep alive until the last free or deregister has returned.
+ * Write neither before the first take-back, nor while the device owns the buffer.
  *
  * Context: Any context that @gfp allows.
  * Return: The buffer; -EINVAL for no bytes, for memory that cannot be mapped (the
  * stack, a kernel image, high or peer-to-peer memory, a pipe), or for a
  * destination that is not cache-aligned on a non-coherent device; -EFAULT;
- * -E2BIG; -ENOMEM.
+ * -EINTR on a fatal signal while pinning; -E2BIG; -ENOMEM; -ENODEV.
  */
 struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max_len, gfp_t gfp);
 
@@ -48,14 +48,24 @@ struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max
  *
  * Wraps what reaches the threshold or does not fit the pool's buffers. Copies
  * the rest, and also what cannot be wrapped, or would fit but take more SGEs as
- * a wrap than the pool or the device allows. A copy takes what fits, so see
- * fragbuf_len(). Treat the memory as wrapped in either case.
+ * a wrap than fragbuf_query() gives for the pool's buffers. A copy takes what
+ * fits, so see fragbuf_len(). fragbuf_is_wrap() tells which it was.
  *
  * Context: Any context that @gfp and @from allow.
  * Return: The buffer, or an error of fragbuf_pool_get() or fragbuf_fill().
  */
 struct fragbuf *fragbuf_copy_or_wrap(struct fragbuf_pool *pool, struct ib_pd *pd,
 				     struct iov_iter *from, size_t max_len, gfp_t gfp);
+
+/**
+ * fragbuf_is_wrap() - ask whether a buffer's memory is the caller's
+ * @buf: the buffer
+ *
+ * Context: Any context.
+ * Return: True for a wrap and its slices; false after a copy, whose source is
+ * free at once.
+ */
+bool fragbuf_is_wrap(const struct fragbuf *buf);
 
 /**
  * fragbuf_slice() - make a buffer of part of another

@@ -27,6 +27,7 @@
  * @virt_dma: its DMA addresses are kernel pointers
  * @no_kernel_pd: it serves user space alone
  * @no_local_inv: it refuses %IB_WR_LOCAL_INV
+ * @inv_overtakes: a LOCAL_INV runs before the SEND that was posted just ahead of it
  * @no_relaxed_ordering: it refuses a REG_MR with %IB_ACCESS_RELAXED_ORDERING
  * @sticky_atomic: no REG_MR takes %IB_ACCESS_REMOTE_ATOMIC away again
  * @maps_page_list: an MR's page list is one streaming DMA mapping
@@ -58,6 +59,7 @@ struct adapter_profile {
 	bool virt_dma;
 	bool no_kernel_pd;
 	bool no_local_inv;
+	bool inv_overtakes;
 	bool no_relaxed_ordering;
 	bool sticky_atomic;
 	bool maps_page_list;

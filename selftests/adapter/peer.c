@@ -129,6 +129,28 @@ static ssize_t adapter_take(struct peer *peer, struct ib_send_wr *wr, void *data
 			    PEER_MAX_LEN);
 }
 
+ssize_t adapter_post_chain(struct peer *peer, struct ib_send_wr *wr, void *data)
+{
+	ssize_t len = 0;
+
+	for (; wr && len >= 0; wr = wr->next) {
+		struct ib_send_wr *send = wr;
+
+		if (wr->opcode != IB_WR_SEND) {
+			len = adapter_post(peer, wr) ?: len;
+			continue;
+		}
+		while (len >= 0 && profile_of(peer)->inv_overtakes && wr->next &&
+		       wr->next->opcode == IB_WR_LOCAL_INV) {
+			wr = wr->next;
+			len = adapter_post(peer, wr);
+		}
+		if (len >= 0)
+			len = adapter_take(peer, send, data);
+	}
+	return len;
+}
+
 static int adapter_give(struct peer *peer, struct ib_recv_wr *wr, const void *data, size_t len,
 			u32 rkey, struct ib_wc *wc)
 {

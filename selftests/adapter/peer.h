@@ -38,5 +38,7 @@ struct peer {
 struct peer *wire_peer_open(struct ib_pd *pd);
 /* On the test adapter, by DMA address. */
 struct peer *adapter_peer_open(struct ib_pd *pd);
+/* Runs a chain in the order that the hardware may. Returns what its SEND has put into @data. */
+ssize_t adapter_post_chain(struct peer *peer, struct ib_send_wr *wr, void *data);
 
 #endif /* FRAGBUF_TEST_PEER_H */

@@ -20,9 +20,9 @@
 		.page_sizes = ANY_PAGE, .max_seg_size = SZ_2G, .maps_page_list = true, \
 		.no_relaxed_ordering = true, .sticky_atomic = true, .counts_keys = true
 #define IRDMA	.driver_id = RDMA_DRIVER_I40IW, .mr_pages = 262144, .sound_mr_pages = 512, \
-		.max_seg_size = UINT_MAX, .random_keys = true
+		.max_seg_size = UINT_MAX, .random_keys = true, .inv_overtakes = true
 #define CXGB4	.driver_id = RDMA_DRIVER_CXGB4, SGES(17, 4, 1), .iwarp = true, \
-		.page_sizes = PAGES_UP_TO(SZ_128M), .max_seg_size = UINT_MAX
+		.page_sizes = PAGES_UP_TO(SZ_128M), .max_seg_size = UINT_MAX, .inv_overtakes = true
 #define HNS	.driver_id = RDMA_DRIVER_HNS, SGES(32, 32, 32), .max_seg_size = SZ_2G, \
 		.page_sizes = PAGES_UP_TO(SZ_128M), .no_local_inv = true, .map_sleeps = true
 #define PVRDMA	.driver_id = RDMA_DRIVER_VMW_PVRDMA, SGES(16, 16, 16), .page_sizes = ANY_PAGE, \
@@ -42,7 +42,7 @@ const struct adapter_profile adapter_profiles[] = {
 	},
 	{
 		.name = "bnxt_re", .driver_id = RDMA_DRIVER_BNXT_RE, SGES(6, 6, 6), .mr_pages = 512,
-		.page_sizes = PAGES_UP_TO(SZ_1G), .max_seg_size = UINT_MAX,
+		.page_sizes = PAGES_UP_TO(SZ_1G), .max_seg_size = UINT_MAX, .inv_overtakes = true,
 	},
 	{ .name = "cxgb4", CXGB4, .mr_pages = 128, .swaps_list_above = 32 },
 	{ .name = "cxgb4-32", CXGB4, .mr_pages = 32, .varied = true },

@@ -21,7 +21,7 @@ static struct lane {
 	struct hand_pool hand_mrs;
 } lanes[MAX_LANES];
 
-static const struct ib_wc invalidated = { .status = IB_WC_SUCCESS, .opcode = IB_WC_LOCAL_INV };
+static const struct ib_wc invalidated = { .opcode = IB_WC_LOCAL_INV, .wr_id = 1 };
 
 /* Each has an MR pool of its own, or with @shared all have the first one's. */
 static void make_lanes(struct bench *b, u32 count, enum source kind, size_t len, bool shared)

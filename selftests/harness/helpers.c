@@ -127,13 +127,18 @@ static void free_mr_pool(void *pool)
 	fragbuf_mr_pool_destroy(pool);
 }
 
+struct fragbuf_mr_pool *kept_mr_pool(struct fragbuf_mr_pool *pool)
+{
+	return keep(MUST(pool), free_mr_pool);
+}
+
 struct fragbuf_mr_pool *new_mr_pool(struct ib_pd *pd, u32 count, size_t max_len, u32 flags)
 {
 	struct fragbuf_mr_pool_attr attr = {
 		.name = "test MRs", .count = count, .max_len = max_len, .flags = flags,
 	};
 
-	return keep(MUST(fragbuf_mr_pool_create(pd, &attr)), free_mr_pool);
+	return kept_mr_pool(fragbuf_mr_pool_create(pd, &attr));
 }
 
 static void free_arena(void *arena)
@@ -262,10 +267,12 @@ void end_key(struct fragbuf_mr *mr)
 	struct ib_recv_wr empty = {};
 	struct ib_wc wc;
 
-	if (env.adapter && env.adapter->profile->no_local_inv)
+	if (env.adapter && env.adapter->profile->no_local_inv) {
 		CHECK_OK(peer()->ops->give(peer(), &empty, NULL, 0, fragbuf_mr_rkey(mr), &wc));
-	else
+		CHECK(fragbuf_mr_invalidated_by(mr, &wc));
+	} else {
 		CHECK_OK(post_inv(mr));
+	}
 }
 
 size_t mr_bytes(u32 pages)

@@ -36,6 +36,7 @@ struct fragbuf_usage usage(void);
 struct fragbuf *kept_buf(struct fragbuf *buf);
 struct fragbuf_mr *kept_mr(struct fragbuf_mr *mr);
 struct fragbuf_pool *kept_pool(struct fragbuf_pool *pool);
+struct fragbuf_mr_pool *kept_mr_pool(struct fragbuf_mr_pool *pool);
 struct ib_pd *new_pd(struct ib_device *dev);
 struct fragbuf *try_alloc(const struct fragbuf_attr *attr);
 #define TRY_ALLOC(...) try_alloc(&(struct fragbuf_attr){ __VA_ARGS__ })

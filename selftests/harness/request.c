@@ -91,6 +91,32 @@ void start_request(struct test_io *req, enum dma_data_direction dir, size_t len)
 	open_keys(req, dir, len);
 }
 
+static void free_region(void *region)
+{
+	fragbuf_region_free(region);
+}
+
+struct fragbuf_region *kept_region(struct fragbuf_region *region)
+{
+	return keep(MUST(region), free_region);
+}
+
+struct fragbuf_region *region_of(struct page_set *set, enum dma_data_direction dir)
+{
+	struct kvec kvec = { .iov_base = set->addr, .iov_len = set->size };
+	struct iov_iter iter;
+
+	iov_iter_kvec(&iter, dir == DMA_TO_DEVICE ? WRITE : READ, &kvec, 1, set->size);
+	return kept_region(fragbuf_region_pin(env.dev, &iter, SIZE_MAX, dir, GFP_KERNEL));
+}
+
+void start_on_region(struct test_io *req, struct fragbuf_region *region, size_t offset, size_t len,
+		     enum dma_data_direction dir)
+{
+	CHECK_OK(fragbuf_io_map_region(req->io, region, offset, len, dir));
+	open_keys(req, dir, len);
+}
+
 void remote_move(struct test_io *req, size_t offset, void *data, size_t len, bool write)
 {
 	const struct fragbuf_seg *seg = req->segs;
@@ -159,7 +185,7 @@ void remote_reply(u32 rkey, struct ib_wc *wc)
 
 void end_request(struct test_io *req)
 {
-	const struct ib_wc done = { .status = IB_WC_SUCCESS };
+	const struct ib_wc done = { .opcode = IB_WC_LOCAL_INV, .wr_id = 1 };
 	struct ib_wc wc;
 	u32 i;
 

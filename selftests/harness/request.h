@@ -40,6 +40,13 @@ void open_keys(struct test_io *req, enum dma_data_direction dir, size_t len);
 /* The same, after mapping it. */
 void start_request(struct test_io *req, enum dma_data_direction dir, size_t len);
 
+/* A region must be kept before the requests that use it, so that it is freed after them. */
+struct fragbuf_region *kept_region(struct fragbuf_region *region);
+struct fragbuf_region *region_of(struct page_set *set, enum dma_data_direction dir);
+/* As start_request(), for part of a region. */
+void start_on_region(struct test_io *req, struct fragbuf_region *region, size_t offset, size_t len,
+		     enum dma_data_direction dir);
+
 /* The peer reads or writes, at an offset in the I/O. */
 void remote_move(struct test_io *req, size_t offset, void *data, size_t len, bool write);
 void check_remote(const char *file, int line, struct test_io *req, size_t offset, const u8 *want,

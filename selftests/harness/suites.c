@@ -106,8 +106,8 @@ static int run_and_count(const struct test_case *test)
 		 after.buffers - before.buffers, after.bytes - before.bytes,
 		 after.mappings - before.mappings, after.mrs - before.mrs,
 		 after.pinned_pages - before.pinned_pages);
-	test_log("and %ld I/Os, %ld stuck MRs", after.ios - before.ios,
-		 after.stuck_mrs - before.stuck_mrs);
+	test_log("and %ld I/Os, %ld stuck MRs, %ld regions", after.ios - before.ios,
+		 after.stuck_mrs - before.stuck_mrs, after.regions - before.regions);
 	return -EIO;
 }
 

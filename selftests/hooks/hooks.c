@@ -81,7 +81,7 @@ static int make_io(void)
 		.max_len	= min_t(size_t, buf_size, STORE_LIMIT),
 		.max_parts	= IO_PARTS,
 		.max_segs	= TRANSFER_SEGS,
-		.flags		= FRAGBUF_IO_OWNS_EDGES,
+		.flags		= FRAGBUF_IO_OWNS_EDGES | FRAGBUF_IO_PARTIAL,
 	};
 	struct fragbuf_mr_pool_attr mr_attr = { .name = "hooks", .count = 1 };
 	struct fragbuf_io_limits limits;

@@ -55,10 +55,10 @@ floors_with()
 	local dir=$OUT/floors file
 
 	rm -rf "$dir"
-	mkdir -p "$dir"/src/{base,mr,pool}
-	touch "$dir"/src/{base/base,pool/pool}.h
-	echo 'void base(void) {}' >"$dir/src/base/base.c"
-	printf '#include "base/base.h"\nvoid base(void);\nvoid pool(void) { base(); }\n' \
+	mkdir -p "$dir"/src/{core,map,pool}
+	touch "$dir"/src/{core/core,pool/pool}.h
+	echo 'void core(void) {}' >"$dir/src/core/core.c"
+	printf '#include "core/core.h"\nvoid core(void);\nvoid pool(void) { core(); }\n' \
 		>"$dir/src/pool/pool.c"
 	while (($#)); do
 		echo "$2" >"$dir/src/$1"
@@ -75,13 +75,13 @@ floors_refuse()
 	local caller='void pool(void); void caller(void) { pool(); }'
 
 	floors_with pool/get.c "$caller"
-	refuses 'src/base/up.c includes src/pool/pool.h, which' \
-		floors_with base/up.c '#include "../pool/pool.h"'
-	refuses 'src/base/up.c uses pool of src/pool/pool.c, which' floors_with base/up.c "$caller"
-	refuses 'src/mr/beside.c uses pool of src/pool/pool.c, which' floors_with mr/beside.c "$caller"
-	refuses 'a circle' floors_with mr/a.c 'void b(void); void a(void) { b(); }' \
-		mr/b.c 'void a(void); void b(void) { a(); }'
-	refuses 'a circle' floors_with mr/a.h '#include "b.h"' mr/b.h '#include "a.h"'
+	refuses 'src/core/up.c includes src/pool/pool.h, which' \
+		floors_with core/up.c '#include "../pool/pool.h"'
+	refuses 'src/core/up.c uses pool of src/pool/pool.c, which' floors_with core/up.c "$caller"
+	refuses 'src/map/beside.c uses pool of src/pool/pool.c, which' floors_with map/beside.c "$caller"
+	refuses 'a circle' floors_with map/a.c 'void b(void); void a(void) { b(); }' \
+		map/b.c 'void a(void); void b(void) { a(); }'
+	refuses 'a circle' floors_with map/a.h '#include "b.h"' map/b.h '#include "a.h"'
 }
 
 kernel_doc()

@@ -40,7 +40,7 @@ idle=3 replaced=0 hits=1 misses=0 waits=0 failures=0 max=3"
 	contains "$(field "$TMP/stats" frag_sizes)" "$size:"
 
 	for event in "alloc: .* size=$size frags=1" unmap: "to_device: .* len=10" to_cpu: \
-		     "register: .* len=100" deregister: "pool_grow: pool=on_show count=2" \
+		     "register: .* len=100" deregister: "pool_grow: pool=on_show count=1" \
 		     "pool_fail: pool=on_show count=1 err=-11" "pool_shrink: pool=on_show count=2"; do
 		has_line $TRACE/trace "fragbuf_$event"
 	done

@@ -3,7 +3,7 @@
 #include <linux/mm.h>
 #include <fragbuf/backing.h>
 
-#include "../base/trace.h"
+#include "../core/trace.h"
 #include "../compat/fault.h"
 #include "alloc.h"
 #include "dma.h"
@@ -31,31 +31,21 @@ static bool mappable(const void *addr, u32 len, u32 align)
 	       virt_addr_valid(addr + len - 1);
 }
 
-/* Maps the next fragment. A failure needs no warning: it is reported, or a shorter one is tried. */
 static int map_frag(struct fragbuf *buf, void *addr, u32 len)
 {
-	struct ib_device *dev = buf->dev;
-	u64 dma;
+	u64 *dma = &buf->sge[buf->nr_frags].addr;
 
-	if (fragbuf_should_fail(FRAGBUF_FAIL_MAP, len))
+	if (fragbuf_should_fail(FRAGBUF_FAIL_MAP, len) ||
+	    fragbuf_ib_dma_map_single(buf->dev->ib, addr, len, fragbuf_dma_dir(buf), dma))
 		return -ENOMEM;
-	if (ib_uses_virt_dma(dev))
-		dma = ib_dma_map_single(dev, addr, len, buf->map_dir);
-	else
-		dma = dma_map_single_attrs(dev->dma_device, addr, len, buf->map_dir,
-					   DMA_ATTR_NO_WARN);
-	if (ib_dma_mapping_error(dev, dma))
-		return -ENOMEM;
-
-	buf->sge[buf->nr_frags].addr = dma;
-	fragbuf_note_mapping(buf, dma);
+	fragbuf_note_mapping(buf, *dma);
 	return 0;
 }
 
 static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 {
 	struct fragbuf_backing *backing = buf->layout.backing;
-	u32 alloc_len = ALIGN(len, buf->frag_align);
+	u32 alloc_len = ALIGN(len, BIT(buf->frag_shift));
 	void *addr;
 	int err;
 
@@ -65,7 +55,7 @@ static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 	if (!addr)
 		return -ENOMEM;
 
-	if (fragbuf_is_builtin(backing) || mappable(addr, alloc_len, buf->frag_align))
+	if (fragbuf_is_builtin(backing) || mappable(addr, alloc_len, BIT(buf->frag_shift)))
 		err = map_frag(buf, addr, alloc_len);
 	else
 		err = -EINVAL;
@@ -89,22 +79,21 @@ static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 static void drop_frags(struct fragbuf *buf, enum fragbuf_context ctx)
 {
 	struct fragbuf_backing *backing = buf->layout.backing;
+	enum dma_data_direction dir = fragbuf_dma_dir(buf);
 	u32 i;
 
 	if (buf->nr_frags && fragbuf_origin(buf))
 		fragbuf_move_head(buf, 0);
 
 	for (i = 0; i < buf->nr_frags; i++) {
-		u32 alloc_len = ALIGN(buf->frag[i].len, buf->frag_align);
+		u32 alloc_len = ALIGN(buf->frag[i].len, BIT(buf->frag_shift));
 
-		ib_dma_unmap_single(buf->dev, buf->sge[i].addr, alloc_len, buf->map_dir);
+		ib_dma_unmap_single(buf->dev->ib, buf->sge[i].addr, alloc_len, dir);
 		put_memory(backing, buf->frag[i].addr, alloc_len);
 		fragbuf_count(FRAGBUF_BYTES, -(long)fragbuf_footprint(backing, alloc_len));
 		fragbuf_cond_resched(i, ctx);
 	}
 	fragbuf_count(FRAGBUF_MAPPINGS, -(long)buf->nr_frags);
-	buf->nr_frags = 0;
-	buf->size = 0;
 }
 
 /* The shortest that the next fragment can be, if the rest is still to fit. */
@@ -134,16 +123,10 @@ static int add_frags(struct fragbuf *buf, u32 total, const struct fragbuf_geomet
 		}
 
 		err = add_frag(buf, len, exact ? gfp : fragbuf_gfp_cheap(gfp));
-		if (err == -ENOMEM && !exact) {
+		if (err == -ENOMEM && !exact)
 			step = roundup_pow_of_two(len) / 2;
-		} else if (err) {
+		else if (err)
 			return err;
-		} else if (buf->flags & FRAGBUF_F_SYNC && fragbuf_loses_zeroes(buf)) {
-			/* Only a mapping tells, so the fragments so far have to go. */
-			drop_frags(buf, ctx);
-			buf->map_dir = DMA_BIDIRECTIONAL;
-			step = geo->frag_size;
-		}
 		fragbuf_cond_resched(buf->nr_frags, ctx);
 	}
 	return 0;
@@ -163,6 +146,8 @@ static int populate(struct fragbuf *buf, u32 size, const struct fragbuf_geometry
 
 	if (buf->layout.head)
 		fragbuf_move_head(buf, buf->layout.head);
+	if (!fragbuf_is_builtin(buf->layout.backing) || !want_init_on_alloc(gfp))
+		buf->foreign_to = size;
 	if (zeroed)
 		buf->zeroed_to = size;
 	else if (clear)
@@ -178,8 +163,8 @@ struct fragbuf *fragbuf_destroy(struct fragbuf *buf, enum fragbuf_context ctx)
 	return NULL;
 }
 
-/* Sets everything but the PD. For @movable, see fragbuf_new(). */
-struct fragbuf *fragbuf_create(struct ib_device *dev, const struct fragbuf_layout *layout,
+/* Sets everything but the PD and the release. For @movable, see fragbuf_new(). */
+struct fragbuf *fragbuf_create(struct fragbuf_dev *dev, const struct fragbuf_layout *layout,
 			       size_t size, bool movable, gfp_t gfp)
 {
 	struct fragbuf_geometry geo = {};
@@ -194,10 +179,9 @@ struct fragbuf *fragbuf_create(struct ib_device *dev, const struct fragbuf_layou
 	err = -ENOMEM;
 	buf = fragbuf_new(dev, layout, geo.min_sge, movable, gfp);
 	if (!buf)
-		goto err_count;
+		goto err_trace;
 
-	buf->frag_align = fragbuf_frag_align(layout, size);
-	buf->release = fragbuf_destroy;
+	buf->frag_shift = __ffs(fragbuf_frag_align(layout, size));
 	err = populate(buf, size, &geo, gfp);
 	if (err)
 		goto err_drop;
@@ -208,24 +192,42 @@ struct fragbuf *fragbuf_create(struct ib_device *dev, const struct fragbuf_layou
 err_drop:
 	drop_frags(buf, fragbuf_gfp_context(gfp));
 	fragbuf_delete(buf, fragbuf_gfp_context(gfp));
-err_count:
-	fragbuf_count(FRAGBUF_FAILURES, 1);
 err_trace:
 	trace_fragbuf_alloc(NULL, size, geo.min_sge, err);
 	return ERR_PTR(err);
 }
 
+static struct fragbuf *release_plain(struct fragbuf *buf, enum fragbuf_context ctx)
+{
+	struct fragbuf_dev *dev = buf->dev;
+
+	fragbuf_destroy(buf, ctx);
+	this_cpu_dec(*dev->loose);
+	return NULL;
+}
+
+/* Makes a new buffer one that belongs to no pool or arena. */
+void fragbuf_make_plain(struct fragbuf *buf, struct ib_pd *pd)
+{
+	buf->pd = pd;
+	buf->release = release_plain;
+	this_cpu_inc(*buf->dev->loose);
+}
+
 struct fragbuf *fragbuf_alloc(struct ib_pd *pd, const struct fragbuf_attr *attr, gfp_t gfp)
 {
 	struct fragbuf_layout layout;
+	struct fragbuf_dev *dev;
 	struct fragbuf *buf;
 
 	if (!pd || !attr || fragbuf_layout_init(&layout, pd->device, attr))
-		return ERR_PTR(-EINVAL);
+		return fragbuf_failed_ptr(-EINVAL);
 
-	buf = fragbuf_create(pd->device, &layout, attr->size, false, gfp);
-	if (!IS_ERR(buf))
-		buf->pd = pd;
+	dev = fragbuf_dev_of(pd->device);
+	buf = dev ? fragbuf_create(dev, &layout, attr->size, false, gfp) : ERR_PTR(-ENODEV);
+	if (IS_ERR(buf))
+		return fragbuf_failed_ptr(PTR_ERR(buf));
+	fragbuf_make_plain(buf, pd);
 	return buf;
 }
-EXPORT_SYMBOL_GPL(fragbuf_alloc);
+EXPORT_FRAGBUF(fragbuf_alloc);

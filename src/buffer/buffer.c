@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The one struct behind every kind of buffer: its table of fragments, and its lifetime. */
+/* The one struct behind every kind of buffer, and its table of fragments. */
 #include <linux/mm.h>
 #include <linux/slab.h>
 
-#include "../base/memory.h"
 #include "buffer.h"
+
+static_assert(offsetof(struct fragbuf, len) == offsetof(struct __fragbuf_head, len));
+static_assert(offsetof(struct fragbuf, size) == offsetof(struct __fragbuf_head, size));
+static_assert(offsetof(struct fragbuf, nr_frags) == offsetof(struct __fragbuf_head, nr_frags));
 
 int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp)
 {
@@ -29,7 +32,7 @@ int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp)
  * A buffer with room for @entries fragments, and none yet. The contents of a
  * @movable one can be moved to another struct, so its table is never inline.
  */
-struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_layout *layout,
+struct fragbuf *fragbuf_new(struct fragbuf_dev *dev, const struct fragbuf_layout *layout,
 			    u32 entries, bool movable, gfp_t gfp)
 {
 	u32 inline_entries = !movable && entries <= FRAGBUF_INLINE_ENTRIES ? entries : 0;
@@ -40,7 +43,7 @@ struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_layout *
 
 	buf->dev = dev;
 	buf->max_sge = layout->max_sge;
-	buf->map_dir = layout->dir;
+	buf->synced_to = U32_MAX;
 	buf->layout = *layout;
 	refcount_set(&buf->refs, 1);
 	if (inline_entries) {
@@ -53,42 +56,6 @@ struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_layout *
 	fragbuf_count(FRAGBUF_BUFFERS, 1);
 	return buf;
 }
-
-/* Leaves the count at 1 for the release, so that a recycled buffer is ready. */
-static bool last_ref(struct fragbuf *buf)
-{
-	/* Only the user adds references, so a sole one needs no atomic operation. */
-	if (likely(refcount_read(&buf->refs) == 1)) {
-		smp_acquire__after_ctrl_dep();
-		return true;
-	}
-	if (!refcount_dec_and_test(&buf->refs))
-		return false;
-	refcount_set(&buf->refs, 1);
-	return true;
-}
-
-/* A loop and no recursion, since slices nest to any depth. */
-void fragbuf_put(struct fragbuf *buf, enum fragbuf_context ctx)
-{
-	while (buf && last_ref(buf))
-		buf = buf->release(buf, ctx);
-}
-
-void fragbuf_free(struct fragbuf *buf)
-{
-	if (!IS_ERR_OR_NULL(buf))
-		fragbuf_put(buf, fragbuf_free_context(buf));
-}
-EXPORT_SYMBOL_GPL(fragbuf_free);
-
-void fragbuf_free_sync(struct fragbuf *buf)
-{
-	might_sleep();
-	if (!IS_ERR(buf))
-		fragbuf_put(buf, FRAGBUF_MAY_LOCK_PAGES);
-}
-EXPORT_SYMBOL_GPL(fragbuf_free_sync);
 
 /* Makes position @start, in the first fragment, the start of the capacity. */
 void fragbuf_move_head(struct fragbuf *buf, u32 start)
@@ -119,29 +86,11 @@ u32 fragbuf_search(const struct fragbuf *buf, u32 offset)
 	return low;
 }
 
-size_t fragbuf_size(const struct fragbuf *buf)
-{
-	return buf->size;
-}
-EXPORT_SYMBOL_GPL(fragbuf_size);
-
-size_t fragbuf_len(const struct fragbuf *buf)
-{
-	return buf->len;
-}
-EXPORT_SYMBOL_GPL(fragbuf_len);
-
-u32 fragbuf_nr_frags(const struct fragbuf *buf)
-{
-	return buf->nr_frags;
-}
-EXPORT_SYMBOL_GPL(fragbuf_nr_frags);
-
 size_t fragbuf_contig_len(const struct fragbuf *buf, size_t offset)
 {
 	return offset < buf->size ? fragbuf_piece_first(buf, offset, buf->size - offset).len : 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_contig_len);
+EXPORT_FRAGBUF(fragbuf_contig_len);
 
 int fragbuf_dma_addr(const struct fragbuf *buf, size_t offset, u64 *addr)
 {
@@ -153,4 +102,4 @@ int fragbuf_dma_addr(const struct fragbuf *buf, size_t offset, u64 *addr)
 	*addr = fragbuf_piece_dma(buf, &p);
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_dma_addr);
+EXPORT_FRAGBUF(fragbuf_dma_addr);

@@ -1,16 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The one struct behind every kind of buffer: its table of fragments, and its lifetime. */
+/*
+ * The one struct behind every kind of buffer: its table of fragments, and its owner.
+ *
+ *   NOBODY --- get ---> CPU --- prep ---> DEVICE_READS or DEVICE_WRITES
+ *      ^                | ^                 |
+ *      +---- free ------+ +--- take-back ---+
+ *
+ * It can be freed in any state. dma.h has what each hand-over does to the bytes.
+ */
 #ifndef FRAGBUF_BUFFER_H
 #define FRAGBUF_BUFFER_H
 
 #include <linux/refcount.h>
 #include <fragbuf/buffer.h>
 
-#include "../base/layout.h"
-#include "../base/memory.h"
-#include "../base/stats.h"
+#include "../core/memory.h"
+#include "../pool/stock.h"
+#include "layout.h"
 
-struct fragbuf_borrowed;
+struct fragbuf_map;
 
 /**
  * struct fragbuf_frag - a fragment; its DMA address is in the SGE of the same index
@@ -26,13 +34,21 @@ struct fragbuf_frag {
 	u32 len;
 };
 
+enum fragbuf_owner {
+	FRAGBUF_CPU,
+	FRAGBUF_NOBODY,
+	FRAGBUF_DEVICE_READS,
+	FRAGBUF_DEVICE_WRITES,
+};
+
 enum {
-	FRAGBUF_F_SYNC		= BIT(0),	/* some mapping needs syncs */
-	FRAGBUF_F_NONCOHERENT	= BIT(1),	/* and they are cache maintenance */
-	FRAGBUF_F_WRAPPED	= BIT(2),	/* the memory is the caller's */
+	FRAGBUF_F_SYNC		= BIT(0),	/* the CPU and the device may see other bytes */
+	FRAGBUF_F_WRAPPED	= BIT(1),	/* the memory is the caller's */
+	FRAGBUF_F_POOLED	= BIT(2),	/* it goes back to a stock, and is not released */
 	FRAGBUF_F_PUSHED	= BIT(3),	/* the data starts in the headroom */
 	FRAGBUF_F_INLINE	= BIT(4),	/* the table is allocated with the struct */
 	FRAGBUF_F_GAPLESS	= BIT(5),	/* DMA addresses jump only between pages */
+	FRAGBUF_F_UNTOLD	= BIT(6),	/* the device may have written more than is known */
 };
 
 /* Ends or recycles a buffer that has no reference left. Returns a buffer to put next, or NULL. */
@@ -40,65 +56,66 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
 
 /**
  * struct fragbuf - a buffer
+ * @len: the message. This and the next two are struct __fragbuf_head.
+ * @size: the capacity
+ * @nr_frags: entries in each half of the table
+ * @zeroed_to: see dma.h
+ * @item: in a pool or an arena. For any kind, its state tells whether it was freed.
  * @pd: gives the lkey, at each prep
- * @idle: on a list of @pool
- * @len: the message
- * @zeroed_to: each byte before this offset is zero, or was put there for the
- *	present user. Those past it may be stale.
  * @device_len: the bytes that the device was last given
- * @dirty_start: where the range starts that the next hand-over must sync
- * @dirty_end: where it ends; 0 if there is none
+ * @foreign_to: see dma.h
  * @max_sge: the preps' limit
  * @flags: FRAGBUF_F_*
- * @device_owns: set from a prep to the take-back
+ * @owner: &enum fragbuf_owner
  * @sges_valid: the SGEs describe the whole capacity, under the first one's lkey
- * @map_dir: the direction of the mappings, which may be wider than the client's
- * @refs: the user, slices and registrations
- * @slices: live slices
- * @round: for its pool, to tell whether it was handed out lately
+ * @frag_shift: of fragbuf_frag_align(); 0 if the memory is not this buffer's
  * @dev: its device, which an idle buffer has when it has no PD
  * @sge: the first half of the table. Each address is set for good; a prep writes
  *	the lengths and keys that it needs.
  * @frag: the second half
- * @nr_frags: entries in each
- * @size: the capacity
- * @frag_align: see fragbuf_frag_align(); 0 if the memory is not this buffer's
+ * @refs: the user, slices and registrations
+ * @slices: live slices
+ * @dirty_start: see dma.h
+ * @dirty_end: likewise
+ * @synced_to: likewise
  * @release: called when @refs runs out
- * @pool: the pool or arena that @release returns it to
- * @borrowed: with FRAGBUF_F_WRAPPED, the caller's memory
+ * @stock: of its pool
+ * @arena: of a slot, or of an arena's memory
+ * @map: with FRAGBUF_F_WRAPPED, the caller's memory
  * @parent: of a slice or slot
  * @layout: what it was made from
  *
- * Each use writes only the fields before @dev. They fill 64 bytes, so that one
- * cache line moves when a buffer completes on another CPU.
+ * Without syncs, each use writes only the fields before @dev. They fill 64 bytes,
+ * so that one cache line moves when a buffer completes on another CPU.
  */
 struct fragbuf {
-	struct ib_pd *pd;
-	struct list_head idle;
 	u32 len;
+	u32 size;
+	u32 nr_frags;
 	u32 zeroed_to;
+	struct fragbuf_item item;
+	struct ib_pd *pd;
 	u32 device_len;
-	u32 dirty_start;
-	u32 dirty_end;
+	u32 foreign_to;
 	u32 max_sge;
 	u8 flags;
-	bool device_owns;
+	u8 owner;
 	bool sges_valid;
-	u8 map_dir;
-	refcount_t refs;
-	atomic_t slices;
-	u32 round;
+	u8 frag_shift;
 
-	struct ib_device *dev;
+	struct fragbuf_dev *dev;
 	struct ib_sge *sge;
 	struct fragbuf_frag *frag;
-	u32 nr_frags;
-	u32 size;
-	u32 frag_align;
+	refcount_t refs;
+	atomic_t slices;
+	u32 dirty_start;
+	u32 dirty_end;
+	u32 synced_to;
 	fragbuf_release_fn release;
 	union {
-		void *pool;
-		struct fragbuf_borrowed *borrowed;
+		struct fragbuf_stock *stock;
+		struct fragbuf_arena *arena;
+		struct fragbuf_map *map;
 	};
 	struct fragbuf *parent;
 	struct fragbuf_layout layout;
@@ -108,12 +125,14 @@ struct fragbuf {
 /* A table is allocated with its buffer while both fit 256 bytes. */
 #define FRAGBUF_INLINE_ENTRIES	((u32)((256 - sizeof(struct fragbuf)) / FRAGBUF_ENTRY_SIZE))
 
-struct fragbuf *fragbuf_new(struct ib_device *dev, const struct fragbuf_layout *layout,
+struct fragbuf *fragbuf_new(struct fragbuf_dev *dev, const struct fragbuf_layout *layout,
 			    u32 entries, bool movable, gfp_t gfp);
 int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp);
-void fragbuf_put(struct fragbuf *buf, enum fragbuf_context ctx);
 void fragbuf_move_head(struct fragbuf *buf, u32 start);
 u32 fragbuf_search(const struct fragbuf *buf, u32 offset);
+
+/* free.c */
+void fragbuf_put(struct fragbuf *buf, enum fragbuf_context ctx);
 
 static inline void fragbuf_set_table(struct fragbuf *buf, void *table, u32 entries)
 {
@@ -150,16 +169,26 @@ static inline u32 fragbuf_origin(const struct fragbuf *buf)
 	return buf->frag[0].start;
 }
 
-static inline bool fragbuf_within(size_t offset, size_t len, size_t limit)
+static inline struct fragbuf *fragbuf_of_item(struct fragbuf_item *item)
 {
-	return offset <= limit && len <= limit - offset;
+	return container_of(item, struct fragbuf, item);
+}
+
+static inline bool fragbuf_device_owns(const struct fragbuf *buf)
+{
+	return buf->owner >= FRAGBUF_DEVICE_READS;
+}
+
+static inline enum dma_data_direction fragbuf_dma_dir(const struct fragbuf *buf)
+{
+	return fragbuf_map_dir(buf->dev, buf->layout.dir);
 }
 
 /* Whether the device or a slice has a claim on the bytes. */
 static inline bool fragbuf_busy(const struct fragbuf *buf)
 {
 	/* Pairs with the release of a slice, which syncs its bytes first. */
-	return buf->device_owns || atomic_read_acquire(&buf->slices);
+	return buf->owner != FRAGBUF_CPU || atomic_read_acquire(&buf->slices);
 }
 
 /* The index of the fragment that holds @offset, which is within the capacity. */

@@ -5,7 +5,7 @@
 
 #include "dma.h"
 
-static int may_write(const struct fragbuf *buf)
+static inline int may_write(const struct fragbuf *buf)
 {
 	if (unlikely(buf->layout.dir == DMA_FROM_DEVICE))
 		return -EINVAL;
@@ -14,8 +14,8 @@ static int may_write(const struct fragbuf *buf)
 	return unlikely(fragbuf_busy(buf)) ? -EBUSY : 0;
 }
 
-/* The CPU has written a range that starts no later than buf->zeroed_to. */
-static void wrote(struct fragbuf *buf, u32 offset, u32 len)
+/* The CPU has written a range, and all before it was revealed. */
+static inline void wrote(struct fragbuf *buf, u32 offset, u32 len)
 {
 	if (!len)
 		return;
@@ -43,7 +43,7 @@ static size_t wrapped_to_user(const void *addr, size_t len, struct iov_iter *to)
 }
 
 /* The table gives the bounds, so checking the object as well only pays against user space. */
-static size_t copy_from(void *addr, u32 len, struct iov_iter *from)
+static inline size_t copy_from(void *addr, u32 len, struct iov_iter *from)
 {
 	if (user_backed_iter(from))
 		return copy_from_iter(addr, len, from);
@@ -66,15 +66,16 @@ static void resched_in_copy(const struct fragbuf_piece *p, const struct iov_iter
 		fragbuf_cond_resched(p->index, FRAGBUF_MAY_SLEEP);
 }
 
-static int may_fill(const struct fragbuf *buf, const struct iov_iter *from)
+static inline int may_fill(const struct fragbuf *buf, const struct iov_iter *from)
 {
 	return iov_iter_rw(from) == WRITE ? may_write(buf) : -EINVAL;
 }
 
-static ssize_t append(struct fragbuf *buf, struct iov_iter *from, size_t count)
+/* Copies in behind the message, and returns how much it could. */
+static noinline u32 copy_pieces(struct fragbuf *buf, struct iov_iter *from, u32 len)
 {
-	u32 len = min_t(size_t, count, buf->size - buf->len), copied = 0;
 	struct fragbuf_piece p;
+	u32 copied = 0;
 
 	for (p = fragbuf_piece_first(buf, buf->len, len); p.len; fragbuf_piece_next(buf, &p)) {
 		size_t part = copy_from(fragbuf_piece_addr(buf, &p), p.len, from);
@@ -84,6 +85,17 @@ static ssize_t append(struct fragbuf *buf, struct iov_iter *from, size_t count)
 			break;
 		resched_in_copy(&p, from);
 	}
+	return copied;
+}
+
+static __always_inline ssize_t append(struct fragbuf *buf, struct iov_iter *from, size_t count)
+{
+	u32 len = min_t(size_t, count, buf->size - buf->len), copied;
+
+	if (likely(buf->len + len <= buf->frag[0].len))
+		copied = copy_from(buf->frag[0].addr + buf->len, len, from);
+	else
+		copied = copy_pieces(buf, from, len);
 
 	wrote(buf, buf->len, copied);
 	if (unlikely(copied < len)) {
@@ -103,19 +115,13 @@ ssize_t fragbuf_fill(struct fragbuf *buf, struct iov_iter *from)
 	fragbuf_rewind(buf);
 	return append(buf, from, iov_iter_count(from));
 }
-EXPORT_SYMBOL_GPL(fragbuf_fill);
+EXPORT_FRAGBUF(fragbuf_fill);
 
 ssize_t fragbuf_append_max(struct fragbuf *buf, struct iov_iter *from, size_t max_len)
 {
 	return may_fill(buf, from) ?: append(buf, from, min(iov_iter_count(from), max_len));
 }
-EXPORT_SYMBOL_GPL(fragbuf_append_max);
-
-ssize_t fragbuf_append(struct fragbuf *buf, struct iov_iter *from)
-{
-	return fragbuf_append_max(buf, from, SIZE_MAX);
-}
-EXPORT_SYMBOL_GPL(fragbuf_append);
+EXPORT_FRAGBUF(fragbuf_append_max);
 
 ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
 {
@@ -124,7 +130,7 @@ ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
 
 	if (unlikely(iov_iter_rw(to) != READ))
 		return -EINVAL;
-	if (unlikely(buf->device_owns))
+	if (unlikely(buf->owner != FRAGBUF_CPU))
 		return -EBUSY;
 	if (unlikely(offset > buf->len))
 		return -EINVAL;
@@ -145,7 +151,7 @@ ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
 	iov_iter_revert(to, copied);
 	return -EFAULT;
 }
-EXPORT_SYMBOL_GPL(fragbuf_drain);
+EXPORT_FRAGBUF(fragbuf_drain);
 
 int fragbuf_write(struct fragbuf *buf, size_t offset, const void *src, size_t len)
 {
@@ -157,7 +163,7 @@ int fragbuf_write(struct fragbuf *buf, size_t offset, const void *src, size_t le
 	if (!fragbuf_within(offset, len, buf->size))
 		return -EMSGSIZE;
 
-	fragbuf_clear(buf, offset, FRAGBUF_ATOMIC);
+	fragbuf_reveal(buf, offset, FRAGBUF_ATOMIC);
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p)) {
 		memcpy(fragbuf_piece_addr(buf, &p), src, p.len);
 		src += p.len;
@@ -166,11 +172,11 @@ int fragbuf_write(struct fragbuf *buf, size_t offset, const void *src, size_t le
 	buf->len = max_t(u32, buf->len, offset + len);
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_write);
+EXPORT_FRAGBUF(fragbuf_write);
 
 static int may_read(const struct fragbuf *buf, size_t offset, size_t len)
 {
-	if (buf->device_owns)
+	if (buf->owner != FRAGBUF_CPU)
 		return -EBUSY;
 	return fragbuf_within(offset, len, buf->len) ? 0 : -EINVAL;
 }
@@ -188,7 +194,7 @@ int fragbuf_read(struct fragbuf *buf, size_t offset, void *dst, size_t len)
 	}
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_read);
+EXPORT_FRAGBUF(fragbuf_read);
 
 static void *in_place(const struct fragbuf *buf, u32 offset, u32 len)
 {
@@ -205,7 +211,7 @@ const void *fragbuf_peek(struct fragbuf *buf, size_t offset, size_t len)
 
 	return err ? ERR_PTR(err) : in_place(buf, offset, len);
 }
-EXPORT_SYMBOL_GPL(fragbuf_peek);
+EXPORT_FRAGBUF(fragbuf_peek);
 
 void *fragbuf_poke(struct fragbuf *buf, size_t offset, size_t len)
 {
@@ -220,12 +226,12 @@ void *fragbuf_poke(struct fragbuf *buf, size_t offset, size_t len)
 	addr = in_place(buf, offset, len);
 	if (!IS_ERR(addr)) {
 		/* The caller may leave padding unwritten. */
-		fragbuf_clear(buf, offset + len, FRAGBUF_ATOMIC);
+		fragbuf_reveal(buf, offset + len, FRAGBUF_ATOMIC);
 		fragbuf_mark_dirty(buf, offset, len);
 	}
 	return addr;
 }
-EXPORT_SYMBOL_GPL(fragbuf_poke);
+EXPORT_FRAGBUF(fragbuf_poke);
 
 void *fragbuf_push(struct fragbuf *buf, size_t len)
 {
@@ -233,19 +239,16 @@ void *fragbuf_push(struct fragbuf *buf, size_t len)
 
 	if (err)
 		return ERR_PTR(err);
-	if (!buf->frag_align || len > fragbuf_origin(buf))
+	if (!buf->frag_shift || len > fragbuf_origin(buf))
 		return ERR_PTR(-ENOSPC);
 
-	fragbuf_move_head(buf, fragbuf_origin(buf) - len);
+	fragbuf_shift(buf, len);
 	buf->flags |= FRAGBUF_F_PUSHED;
 	buf->len += len;
-	buf->zeroed_to += len;
-	if (buf->dirty_end)
-		buf->dirty_end += len;
 	fragbuf_mark_dirty(buf, 0, len);
 	return memset(buf->frag[0].addr, 0, len);
 }
-EXPORT_SYMBOL_GPL(fragbuf_push);
+EXPORT_FRAGBUF(fragbuf_push);
 
 int fragbuf_set_len(struct fragbuf *buf, size_t len)
 {
@@ -254,11 +257,11 @@ int fragbuf_set_len(struct fragbuf *buf, size_t len)
 	if (len > buf->size)
 		return -EINVAL;
 
-	fragbuf_clear(buf, len, FRAGBUF_ATOMIC);
+	fragbuf_reveal(buf, len, FRAGBUF_ATOMIC);
 	buf->len = len;
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_set_len);
+EXPORT_FRAGBUF(fragbuf_set_len);
 
 int fragbuf_reset(struct fragbuf *buf)
 {
@@ -267,4 +270,4 @@ int fragbuf_reset(struct fragbuf *buf)
 	fragbuf_rewind(buf);
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_reset);
+EXPORT_FRAGBUF(fragbuf_reset);

@@ -1,92 +1,125 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Mapping, syncing and clearing: all that keeps the CPU's and the device's view alike. */
+/* Syncing and clearing a buffer; dma.h has the rules. */
+#include "../map/dma.h"
 #include "dma.h"
-
-/*
- * Whether zeroes that the CPU writes to the newest fragment would fail to reach
- * the device. Syncing a DMA_FROM_DEVICE mapping for the device copies nothing to
- * a bounce buffer, and may discard cache lines. But an IOMMU asks for syncs even
- * when it does neither, and enforces the narrow direction, which is worth having.
- *
- * The DMA API has no call that tells these apart. A sync for the CPU does: it
- * overwrites the memory only if there is a bounce buffer.
- */
-bool fragbuf_loses_zeroes(const struct fragbuf *buf)
-{
-	u64 *word = buf->frag[buf->nr_frags - 1].addr, dma = buf->sge[buf->nr_frags - 1].addr;
-	bool bounced;
-	u64 old;
-
-	if (buf->map_dir != DMA_FROM_DEVICE || buf->layout.trusted)
-		return false;
-	if (buf->flags & FRAGBUF_F_NONCOHERENT)
-		return true;
-
-	old = *word;
-	*word = ~old;
-	ib_dma_sync_single_for_cpu(buf->dev, dma, sizeof(*word), DMA_FROM_DEVICE);
-	bounced = *word != ~old;
-	*word = old;
-	ib_dma_sync_single_for_device(buf->dev, dma, sizeof(*word), DMA_FROM_DEVICE);
-	return bounced;
-}
-
-/* Whether a range can be synced for the CPU without dropping a neighbour's writes. */
-bool fragbuf_may_share(const struct fragbuf *buf, u32 offset, u32 len)
-{
-	struct fragbuf_piece first, last;
-
-	if (buf->layout.dir == DMA_TO_DEVICE || !fragbuf_noncoherent(buf->dev))
-		return true;
-
-	first = fragbuf_piece_first(buf, offset, 1);
-	last = fragbuf_piece_first(buf, offset + len - 1, 1);
-	return IS_ALIGNED((unsigned long)fragbuf_piece_addr(buf, &first) |
-			  (unsigned long)(fragbuf_piece_addr(buf, &last) + 1),
-			  dma_get_cache_alignment());
-}
 
 void fragbuf_sync_for_device(const struct fragbuf *buf, u32 offset, u32 len)
 {
+	enum dma_data_direction dir = fragbuf_dma_dir(buf);
 	struct fragbuf_piece p;
 
+	if (buf->flags & FRAGBUF_F_WRAPPED) {
+		fragbuf_map_flush_aliases(buf->map);
+		fragbuf_map_copy_tail(buf->map, fragbuf_origin(buf) + offset, len, false);
+	}
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p))
-		ib_dma_sync_single_for_device(buf->dev, fragbuf_piece_dma(buf, &p), p.len,
-					      buf->map_dir);
+		ib_dma_sync_single_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len, dir);
 }
 
-void fragbuf_sync_for_cpu(const struct fragbuf *buf, u32 offset, u32 len)
+static void sync_for_cpu(const struct fragbuf *buf, u32 offset, u32 len)
 {
+	enum dma_data_direction dir = fragbuf_dma_dir(buf);
 	struct fragbuf_piece p;
 
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p))
-		ib_dma_sync_single_for_cpu(buf->dev, fragbuf_piece_dma(buf, &p), p.len,
-					   buf->map_dir);
+		ib_dma_sync_single_for_cpu(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len, dir);
+	if (buf->flags & FRAGBUF_F_WRAPPED) {
+		fragbuf_map_copy_tail(buf->map, fragbuf_origin(buf) + offset, len, true);
+		fragbuf_map_invalidate_aliases(buf->map);
+	}
+}
+
+void __fragbuf_sync_written(struct fragbuf *buf, u32 len)
+{
+	/* A slice's bytes can be read through its parent, too. */
+	if (buf->flags & FRAGBUF_F_WRAPPED || (buf->parent && !buf->arena))
+		len = buf->size;
+
+	sync_for_cpu(buf, 0, len);
+	buf->synced_to = len;
+	/* Reading caches these bytes; on some CPUs only the next hand-over drops them. */
+	if (len && (buf->dev->noncoherent || buf->flags & FRAGBUF_F_WRAPPED))
+		fragbuf_mark_dirty(buf, 0, len);
+}
+
+void __fragbuf_catch_up(struct fragbuf *buf, u32 end)
+{
+	u32 start = buf->synced_to, stop = min(end, buf->zeroed_to);
+
+	buf->synced_to = end;
+	if (start >= stop)
+		return;
+
+	/* The last line that the CPU has written may be among those that are dropped. */
+	if (buf->dev->noncoherent)
+		fragbuf_sync_dirty(buf);
+	sync_for_cpu(buf, start, stop - start);
+	if (buf->dev->noncoherent)
+		fragbuf_mark_dirty(buf, start, stop - start);
+}
+
+void __fragbuf_settle(struct fragbuf *buf)
+{
+	bool wrapped = buf->flags & FRAGBUF_F_WRAPPED;
+
+	/* A wrap is not dirty before its first take-back, though a peer may have had its key. */
+	if (buf->owner == FRAGBUF_DEVICE_WRITES ||
+	    (wrapped && buf->flags & FRAGBUF_F_UNTOLD && !buf->dirty_end))
+		__fragbuf_sync_written(buf, buf->size);
+	if (wrapped)
+		return;
+	fragbuf_reveal(buf, buf->size, FRAGBUF_ATOMIC);
+	fragbuf_flush_dirty(buf);
+}
+
+/* In both copies. */
+static void zero(struct fragbuf *buf, u32 start, u32 end, enum fragbuf_context ctx)
+{
+	struct fragbuf_piece p = fragbuf_piece_first(buf, start, end - start);
+
+	for (; p.len && !buf->layout.trusted; fragbuf_piece_next(buf, &p)) {
+		memset(fragbuf_piece_addr(buf, &p), 0, p.len);
+		if (buf->flags & FRAGBUF_F_SYNC)
+			ib_dma_sync_single_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p),
+						      p.len, fragbuf_dma_dir(buf));
+		if (ctx != FRAGBUF_ATOMIC)
+			cond_resched();
+	}
 }
 
 void __fragbuf_clear(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
-	struct fragbuf_piece p = fragbuf_piece_first(buf, buf->zeroed_to, end - buf->zeroed_to);
-
+	zero(buf, buf->zeroed_to, end, ctx);
 	buf->zeroed_to = end;
-	if (buf->layout.trusted)
-		return;
+}
 
-	for (; p.len; fragbuf_piece_next(buf, &p)) {
-		memset(fragbuf_piece_addr(buf, &p), 0, p.len);
-		if (buf->flags & FRAGBUF_F_SYNC)
-			ib_dma_sync_single_for_device(buf->dev, fragbuf_piece_dma(buf, &p), p.len,
-						      buf->map_dir);
-		if (ctx != FRAGBUF_ATOMIC)
-			cond_resched();
-	}
+void __fragbuf_scrub(struct fragbuf *buf)
+{
+	zero(buf, buf->zeroed_to, buf->foreign_to, FRAGBUF_ATOMIC);
+	buf->foreign_to = 0;
+}
+
+static u32 shifted(u32 offset, int delta)
+{
+	return max_t(s64, (s64)offset + delta, 0);
+}
+
+/* Moves offset 0 by @delta into the headroom, or back out of it. */
+void fragbuf_shift(struct fragbuf *buf, int delta)
+{
+	fragbuf_move_head(buf, fragbuf_origin(buf) - delta);
+	buf->zeroed_to = shifted(buf->zeroed_to, delta);
+	buf->foreign_to = shifted(buf->foreign_to, delta);
+	if (buf->synced_to != U32_MAX)
+		buf->synced_to = shifted(buf->synced_to, delta);
+	if (buf->dirty_end)
+		buf->dirty_end += delta;
 }
 
 void __fragbuf_rewind(struct fragbuf *buf)
 {
 	/* The dirty range cannot describe bytes before offset 0. */
 	fragbuf_flush_dirty(buf);
-	buf->zeroed_to -= buf->layout.head - fragbuf_origin(buf);
-	fragbuf_move_head(buf, buf->layout.head);
+	fragbuf_shift(buf, fragbuf_origin(buf) - buf->layout.head);
 	buf->flags &= ~FRAGBUF_F_PUSHED;
 }

@@ -2,7 +2,6 @@
 /* Ownership, and SGE lists under the PD's local_dma_lkey. */
 #include <fragbuf/handover.h>
 
-#include "borrowed.h"
 #include "handover.h"
 
 static inline u32 count_sges(const struct fragbuf *buf, u32 len)
@@ -33,8 +32,8 @@ static inline void finish_sges(struct fragbuf *buf, u32 count, u32 len)
 	}
 }
 
-static inline int prep(struct fragbuf *buf, enum dma_data_direction forbidden, u32 len,
-		       u32 dev_sge, struct ib_sge **sg_list, int *num_sge)
+static __always_inline int prep(struct fragbuf *buf, enum dma_data_direction forbidden, u32 len,
+				u32 dev_sge, struct ib_sge **sg_list, int *num_sge)
 {
 	int err = fragbuf_may_hand_over(buf, forbidden);
 	u32 count;
@@ -48,23 +47,27 @@ static inline int prep(struct fragbuf *buf, enum dma_data_direction forbidden, u
 	finish_sges(buf, count, len);
 	*sg_list = buf->sge;
 	*num_sge = count;
-	fragbuf_hand_over(buf, len);
+	fragbuf_hand_over(buf, len, forbidden == DMA_TO_DEVICE);
 	return 0;
 }
 
 int fragbuf_prep_send(struct fragbuf *buf, struct ib_send_wr *wr)
 {
-	return prep(buf, DMA_FROM_DEVICE, buf->len, buf->dev->attrs.max_send_sge,
+	return prep(buf, DMA_FROM_DEVICE, buf->len, buf->dev->ib->attrs.max_send_sge,
 		    &wr->sg_list, &wr->num_sge);
 }
-EXPORT_SYMBOL_GPL(fragbuf_prep_send);
+EXPORT_FRAGBUF(fragbuf_prep_send);
 
 int fragbuf_prep_recv(struct fragbuf *buf, struct ib_recv_wr *wr)
 {
-	return prep(buf, DMA_TO_DEVICE, buf->size, buf->dev->attrs.max_recv_sge,
-		    &wr->sg_list, &wr->num_sge);
+	int err = prep(buf, DMA_TO_DEVICE, buf->size, buf->dev->ib->attrs.max_recv_sge,
+		       &wr->sg_list, &wr->num_sge);
+
+	if (!err)
+		fragbuf_scrub(buf);
+	return err;
 }
-EXPORT_SYMBOL_GPL(fragbuf_prep_recv);
+EXPORT_FRAGBUF(fragbuf_prep_recv);
 
 int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *sge,
 		       u32 max_sge, struct ib_send_wr *wr)
@@ -74,7 +77,7 @@ int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *
 	if (!nr_bufs)
 		return -EINVAL;
 
-	max_sge = min_t(u32, max_sge, bufs[0]->dev->attrs.max_send_sge);
+	max_sge = min_t(u32, max_sge, bufs[0]->dev->ib->attrs.max_send_sge);
 	for (i = 0; i < nr_bufs; i++) {
 		int err = fragbuf_may_hand_over(bufs[i], DMA_FROM_DEVICE);
 		u32 count = count_sges(bufs[i], bufs[i]->len);
@@ -99,16 +102,16 @@ int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *
 		finish_sges(bufs[i], count, bufs[i]->len);
 		for (j = 0; j < count; j++)
 			*sge++ = bufs[i]->sge[j];
-		fragbuf_hand_over(bufs[i], bufs[i]->len);
+		fragbuf_hand_over(bufs[i], bufs[i]->len, false);
 	}
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_prep_sendv);
+EXPORT_FRAGBUF(fragbuf_prep_sendv);
 
 /* A READ is posted to the send queue, so both limits bind it. */
-static u32 read_sge(const struct ib_device *dev)
+static u32 read_sge(const struct fragbuf_dev *dev)
 {
-	return min(dev->attrs.max_sge_rd, dev->attrs.max_send_sge);
+	return min(dev->ib->attrs.max_sge_rd, dev->ib->attrs.max_send_sge);
 }
 
 int fragbuf_read_access(const struct fragbuf *buf, size_t len)
@@ -120,7 +123,7 @@ int fragbuf_read_access(const struct fragbuf *buf, size_t len)
 		return IB_ACCESS_LOCAL_WRITE;
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_read_access);
+EXPORT_FRAGBUF(fragbuf_read_access);
 
 int fragbuf_prep_read(struct fragbuf *buf, size_t len, struct ib_rdma_wr *wr)
 {
@@ -130,7 +133,7 @@ int fragbuf_prep_read(struct fragbuf *buf, size_t len, struct ib_rdma_wr *wr)
 		return -EOPNOTSUPP;
 	return prep(buf, DMA_TO_DEVICE, len, read_sge(buf->dev), &wr->wr.sg_list, &wr->wr.num_sge);
 }
-EXPORT_SYMBOL_GPL(fragbuf_prep_read);
+EXPORT_FRAGBUF(fragbuf_prep_read);
 
 int fragbuf_prep_remote(struct fragbuf *buf)
 {
@@ -142,25 +145,42 @@ int fragbuf_prep_remote(struct fragbuf *buf)
 	/* The peer may claim to have written any of it. */
 	if (buf->layout.dir != DMA_TO_DEVICE)
 		fragbuf_clear(buf, buf->size, FRAGBUF_ATOMIC);
-	fragbuf_hand_over(buf, buf->size);
+	fragbuf_hand_over(buf, buf->size, buf->layout.dir != DMA_TO_DEVICE);
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_prep_remote);
+EXPORT_FRAGBUF(fragbuf_prep_remote);
+
+/* For a take-back after which the device may have written more than the message. */
+static inline void note_untold(struct fragbuf *buf)
+{
+	buf->flags |= FRAGBUF_F_UNTOLD;
+	/* Unless that could be another user's, it is this one's to see. */
+	if (buf->foreign_to <= buf->zeroed_to || buf->layout.trusted)
+		buf->zeroed_to = max(buf->zeroed_to, buf->device_len);
+}
 
 void fragbuf_sent(struct fragbuf *buf)
 {
-	if (!buf->device_owns)
+	if (likely(buf->owner == FRAGBUF_DEVICE_READS)) {
+		fragbuf_note_returned(buf);
+	} else if (buf->owner == FRAGBUF_DEVICE_WRITES) {
+		/* It may have, before a flush, and that must show on every DMA set-up alike. */
+		note_untold(buf);
+		fragbuf_sync_written(buf, buf->len);
+	} else {
 		return;
-	buf->device_owns = false;
+	}
+	buf->owner = FRAGBUF_CPU;
 	trace_fragbuf_to_cpu(buf, 0);
 }
-EXPORT_SYMBOL_GPL(fragbuf_sent);
+EXPORT_FRAGBUF(fragbuf_sent);
 
-int fragbuf_received(struct fragbuf *buf, size_t len)
+/* @exact says that @len is the device's own word. */
+static inline int received(struct fragbuf *buf, size_t len, bool exact)
 {
 	u32 written;
 
-	if (unlikely(!buf->device_owns || buf->layout.dir == DMA_TO_DEVICE))
+	if (unlikely(!fragbuf_device_owns(buf) || buf->layout.dir == DMA_TO_DEVICE))
 		return -EINVAL;
 	if (unlikely(len > buf->size)) {
 		buf->len = 0;
@@ -170,35 +190,36 @@ int fragbuf_received(struct fragbuf *buf, size_t len)
 
 	/* Whatever a peer claims, it can only have written what it could reach. */
 	written = min_t(u32, len, max(buf->device_len, buf->zeroed_to));
-	if ((buf->flags & FRAGBUF_F_SYNC) && written) {
-		fragbuf_sync_for_cpu(buf, 0, written);
-		/* Reading caches these bytes; on some CPUs only the next hand-over drops them. */
-		if (buf->flags & FRAGBUF_F_NONCOHERENT)
-			fragbuf_mark_dirty(buf, 0, written);
-	}
-	if (buf->flags & FRAGBUF_F_WRAPPED)
-		fragbuf_borrowed_received(buf->borrowed, fragbuf_origin(buf), written);
+	if (!exact)
+		note_untold(buf);
 	buf->zeroed_to = max(buf->zeroed_to, written);
-	fragbuf_clear(buf, len, FRAGBUF_ATOMIC);
+	fragbuf_sync_written(buf, written);
+	fragbuf_reveal(buf, len, FRAGBUF_ATOMIC);
 
 	buf->len = len;
-	buf->device_owns = false;
+	buf->owner = FRAGBUF_CPU;
 	trace_fragbuf_to_cpu(buf, len);
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_received);
+
+int fragbuf_received(struct fragbuf *buf, size_t len)
+{
+	return received(buf, len, false);
+}
+EXPORT_FRAGBUF(fragbuf_received);
 
 int fragbuf_received_wc(struct fragbuf *buf, const struct ib_wc *wc)
 {
 	/* Of a failed completion, only the status is defined. */
 	if (wc->status != IB_WC_SUCCESS)
 		return fragbuf_received(buf, 0) ?: -EIO;
-	return fragbuf_received(buf, wc->opcode == IB_WC_RECV_RDMA_WITH_IMM ? 0 : wc->byte_len);
+	return received(buf, wc->opcode == IB_WC_RECV_RDMA_WITH_IMM ? 0 : wc->byte_len,
+			wc->opcode & IB_WC_RECV);
 }
-EXPORT_SYMBOL_GPL(fragbuf_received_wc);
+EXPORT_FRAGBUF(fragbuf_received_wc);
 
 void fragbuf_set_max_sge(struct fragbuf *buf, u32 max_sge)
 {
 	buf->max_sge = min_not_zero(max_sge, buf->layout.max_sge);
 }
-EXPORT_SYMBOL_GPL(fragbuf_set_max_sge);
+EXPORT_FRAGBUF(fragbuf_set_max_sge);

@@ -3,7 +3,7 @@
 #ifndef FRAGBUF_HANDOVER_H
 #define FRAGBUF_HANDOVER_H
 
-#include "../base/trace.h"
+#include "../core/trace.h"
 #include "dma.h"
 
 /* @forbidden is the direction that rules this prep out, or DMA_NONE. */
@@ -16,11 +16,11 @@ static inline int fragbuf_may_hand_over(const struct fragbuf *buf,
 }
 
 /* Gives the device the buffer, of which it will use the first @len bytes. */
-static inline void fragbuf_hand_over(struct fragbuf *buf, u32 len)
+static inline void fragbuf_hand_over(struct fragbuf *buf, u32 len, bool writes)
 {
 	fragbuf_flush_dirty(buf);
 	buf->device_len = len;
-	buf->device_owns = true;
+	buf->owner = writes ? FRAGBUF_DEVICE_WRITES : FRAGBUF_DEVICE_READS;
 	trace_fragbuf_to_device(buf, len);
 }
 

@@ -12,16 +12,16 @@ int fragbuf_resize(struct fragbuf *buf, size_t size, gfp_t gfp)
 	struct fragbuf *new;
 	u32 done = 0;
 
-	if (!buf->frag_align)
+	if (!buf->frag_shift)
 		return -EOPNOTSUPP;
 	if (fragbuf_busy(buf) || refcount_read(&buf->refs) > 1)
 		return -EBUSY;
 
 	new = fragbuf_create(buf->dev, &buf->layout, size, true, gfp);
 	if (IS_ERR(new))
-		return PTR_ERR(new);
+		return fragbuf_failed(PTR_ERR(new));
 
-	new->pd = buf->pd;
+	fragbuf_make_plain(new, buf->pd);
 	new->max_sge = buf->max_sge;
 	new->len = min(buf->len, new->size);
 	new->zeroed_to = max(new->zeroed_to, new->len);
@@ -39,7 +39,8 @@ int fragbuf_resize(struct fragbuf *buf, size_t size, gfp_t gfp)
 	 * cannot move, but the release has finished with it when it returns.
 	 */
 	swap(*buf, *new);
+	new->item.state = FRAGBUF_ITEM_USED;
 	fragbuf_put(new, max(ctx, fragbuf_free_context(new)));
 	return 0;
 }
-EXPORT_SYMBOL_GPL(fragbuf_resize);
+EXPORT_FRAGBUF(fragbuf_resize);

@@ -6,6 +6,7 @@
 #include <linux/dma-mapping.h>
 #include <linux/export.h>
 #include <linux/highmem.h>
+#include <linux/moduleparam.h>
 #include <linux/stringify.h>
 #include <linux/uio.h>
 #include <linux/vmalloc.h>
@@ -16,22 +17,22 @@
 
 /* A copy inside a client exports nothing, and goes by a name of its own. */
 #ifdef FRAGBUF_VENDORED
-#undef EXPORT_SYMBOL_GPL
-#define EXPORT_SYMBOL_GPL(symbol) static_assert(sizeof(#symbol))
+#define EXPORT_FRAGBUF(symbol) static_assert(sizeof(#symbol))
+#undef MODULE_PARAM_PREFIX
+#define MODULE_PARAM_PREFIX "fragbuf_"
 #else
+#define EXPORT_FRAGBUF(symbol) EXPORT_SYMBOL_GPL(symbol)
 #define FRAGBUF_INSTANCE fragbuf
 #endif
 #define FRAGBUF_NAME __stringify(FRAGBUF_INSTANCE)
 
-/* See <fragbuf/abi.h>. No kernel without namespaces has had a client of 0.1.0. */
-#if defined(EXPORT_SYMBOL_NS_GPL) && !defined(FRAGBUF_VENDORED)
-#ifdef HAVE_BARE_NAMESPACE
-#define fragbuf_export(symbol, space) EXPORT_SYMBOL_NS_GPL(symbol, space)
+/* Older kernels lack the name; the number is ABI. */
+#define FRAGBUF_DRIVER_IONIC (RDMA_DRIVER_SIW + 3)
+
+#ifndef HAVE_BVEC_ITER_OFFSET
+#define fragbuf_bvec_done(iter) ((iter)->bi_bvec_done)
 #else
-#define fragbuf_export(symbol, space) EXPORT_SYMBOL_NS_GPL(symbol, __stringify(space))
-#endif
-#undef EXPORT_SYMBOL_GPL
-#define EXPORT_SYMBOL_GPL(symbol) fragbuf_export(symbol, __FRAGBUF_NAMESPACE)
+#define fragbuf_bvec_done(iter) ((iter)->bi_offset)
 #endif
 
 #ifdef HAVE_VMALLOC_PROT
@@ -61,20 +62,6 @@ static inline int ibdev_to_node(struct ib_device *dev)
 }
 #endif
 
-/*
- * dma_need_sync() does not tell cache maintenance from a copy to a bounce buffer,
- * and only the first minds who shares a cache line. The flag exists wherever the
- * architecture has any.
- */
-static inline bool fragbuf_dma_coherent(const struct device *dev)
-{
-#ifdef HAVE_DMA_COHERENT_FLAG
-	return dev->dma_coherent;
-#else
-	return true;
-#endif
-}
-
 /* Whether the CPU caches a vmalloc address apart from the page behind it. */
 static inline bool fragbuf_vmap_aliases(void)
 {
@@ -82,14 +69,6 @@ static inline bool fragbuf_vmap_aliases(void)
 	return true;
 #else
 	return false;
-#endif
-}
-
-/* An IOMMU marks the first entry of a list that it bounces, and unmapping leaves that mark. */
-static inline void fragbuf_sg_clear_dma_flags(struct scatterlist *sg)
-{
-#ifdef CONFIG_NEED_SG_DMA_FLAGS
-	sg->dma_flags = 0;
 #endif
 }
 

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Pinning and unpinning, as far as base/ uses them: for user memory and xarrays. */
+/* Finding, pinning and unpinning the pages behind an iterator. */
 #ifndef FRAGBUF_COMPAT_EXTRACT_H
 #define FRAGBUF_COMPAT_EXTRACT_H
 
+#include <linux/bvec.h>
 #include <linux/mm.h>
+#include <linux/pagemap.h>
 
 #include "compat.h"
 
@@ -16,10 +18,22 @@ static inline void unpin_user_page_range_dirty_lock(struct page *page, unsigned 
 }
 #endif
 
-#ifndef HAVE_EXTRACT_PAGES
-/* These kernels pin no peer-to-peer pages. */
-#undef ITER_ALLOW_P2PDMA
-#define ITER_ALLOW_P2PDMA 0
+/* Whether the struct page of @pfn follows that of the one before, as a scatterlist needs. */
+static inline bool fragbuf_page_adjoins(unsigned long pfn)
+{
+	return !IS_ENABLED(CONFIG_SPARSEMEM) || IS_ENABLED(CONFIG_SPARSEMEM_VMEMMAP) ||
+	       pfn_to_page(pfn) == pfn_to_page(pfn - 1) + 1;
+}
+
+/* iov_iter_advance() for a caller that knows where @len ends; that would walk the bvecs again. */
+static inline void fragbuf_bvec_iter_seek(struct iov_iter *iter, const struct bio_vec *bvec,
+					  size_t skip, size_t len)
+{
+	iter->nr_segs -= bvec - iter->bvec;
+	iter->bvec = bvec;
+	iter->iov_offset = skip;
+	iter->count -= len;
+}
 
 /* The first segment that is not empty; the iterator has one. */
 static inline unsigned long fragbuf_user_segment(const struct iov_iter *iter, size_t *len)
@@ -42,21 +56,75 @@ static inline unsigned long fragbuf_user_segment(const struct iov_iter *iter, si
 	return (unsigned long)iov->iov_base + skip;
 }
 
+/* iov_iter_extract_pages() for user memory, with gup's flags: it has none for the long term. */
 static inline ssize_t fragbuf_pin_user(struct iov_iter *iter, struct page **pages, size_t len,
-				       unsigned int max_pages, size_t *offset)
+				       unsigned int max_pages, unsigned int flags, size_t *offset)
 {
 	unsigned long addr = fragbuf_user_segment(iter, &len);
 	int pinned;
 
 	*offset = offset_in_page(addr);
+	if (iov_iter_rw(iter) == READ)
+		flags |= FOLL_WRITE;
 	pinned = pin_user_pages_fast(addr & PAGE_MASK,
-				     min_t(size_t, PFN_UP(*offset + len), max_pages),
-				     iov_iter_rw(iter) == READ ? FOLL_WRITE : 0, pages);
+				     min_t(size_t, PFN_UP(*offset + len), max_pages), flags, pages);
 	if (pinned <= 0)
 		return pinned;
 	len = min_t(size_t, len, pinned * PAGE_SIZE - *offset);
 	iov_iter_advance(iter, len);
 	return len;
+}
+
+#ifdef HAVE_EXTRACT_PAGES
+static inline ssize_t fragbuf_pin_longterm(struct iov_iter *iter, struct page **pages, size_t len,
+					   unsigned int max_pages, size_t *offset)
+{
+	return fragbuf_pin_user(iter, pages, len, max_pages, FOLL_LONGTERM, offset);
+}
+#else
+/* These kernels pin no peer-to-peer pages. */
+#undef ITER_ALLOW_P2PDMA
+#define ITER_ALLOW_P2PDMA 0
+
+static inline bool fragbuf_is_written_back(struct page *page)
+{
+	struct address_space *mapping;
+	bool written_back;
+
+	page = compound_head(page);
+	rcu_read_lock();
+	mapping = PageSwapBacked(page) ? NULL : page_mapping(page);
+	written_back = mapping && (mapping->a_ops->writepage || mapping->a_ops->writepages);
+	rcu_read_unlock();
+	return written_back;
+}
+
+/*
+ * Later kernels see to two things themselves. A source's pages must be the task's
+ * own, or its next write moves it to a copy. And a filesystem does not learn of a
+ * device's writes to a page that it has cleaned.
+ */
+static inline ssize_t fragbuf_pin_longterm(struct iov_iter *iter, struct page **pages, size_t len,
+					   unsigned int max_pages, size_t *offset)
+{
+	unsigned int own = FOLL_LONGTERM | FOLL_WRITE | FOLL_FORCE;
+	ssize_t got, i;
+
+	if (iov_iter_rw(iter) == WRITE) {
+		got = fragbuf_pin_user(iter, pages, len, max_pages, own, offset);
+		if (got != -EFAULT)
+			return got;
+		return fragbuf_pin_user(iter, pages, len, 1, FOLL_LONGTERM, offset);
+	}
+
+	got = fragbuf_pin_user(iter, pages, len, max_pages, FOLL_LONGTERM, offset);
+	for (i = 0; got > 0 && i < PFN_UP(*offset + got); i++) {
+		if (fragbuf_is_written_back(pages[i])) {
+			unpin_user_pages(pages, PFN_UP(*offset + got));
+			return -EFAULT;
+		}
+	}
+	return got;
 }
 
 static inline ssize_t iov_iter_extract_pages(struct iov_iter *iter, struct page ***pages,
@@ -68,7 +136,7 @@ static inline ssize_t iov_iter_extract_pages(struct iov_iter *iter, struct page 
 
 	max_len = min(max_len, iov_iter_count(iter));
 	if (user_backed_iter(iter))
-		return fragbuf_pin_user(iter, *pages, max_len, max_pages, offset);
+		return fragbuf_pin_user(iter, *pages, max_len, max_pages, 0, offset);
 
 #ifdef HAVE_GET_PAGES2
 	len = iov_iter_get_pages2(iter, *pages, max_len, max_pages, offset);

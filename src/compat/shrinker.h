@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A shrinker with private data, over the three ways to register one. */
+/* A shrinker, over the three ways to register one. */
 #ifndef FRAGBUF_COMPAT_SHRINKER_H
 #define FRAGBUF_COMPAT_SHRINKER_H
 
@@ -8,76 +8,51 @@
 
 #include "compat.h"
 
-typedef unsigned long (*fragbuf_shrink_fn)(struct shrinker *shrinker, struct shrink_control *sc);
+#ifndef HAVE_SHRINKER_ALLOC
+#define shrinker_alloc(flags, ...) fragbuf_shrinker_alloc()
+#define shrinker_free(shrinker) fragbuf_shrinker_free(shrinker)
 
-#ifdef HAVE_SHRINKER_ALLOC
-static inline void *fragbuf_shrinker_data(struct shrinker *shrinker)
+static inline struct shrinker *fragbuf_shrinker_alloc(void)
 {
-	return shrinker->private_data;
+	struct shrinker *shrinker = kzalloc(sizeof(*shrinker), GFP_KERNEL);
+
+	if (shrinker)
+		shrinker->seeks = DEFAULT_SEEKS;
+	return shrinker;
 }
 
+static inline void fragbuf_shrinker_free(struct shrinker *shrinker)
+{
+	unregister_shrinker(shrinker);
+	kfree(shrinker);
+}
+#endif
+
+typedef unsigned long (*fragbuf_shrink_fn)(struct shrinker *shrinker, struct shrink_control *sc);
+
+/* Undo it with shrinker_free(). Up to Linux 6.6, both wait for any reclaim in progress. */
 static inline struct shrinker *fragbuf_shrinker_create(fragbuf_shrink_fn count,
-						       fragbuf_shrink_fn scan, long batch,
-						       void *data)
+						       fragbuf_shrink_fn scan)
 {
 	struct shrinker *shrinker = shrinker_alloc(0, "%s", FRAGBUF_NAME);
+	int err = 0;
 
 	if (!shrinker)
 		return NULL;
 	shrinker->count_objects = count;
 	shrinker->scan_objects = scan;
-	shrinker->batch = batch;
-	shrinker->private_data = data;
+#if defined(HAVE_SHRINKER_ALLOC)
 	shrinker_register(shrinker);
-	return shrinker;
-}
-
-static inline void fragbuf_shrinker_destroy(struct shrinker *shrinker)
-{
-	shrinker_free(shrinker);
-}
+#elif defined(HAVE_SHRINKER_NAME)
+	err = register_shrinker(shrinker, "%s", FRAGBUF_NAME);
 #else
-struct fragbuf_shrinker {
-	struct shrinker shrinker;
-	void *data;
-};
-
-static inline void *fragbuf_shrinker_data(struct shrinker *shrinker)
-{
-	return container_of(shrinker, struct fragbuf_shrinker, shrinker)->data;
-}
-
-static inline struct shrinker *fragbuf_shrinker_create(fragbuf_shrink_fn count,
-						       fragbuf_shrink_fn scan, long batch,
-						       void *data)
-{
-	struct fragbuf_shrinker *outer = kzalloc(sizeof(*outer), GFP_KERNEL);
-	int err;
-
-	if (!outer)
-		return NULL;
-	outer->shrinker.count_objects = count;
-	outer->shrinker.scan_objects = scan;
-	outer->shrinker.seeks = DEFAULT_SEEKS;
-	outer->shrinker.batch = batch;
-	outer->data = data;
-#ifdef HAVE_SHRINKER_NAME
-	err = register_shrinker(&outer->shrinker, "%s", FRAGBUF_NAME);
-#else
-	err = register_shrinker(&outer->shrinker);
+	err = register_shrinker(shrinker);
 #endif
 	if (err) {
-		kfree(outer);
+		shrinker_free(shrinker);
 		return NULL;
 	}
-	return &outer->shrinker;
+	return shrinker;
 }
-
-static inline void fragbuf_shrinker_destroy(struct shrinker *shrinker)
-{
-	unregister_shrinker(shrinker);
-	kfree(container_of(shrinker, struct fragbuf_shrinker, shrinker));
-}
-#endif
 
 #endif /* FRAGBUF_COMPAT_SHRINKER_H */

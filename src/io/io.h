@@ -1,125 +1,157 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Bulk I/O: the caller's pages, one mapping, and as many keys as that needs.
+ * An I/O: a span of a mapped list, and as many keys as that needs.
  *
- * An I/O only moves forward through its states, and finishing or aborting takes
- * it back to the first. fragbuf posts nothing and sees no completion, so a key
- * counts as valid from the moment that its REG_MR is handed out, until the caller
- * shows a completion that ends it. An MR whose key may be valid is never reused,
- * and the memory is unmapped only when there is none.
+ * The list is its own map's, a region's, or adopted. Its state follows from those
+ * of its map and its keys, and is kept only so that each call checks one byte:
+ *
+ *   EMPTY, ADDING   its map is FILLING, without runs or with some
+ *   MAPPED          it has a span, and no key
+ *   REGISTERED      its keys are BOUND, and none has been valid
+ *   POSTED          they are LIVE, or the peer has ended them
+ *   INVALIDATING    those that were LIVE are ENDING
+ *   STUCK           one is DOOMED and will not die; its own map is ABANDONED
+ *   ABORTING        a worker has it
+ *
+ * It moves only forward, and finishing or aborting takes it back to the first.
  */
 #ifndef FRAGBUF_IO_H
 #define FRAGBUF_IO_H
 
 #include <fragbuf/io.h>
 
-#include "../base/pages_dma.h"
-#include "../mr/mr_pool.h"
+#include "../key/mr_pool.h"
+#include "../map/dma.h"
+#include "../map/region.h"
 
 enum fragbuf_io_state {
+	FRAGBUF_IO_EMPTY,
 	FRAGBUF_IO_ADDING,
-	FRAGBUF_IO_MAPPED,		/* or adopted */
-	FRAGBUF_IO_REGISTERED,		/* it has MRs, and no key has been valid */
-	FRAGBUF_IO_POSTED,		/* its REG_MRs have been handed out */
-	FRAGBUF_IO_INVALIDATING,	/* and so have its LOCAL_INVs */
-	FRAGBUF_IO_STUCK,		/* a driver has refused to destroy one of its MRs */
-};
-
-/* A place in a mapped list: @skip bytes into the entry @sg, or at its end. */
-struct fragbuf_cursor {
-	struct scatterlist *sg;
-	u32 skip;
+	FRAGBUF_IO_MAPPED,
+	FRAGBUF_IO_REGISTERED,
+	FRAGBUF_IO_POSTED,
+	FRAGBUF_IO_INVALIDATING,
+	FRAGBUF_IO_STUCK,
+	FRAGBUF_IO_ABORTING,
 };
 
 /**
- * struct fragbuf_io_key - one of an I/O's MRs
- * @mr: the MR; NULL once it has been returned or destroyed
- * @valid: its key may be valid
- * @len: the bytes that it covers
- * @nents: if those are whole entries of the I/O's list, how many; otherwise 0
- * @start: where they start
- * @wr: its REG_MR, and later its LOCAL_INV; fields that neither sets stay zero
+ * struct fragbuf_io_key - one of an I/O's keys
+ * @mr: the key; NULL once it has been returned or destroyed
+ * @rkey: a copy for debugfs, which holds no reference on @mr
+ * @span: what it covers, where the I/O has been split
  */
 struct fragbuf_io_key {
 	struct fragbuf_mr *mr;
-	bool valid;
-	u32 len;
-	u32 nents;
-	struct fragbuf_cursor start;
-	struct ib_reg_wr wr;
-};
-
-/* Where the last list of SGEs ended, so that going through an I/O takes linear time. */
-struct fragbuf_io_hint {
-	struct fragbuf_cursor cursor;
-	u32 offset;
+	u32 rkey;
+	struct fragbuf_span span;
 };
 
 /**
  * struct fragbuf_io - an I/O
  * @pd: its protection domain
- * @dev: the device of that
- * @state: how far it has come
+ * @state: &enum fragbuf_io_state
  * @dir: once it is mapped, the caller's direction. Before, the one that its
  *	iterators allow, or DMA_NONE.
- * @adopted: the list is the caller's, and @pages is empty
  * @check_edges: a destination must be cache-aligned
- * @map_both_ways: a destination is mapped DMA_BIDIRECTIONAL
+ * @partial: it has FRAGBUF_IO_PARTIAL
+ * @signaled: its last LOCAL_INV is, and carries @inv_id
+ * @was_stuck: an abort has failed, so the caller has its memory back
  * @max_len: from its attributes
  * @max_keys: likewise
- * @unsignaled_id: likewise
- * @start: once it is mapped, its first byte
- * @len: and its length
  * @nr_keys: entries in use in @keys
- * @nr_valid: those whose key may be valid
- * @hint: points to @hint_storage, which a call on a const I/O may change
- * @hint_storage: see @hint
- * @pages: the memory that was added
- * @orphan: for a stuck I/O that is freed
- * @deferred: for dirtying its pages then
- * @keys: @max_keys entries, which the bitmap of pages.pinned follows
+ * @nr_live: those whose key may be valid
+ * @since: when @state last changed
+ * @unsignaled_id: from its attributes
+ * @inv_id: see @signaled
+ * @span: once it is mapped, all of it
+ * @region: that it is on, or NULL
+ * @region_offset: where
+ * @hint_offset: where the last list of SGEs ended, so that going through an I/O
+ *	takes linear time; U32_MAX if there was none
+ * @hint: that place
+ * @map: the memory that was added. Its list is free for other uses otherwise.
+ * @spent: keys that their pool would not take back, to destroy before the PD goes
+ * @work: for an abort
+ * @done: called after that
+ * @done_ctx: for @done
+ * @object: its device
+ * @keys: @max_keys entries
  */
 struct fragbuf_io {
 	struct ib_pd *pd;
-	struct ib_device *dev;
-	enum fragbuf_io_state state;
-	enum dma_data_direction dir;
-	bool adopted;
+	u8 state;
+	u8 dir;
 	bool check_edges;
-	bool map_both_ways;
+	bool partial;
+	bool signaled;
+	bool was_stuck;
 	u32 max_len;
 	u32 max_keys;
-	u64 unsignaled_id;
-	struct fragbuf_cursor start;
-	u32 len;
 	u32 nr_keys;
-	u32 nr_valid;
-	struct fragbuf_io_hint *hint;
-	struct fragbuf_io_hint hint_storage;
-	struct fragbuf_pages pages;
-	struct fragbuf_orphan orphan;
-	struct fragbuf_deferred deferred;
+	u32 nr_live;
+	unsigned long since;
+	u64 unsignaled_id;
+	u64 inv_id;
+	struct fragbuf_span span;
+	struct fragbuf_region *region;
+	u32 region_offset;
+	u32 hint_offset;
+	struct fragbuf_cursor hint;
+	struct fragbuf_map map;
+	struct list_head spent;
+	struct work_struct work;
+	void (*done)(void *ctx, int err);
+	void *done_ctx;
+	struct fragbuf_object object;
 	struct fragbuf_io_key keys[];
 };
 
-/* The contiguous bytes at @cursor, up to @max. The caller knows that the list goes on. */
-static inline u32 fragbuf_cursor_peek(struct fragbuf_cursor *cursor, u32 max, u64 *dma)
+/* query.c */
+int fragbuf_io_resolve_attr(struct fragbuf_io_attr *attr, const struct fragbuf_io_attr *given);
+u32 fragbuf_io_max_runs(const struct fragbuf_io_attr *attr);
+
+/* add.c and keys.c; unlike the public calls, these count no failure. */
+int __fragbuf_io_map(struct fragbuf_io *io, enum dma_data_direction dir);
+ssize_t __fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, int access,
+			      struct fragbuf_seg *segs, u32 *nr, gfp_t gfp, u32 *fits);
+
+/* post.c */
+void fragbuf_io_unprep_reg(struct fragbuf_io *io);
+void fragbuf_io_keys_ended(struct fragbuf_io *io);
+
+/* end.c */
+void fragbuf_io_empty(struct fragbuf_io *io);
+int fragbuf_io_end_async(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx);
+void fragbuf_io_end_work(struct work_struct *work);
+
+static inline size_t fragbuf_io_struct_bytes(u32 max_keys)
 {
-	while (cursor->skip == sg_dma_len(cursor->sg)) {
-		cursor->sg = fragbuf_sg_next(cursor->sg);
-		cursor->skip = 0;
-	}
-	*dma = sg_dma_address(cursor->sg) + cursor->skip;
-	return min(max, sg_dma_len(cursor->sg) - cursor->skip);
+	return sizeof(struct fragbuf_io) + max_keys * sizeof(struct fragbuf_io_key);
 }
 
-/* The same, moving past them. */
-static inline u32 fragbuf_cursor_take(struct fragbuf_cursor *cursor, u32 max, u64 *dma)
+static inline void fragbuf_io_set_state(struct fragbuf_io *io, enum fragbuf_io_state state)
 {
-	u32 len = fragbuf_cursor_peek(cursor, max, dma);
+	io->state = state;
+	io->since = jiffies;
+}
 
-	cursor->skip += len;
-	return len;
+/* For a call that needs the I/O in a later state than it is in, or an earlier one. */
+static inline int fragbuf_io_out_of_order(const struct fragbuf_io *io)
+{
+	return io->state < FRAGBUF_IO_MAPPED ? -EINVAL : -EBUSY;
+}
+
+static inline bool fragbuf_io_finish_sleeps(const struct fragbuf_io *io)
+{
+	return io->map.nr_pinned && io->map.written;
+}
+
+/* Returns a key that is not valid. */
+static inline void fragbuf_io_put_key(struct fragbuf_io *io, struct fragbuf_mr *key)
+{
+	if (unlikely(!fragbuf_key_put(key)))
+		list_add(&key->item.link, &io->spent);
 }
 
 #endif /* FRAGBUF_IO_H */

@@ -33,10 +33,13 @@ static void syncs_only_what_was_written(void)
 	CHECK_OK(adapter_dma(dma, got, SZ_64K, false));
 	CHECK_BYTES(got, mark, SZ_64K);
 
+	/* The rest is synced only when the message grows over it. */
 	CHECK_OK(fragbuf_received(buf, 64));
-	CHECK_OK(fragbuf_set_len(buf, SZ_64K));
 	memcpy(data, mark, 64);
-	CHECK_MESSAGE(buf, data, SZ_64K);
+	CHECK_BYTES(MUST(fragbuf_peek(buf, 0, 64)), data, SZ_64K);
+	CHECK_OK(fragbuf_set_len(buf, SZ_32K));
+	memcpy(data, mark, SZ_32K);
+	CHECK_BYTES(MUST(fragbuf_peek(buf, 0, 64)), data, SZ_64K);
 }
 
 static void bounce_mapping_limit(void)
@@ -136,8 +139,8 @@ static void free_unmaps(void)
 /* Translation cannot tell a mapping's direction, so this one looks inside. */
 static void direction_stays_narrow(void)
 {
-	CHECK_EQ(NEW_BUF(.size = 8192, .dir = DMA_FROM_DEVICE)->map_dir, DMA_FROM_DEVICE);
-	CHECK_EQ(NEW_BUF(.size = 8192, .dir = DMA_TO_DEVICE)->map_dir, DMA_TO_DEVICE);
+	CHECK_EQ(fragbuf_dma_dir(NEW_BUF(.size = 8192, .dir = DMA_FROM_DEVICE)), DMA_FROM_DEVICE);
+	CHECK_EQ(fragbuf_dma_dir(NEW_BUF(.size = 8192, .dir = DMA_TO_DEVICE)), DMA_TO_DEVICE);
 }
 
 /* No guest hands out DMA address 0, so this one moves the fragments there. */
@@ -207,7 +210,7 @@ static void shared_cache_lines(void)
 	iov_iter_kvec(&iter, READ, &kvec, 1, line);
 	kept_buf(fragbuf_wrap(env.pd, &iter, line, GFP_KERNEL));
 
-	CHECK_EQ(NEW_BUF(.size = 100, .dir = DMA_FROM_DEVICE)->map_dir, DMA_BIDIRECTIONAL);
+	CHECK_EQ(fragbuf_dma_dir(NEW_BUF(.size = 100, .dir = DMA_FROM_DEVICE)), DMA_BIDIRECTIONAL);
 }
 
 const struct test_case buffer_dma_cases[] = {
@@ -216,7 +219,7 @@ const struct test_case buffer_dma_cases[] = {
 	CASE(bounce_pool_full, ON_ADAPTER | IF_BOUNCE),
 	CASE(recycled_is_clean, ON_WIRE | ON_VARIED),
 	CASE(free_unmaps, ON_ADAPTER | IF_IOMMU),
-	CASE(direction_stays_narrow, ON_ADAPTER | IF_NO_BOUNCE),
+	CASE(direction_stays_narrow, ON_ADAPTER | IF_IOMMU),
 	CASE(address_zero, ON_ADAPTER),
 	CASE(address_of_a_byte, ON_ADAPTER),
 	CASE(shared_cache_lines, 0, "noncoherent"),

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Random calls, wrong ones too, against flat arrays and owner flags. */
+#include <linux/jhash.h>
+
 #include "area.h"
 #include "helpers.h"
 
@@ -17,7 +19,9 @@ struct memory {
 	bool unknown;		/* a copy has faulted somewhere in it */
 	bool used;
 	bool wrapped;
-	enum iter_kind kind;	/* of a wrap */
+	/* Of a wrap. */
+	enum iter_kind kind;
+	size_t start, len;
 };
 
 enum owner { CPU, SENDING, RECEIVING, REMOTE };
@@ -28,6 +32,7 @@ struct object {
 	struct object *parent;
 	int refs, slices;
 	bool own;		/* it has its own memory */
+	bool taken_back;
 	enum dma_data_direction dir;
 	enum owner owner;
 	size_t origin, size, len, headroom, pushed;
@@ -53,6 +58,9 @@ static struct model {
 	struct fragbuf_arena *arena;
 	struct area *wrappable, *area, *holed;
 	u8 data[AREA], got[AREA];
+	/* No call is made whose result depends on the DMA addresses. */
+	bool portable;
+	u32 digest;		/* of all bytes that were seen */
 } *m;
 
 /* Mostly short, and now and then just past @limit. */
@@ -77,8 +85,23 @@ static u8 *bytes_of(struct object *o)
 
 static void check_against(struct object *o, const u8 *got, size_t position, size_t len)
 {
-	if (!o->memory->unknown)
-		CHECK_BYTES(got, o->memory->bytes + position, len);
+	if (o->memory->unknown)
+		return;
+	CHECK_BYTES(got, o->memory->bytes + position, len);
+	if (m->portable)
+		m->digest = jhash(got, len, m->digest);
+}
+
+static size_t area_offset(struct memory *memory)
+{
+	return (memory - m->memories) * AREA;
+}
+
+/* The caller looks at part of its wrapped memory, without asking fragbuf. */
+static void check_wrapped(struct memory *memory, size_t start, size_t len)
+{
+	area_get(m->wrappable, memory->kind, area_offset(memory) + start, m->got, len);
+	CHECK_BYTES(m->got, memory->bytes + start, len);
 }
 
 static void put_object(struct object *o)
@@ -125,6 +148,9 @@ static struct memory *fresh_memory(void)
 
 	while (memory->used)
 		memory++;
+	/* The last free has left it as it was. */
+	if (memory->wrapped)
+		check_wrapped(memory, memory->start, memory->len);
 	memset(memory, 0, sizeof(*memory));
 	memory->used = true;
 	return memory;
@@ -165,12 +191,14 @@ static struct object *make_wrapped(void)
 {
 	struct memory *memory = fresh_memory();
 	size_t len = some_length(MAX_BYTES - 1) + 1, skip = random_below(MAX_HEAD);
-	size_t offset = (memory - m->memories) * AREA + skip;
+	size_t offset = area_offset(memory) + skip;
 	int rw = random_below(2) ? READ : WRITE;
 	struct iov_iter iter;
 	struct object *o;
 
 	memory->wrapped = true;
+	memory->start = skip;
+	memory->len = len;
 	memory->kind = some_iter(m->wrappable, &iter, rw, offset, len);
 	randomize(memory->bytes + skip, len);
 	area_put(m->wrappable, memory->kind, offset, memory->bytes + skip, len);
@@ -340,6 +368,18 @@ static void op_poke(struct object *o)
 	memcpy(bytes_of(o) + offset, addr, len);
 }
 
+static void op_caller_writes(struct object *o)
+{
+	size_t start = o->origin + random_below(o->size);
+	size_t len = some_length(o->origin + o->size - start - 1);
+
+	if (!o->memory->wrapped || !o->taken_back || busy_error(o))
+		return;
+	randomize(o->memory->bytes + start, len);
+	area_put(m->wrappable, o->memory->kind, area_offset(o->memory) + start,
+		 o->memory->bytes + start, len);
+}
+
 static void op_set_len(struct object *o)
 {
 	size_t len = some_length(o->size);
@@ -434,34 +474,60 @@ static size_t play_remote(struct object *o)
 	return written;
 }
 
-static void op_complete(struct object *o)
+/* The device has written @written bytes, whatever the client makes of that. */
+static void take_back(struct object *o, size_t written)
 {
-	struct ib_wc wc;
-	size_t len = 0;
+	struct ib_wc wc = { .opcode = IB_WC_RECV, .byte_len = written };
+	size_t len = random_below(2) ? written : some_length(o->size);
 
-	if (o->owner == CPU) {
-		CHECK_EQ(fragbuf_received(o->buf, 0), -EINVAL);
-	} else if (o->owner == SENDING) {
-		CHECK_EQ(peer()->ops->take(peer(), &o->send, m->got), o->len);
-		check_against(o, m->got, o->origin, o->len);
-	} else if (o->owner == RECEIVING) {
-		len = some_length(o->size);
-		if (len <= o->size) {
-			randomize(bytes_of(o), len);
-			CHECK_OK(peer()->ops->give(peer(), &o->recv, bytes_of(o), len, 0, &wc));
+	switch (random_below(6)) {
+	case 0:
+		fragbuf_sent(o->buf);
+		return;
+	case 1 ... 2:
+		if (o->owner == RECEIVING) {
+			wc.status = random_below(4) ? IB_WC_SUCCESS : IB_WC_WR_FLUSH_ERR;
+			CHECK_EQ(fragbuf_received_wc(o->buf, &wc), wc.status ? -EIO : 0);
+			o->len = wc.status ? 0 : written;
+			return;
 		}
-	} else {
-		/* The peer claims more than it wrote. */
-		len = play_remote(o);
-		len += random_below(o->size - len + 1);
-	}
-
-	if (o->owner >= RECEIVING && o->dir != DMA_TO_DEVICE) {
+		fallthrough;
+	default:
 		CHECK_EQ(fragbuf_received(o->buf, len), len > o->size ? -EINVAL : 0);
 		o->len = len > o->size ? 0 : len;
 	}
-	fragbuf_sent(o->buf);
+}
+
+static void op_complete(struct object *o)
+{
+	size_t written = 0;
+	struct ib_wc wc;
+
+	if (o->owner == CPU) {
+		CHECK_EQ(fragbuf_received(o->buf, 0), -EINVAL);
+		fragbuf_sent(o->buf);
+		return;
+	}
+
+	if (o->owner == SENDING) {
+		CHECK_EQ(peer()->ops->take(peer(), &o->send, m->got), o->len);
+		check_against(o, m->got, o->origin, o->len);
+	} else if (o->owner == RECEIVING) {
+		written = min(some_length(o->size), o->size);
+		randomize(bytes_of(o), written);
+		CHECK_OK(peer()->ops->give(peer(), &o->recv, bytes_of(o), written, 0, &wc));
+	} else {
+		written = play_remote(o);
+	}
+
+	if (o->owner >= RECEIVING && o->dir != DMA_TO_DEVICE)
+		take_back(o, written);
+	else
+		fragbuf_sent(o->buf);
 	o->owner = CPU;
+	o->taken_back = true;
+	if (o->memory->wrapped)
+		check_wrapped(o->memory, o->origin, o->size);
 }
 
 static void op_key(struct object *o)
@@ -481,8 +547,11 @@ static void op_key(struct object *o)
 		key->mr = NULL;
 	}
 	free_key(key);
+	if (m->portable && o->owner != CPU)
+		return;
 
-	if (!len || offset + len > o->size || access & ~allowed)
+	if (!len || offset + len > o->size || access & ~allowed ||
+	    (pooled && o->memory->wrapped && access & ANY_ACCESS))
 		err = -EINVAL;
 	else if (len > fragbuf_reg_max_len(o->buf, offset))
 		err = -EMSGSIZE;
@@ -537,6 +606,7 @@ static void op_slice(struct object *o)
 
 static void (*const operations[])(struct object *) = {
 	op_fill, op_fill, op_fill, op_fault, op_drain, op_drain, op_drain, op_write, op_poke,
+	op_caller_writes, op_caller_writes, op_set_len,
 	op_set_len, op_push, op_resize, op_max_sge, op_prep, op_prep, op_prep,
 	op_complete, op_complete, op_complete, op_complete, op_key, op_key, op_slice,
 };
@@ -557,21 +627,27 @@ static void end_model(void *unused)
 		free_key(&m->keys[i]);
 }
 
+static void new_model(void)
+{
+	m = (struct model *)scratch(sizeof(*m));
+	m->wrappable = new_area(NR_AREAS * AREA);
+	m->area = new_area(AREA);
+	m->holed = new_area(2 * PAGE_SIZE);
+	area_punch(m->holed, PAGE_SIZE);
+}
+
 static void run_model(u32 calls)
 {
 	u32 done = 0;
 	int dir;
 
-	m = (struct model *)scratch(sizeof(*m));
 	for (dir = 0; dir < 3; dir++)
 		m->pools[dir] = keep(share_pool(dir), leave_pool);
-	m->mrs = new_mr_pool(env.pd, 1, AREA, 0);
+	/* A gaps MR with so many entries takes any layout. */
+	m->mrs = m->portable ? new_mr_pool(env.pd, 1, 256 * PAGE_SIZE, FRAGBUF_MR_POOL_GAPS) :
+			       new_mr_pool(env.pd, 1, AREA, 0);
 	CHECK_OK(fragbuf_mr_pool_set_max(m->mrs, NR_KEYS));
 	m->arena = new_arena(296, NR_AREAS, DMA_BIDIRECTIONAL);
-	m->wrappable = new_area(NR_AREAS * AREA);
-	m->area = new_area(AREA);
-	m->holed = new_area(2 * PAGE_SIZE);
-	area_punch(m->holed, PAGE_SIZE);
 	keep(m, end_model);
 
 	while (done < calls) {
@@ -590,6 +666,7 @@ static void run_model(u32 calls)
 		if (*handle) {
 			CHECK_EQ(fragbuf_size((*handle)->buf), (*handle)->size);
 			CHECK_EQ(fragbuf_len((*handle)->buf), (*handle)->len);
+			CHECK_EQ(fragbuf_is_wrap((*handle)->buf), (*handle)->memory->wrapped);
 		}
 		done++;
 		cond_resched();
@@ -598,17 +675,46 @@ static void run_model(u32 calls)
 
 static void random_calls(void)
 {
+	new_model();
 	run_model(env.calls);
+}
+
+/* The same calls on the same memory, for a device that bounces and for one that does not. */
+static void bouncing_changes_no_byte(void)
+{
+	struct adapter_profile *direct = (struct adapter_profile *)scratch(sizeof(*direct));
+	struct rnd_state start = env.random;
+	u32 bounced;
+	void *mark;
+
+	new_model();
+	m->portable = true;
+	mark = scratch(0);
+	run_model(env.calls / 10);
+	drop_after(mark);
+	bounced = m->digest;
+
+	*direct = *env.adapter->profile;
+	direct->virt_dma = true;
+	direct->maps_page_list = false;
+	move_to_removable(direct);
+	env.random = start;
+	m->digest = 0;
+	run_model(env.calls / 10);
+	CHECK(bounced);
+	CHECK_EQ(m->digest, bounced);
 }
 
 /* A round trip on a real device costs as much as many calls. */
 static void fewer_random_calls(void)
 {
+	new_model();
 	run_model(env.calls / 20);
 }
 
 const struct test_case buffer_model_cases[] = {
 	CASE(random_calls, ON_ADAPTER),
+	CASE(bouncing_changes_no_byte, ON_ADAPTER | IF_BOUNCE),
 	CASE(fewer_random_calls, ON_WIRE, "x722"),
 	{}
 };

@@ -293,7 +293,7 @@ static void no_stale_bytes(void)
 
 	/* Clearing never races with the device. */
 	buf = kept_buf(try_alloc(&attr));
-	deliver(buf, 100);
+	CHECK_OK(fragbuf_set_len(buf, 100));
 	CHECK_OK(fragbuf_prep_recv(buf, &recv));
 	CHECK_ERR(try_register(buf, 0, 101, IB_ACCESS_REMOTE_WRITE), -EBUSY);
 	live_mr(buf, 0, 100, IB_ACCESS_REMOTE_WRITE);

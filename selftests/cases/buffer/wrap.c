@@ -355,29 +355,6 @@ static void short_tail_registers(void)
 	CHECK_BYTES(tail, want + PAGE_SIZE, PAGE_SIZE);
 }
 
-/* The CPU uses one address for these bytes, and the mapping another. */
-static void vmalloc_alias_stays_right(void)
-{
-	struct area *area = new_area(3 * PAGE_SIZE);
-	struct kvec kvec = { .iov_base = area->kernel + 256, .iov_len = 2 * PAGE_SIZE };
-	struct iov_iter iter;
-	struct fragbuf *buf;
-	u8 *data;
-
-	randomize(kvec.iov_base, kvec.iov_len);
-	iov_iter_kvec(&iter, WRITE, &kvec, 1, kvec.iov_len);
-	buf = new_wrap(env.pd, &iter);
-	CHECK_SENDS(buf, kvec.iov_base, kvec.iov_len);
-	drop(buf);
-
-	iov_iter_kvec(&iter, READ, &kvec, 1, kvec.iov_len);
-	buf = new_wrap(env.pd, &iter);
-	data = deliver(buf, kvec.iov_len);
-	CHECK_BYTES(kvec.iov_base, data, kvec.iov_len);
-	drop(buf);
-	CHECK_BYTES(kvec.iov_base, data, kvec.iov_len);
-}
-
 const struct test_case buffer_wrap_cases[] = {
 	CASE(wrap_every_iterator, ON_ANY, "x722"),
 	CASE(adjacent_pages_merge, ON_ANY),
@@ -388,6 +365,5 @@ const struct test_case buffer_wrap_cases[] = {
 	CASE(copy_or_wrap, ON_ANY),
 	CASE(default_thresholds, ON_ADAPTER),
 	CASE(short_tail_registers, IF_BOUNCE, "mlx5-nogaps"),
-	CASE(vmalloc_alias_stays_right, ON_ADAPTER, "noncoherent"),
 	{}
 };

@@ -344,6 +344,64 @@ static void on_an_io(void)
 		sweep(do_io_alloc, -ENOMEM, 0);
 }
 
+static int finish_region(struct fragbuf_region *region)
+{
+	disarm(0);
+	CHECK_OK(fragbuf_region_free(region));
+	CHECK_EQ(atomic64_read(&current->mm->pinned_vm), 0);
+	return PTR_ERR_OR_ZERO(region);
+}
+
+static int do_region_pin(void)
+{
+	struct iov_iter iter;
+	int err;
+
+	area_iter(s.area, &iter, s.kind, READ, 0, s.len);
+	arm();
+	err = finish_region(fragbuf_region_pin(env.dev, &iter, s.len, DMA_FROM_DEVICE, GFP_KERNEL));
+	CHECK_EQ(iov_iter_count(&iter), err ? s.len : 0);
+	return err;
+}
+
+static int do_region_adopt(void)
+{
+	struct scatterlist sg;
+
+	sg_init_table(&sg, 1);
+	sg_dma_len(&sg) = 1;
+	arm();
+	return finish_region(fragbuf_region_adopt(env.dev, &sg, 1, DMA_TO_DEVICE, GFP_KERNEL));
+}
+
+static int do_register_iter(void)
+{
+	u32 nr = REQUEST_SEGS;
+	struct iov_iter iter;
+	ssize_t len;
+
+	area_iter(s.area, &iter, s.kind, READ, 0, s.len);
+	arm();
+	len = disarm(fragbuf_io_register_iter(s.req->io, s.req->mrs, &iter, s.len, s.req->segs, &nr,
+					      GFP_KERNEL));
+	CHECK_EQ(iov_iter_count(&iter), len < 0 ? s.len : 0);
+	CHECK_OK(fragbuf_io_finish(s.req->io, NULL));
+	return min_t(ssize_t, len, 0);
+}
+
+static void on_a_region(void)
+{
+	s.len = 3 * PAGE_SIZE;
+	s.area = new_area(s.len);
+	s.req = NEW_REQUEST(NULL, .max_len = s.len);
+	for (s.kind = KIND_KVEC; s.kind <= KIND_IOVEC; s.kind += KIND_IOVEC) {
+		sweep(do_region_pin, -ENOMEM, -EFAULT);
+		if (dma_setup() != DMA_BOUNCE)
+			sweep(do_register_iter, -ENOMEM, -EFAULT);
+	}
+	sweep(do_region_adopt, -ENOMEM, 0);
+}
+
 /* The pool's worker makes the MRs, so here it is the driver that fails each of them in turn. */
 static void mr_pool_grows_despite_failures(void)
 {
@@ -395,7 +453,7 @@ static void data_path_allocates_nothing(void)
 static void io_allocates_nothing_for(int rw)
 {
 	int access = rw == READ ? IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_READ;
-	const struct ib_wc success = { .status = IB_WC_SUCCESS };
+	const struct ib_wc success = { .opcode = IB_WC_LOCAL_INV, .wr_id = 1 };
 	size_t len = 150 * PAGE_SIZE;
 	struct area *area = new_area(len);
 	struct test_io *req = NEW_REQUEST(NULL, .max_len = len);
@@ -438,6 +496,24 @@ static void io_allocates_nothing(void)
 {
 	io_allocates_nothing_for(READ);
 	io_allocates_nothing_for(WRITE);
+}
+
+/* Behind a bounce buffer each I/O maps, which passes fail_map once. */
+static void io_on_a_region_allocates_nothing(void)
+{
+	const struct ib_wc success = { .wr_id = 1, .opcode = IB_WC_LOCAL_INV };
+	struct page_set *set = new_page_set(150 * PAGE_SIZE, 0);
+	struct fragbuf_region *region = region_of(set, DMA_TO_DEVICE);
+	struct test_io *req = NEW_REQUEST(NULL, .max_len = set->size);
+	size_t len = set->size - 200;
+
+	fail_nth(100);
+	CHECK_OK(fragbuf_io_map_region(req->io, region, 100, len, DMA_TO_DEVICE));
+	CHECK_EQ(try_register(req, IB_ACCESS_REMOTE_READ, GFP_NOFS), len);
+	MUST(fragbuf_io_prep_reg(req->io, NULL));
+	MUST(fragbuf_io_prep_inv(req->io, NULL, 1));
+	CHECK_OK(fragbuf_io_finish(req->io, &success));
+	CHECK_EQ(100 - fail_nth(0), dma_setup() == DMA_BOUNCE);
 }
 
 static void giving_up_without_memory(void)
@@ -523,9 +599,11 @@ const struct test_case core_faults_cases[] = {
 	CASE(on_an_iterator, ON_ANY | IF_FAULTS),
 	CASE(pools_and_arenas, ON_ANY | IF_FAULTS),
 	CASE(on_an_io, ON_ANY | IF_FAULTS),
+	CASE(on_a_region, ON_ANY | IF_FAULTS),
 	CASE(mr_pool_grows_despite_failures, ON_ADAPTER),
 	CASE(data_path_allocates_nothing, ON_ANY | IF_FAULTS),
 	CASE(io_allocates_nothing, ON_ANY | IF_FAULTS),
+	CASE(io_on_a_region_allocates_nothing, ON_ANY | IF_FAULTS),
 	CASE(giving_up_without_memory, ON_ADAPTER | IF_FAULTS),
 	CASE(every_allocation_fails, ON_ADAPTER | IF_FAULTS),
 	CASE(gets_can_fail, ON_ADAPTER | IF_FAULTS | DRIVEN),

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The code that docs/ quotes, and cases that run it. */
-#include "helpers.h"
 #include "hooks/link.h"
+#include "request.h"
 
 static int size_my_qp(struct ib_device *dev, struct fragbuf_attr *attr, struct ib_qp_cap *cap)
 {
@@ -14,6 +14,7 @@ static int size_my_qp(struct ib_device *dev, struct fragbuf_attr *attr, struct i
 		pr_err("cannot post my buffers: %s\n", fragbuf_limit_text(geo.limit));
 		return err;
 	}
+	attr->max_sge = geo.max_sge;
 	cap->max_send_sge = geo.max_sge;
 	cap->max_recv_sge = geo.max_sge;
 	return 0;
@@ -97,7 +98,7 @@ static void sizing_a_qp(void)
 	struct ib_qp_cap cap = {};
 
 	CHECK_OK(size_my_qp(env.dev, &attr, &cap));
-	CHECK_EQ(cap.max_send_sge, 2);
+	CHECK(cap.max_send_sge == 2 && attr.max_sge == 2);
 
 	attr = (struct fragbuf_attr){ .size = SZ_256K };
 	CHECK_OK(size_my_qp(env.dev, &attr, &cap));
@@ -121,6 +122,8 @@ struct my_conn {
 	struct fragbuf_pool *pool;
 	struct fragbuf_mr_pool *mrs;
 	struct fragbuf_io *io;
+	struct fragbuf *flow;
+	struct ib_send_wr flow_wr;
 
 	/* The rest is how the cases play the transport and the server. */
 	struct link *link;
@@ -132,8 +135,39 @@ struct my_conn {
 	struct ib_send_wr request_wr;
 	struct fragbuf_seg offered;
 	struct fragbuf *file;
+	const u8 *bytes;
 	enum { SERVER_REPLIES, SERVER_INVALIDATES, SERVER_DIES } server;
 };
+
+/* After an error, free both as usual. */
+static int set_up_io(struct my_conn *conn, size_t max_len)
+{
+	struct fragbuf_mr_pool_attr mrs = { .name = "myfs-mrs" };
+	struct fragbuf_io_attr io = { .max_len = max_len };
+	struct fragbuf_io_limits limits;
+	int err;
+
+	err = fragbuf_io_query(conn->pd->device, &io, NULL, &limits);
+	if (err || !limits.max_mrs)
+		return err ?: -EOPNOTSUPP;
+
+	mrs.count = limits.max_mrs;	/* enough for one request; the pool can grow */
+	mrs.max_len = limits.mr_len;
+	conn->mrs = fragbuf_mr_pool_create(conn->pd, &mrs);
+	conn->io = fragbuf_io_alloc(conn->pd, &io, GFP_KERNEL);
+	return PTR_ERR_OR_ZERO(conn->mrs) ?: PTR_ERR_OR_ZERO(conn->io) ?:
+	       fragbuf_mr_pool_set_max(conn->mrs, 64 * limits.max_mrs);
+}
+
+static int set_up_flow_control(struct my_conn *conn)
+{
+	struct fragbuf_attr attr = { .size = 1, .dir = DMA_TO_DEVICE };
+
+	conn->flow_wr = (struct ib_send_wr){ .opcode = IB_WR_SEND };
+	conn->flow = fragbuf_alloc(conn->pd, &attr, GFP_NOFS);
+	return PTR_ERR_OR_ZERO(conn->flow) ?: fragbuf_set_len(conn->flow, 1) ?:
+	       fragbuf_prep_send(conn->flow, &conn->flow_wr);
+}
 
 static void handle_message(struct my_conn *conn, struct fragbuf *buf)
 {
@@ -186,6 +220,9 @@ static int wait_for_reply(struct my_conn *conn, struct ib_wc *wc)
 	if (conn->server == SERVER_DIES)
 		return -ECONNRESET;
 
+	CHECK_OK(fragbuf_reset(conn->file));
+	CHECK_OK(fragbuf_write(conn->file, 0, conn->bytes, conn->offered.len));
+	conn->bytes += conn->offered.len;
 	CHECK_OK(fragbuf_prep_send(conn->file, &write.wr));
 	CHECK_OK(link_rdma(conn->link, LINK_FAR, &write, IB_WR_RDMA_WRITE, conn->offered.rkey,
 			   conn->offered.addr));
@@ -205,10 +242,11 @@ static int wait_for_inv(struct my_conn *conn, struct ib_wc *wc)
 	return err;
 }
 
-/* Has the server write into @to, and returns how many bytes it was offered. */
-static ssize_t read_file(struct my_conn *conn, struct iov_iter *to)
+/* Has the server write into the start of @to, and returns by how much that has advanced. */
+static ssize_t read_by_hand(struct my_conn *conn, struct iov_iter *to)
 {
 	struct fragbuf_io *io = conn->io;
+	struct iov_iter rest = *to;
 	struct fragbuf_seg seg;
 	struct ib_send_wr *wr;
 	struct ib_wc wc;
@@ -216,26 +254,27 @@ static ssize_t read_file(struct my_conn *conn, struct iov_iter *to)
 	u32 nr = 1;
 	int err;
 
-	len = fragbuf_io_add_iter(io, to, SIZE_MAX);
-	err = len < 0 ? len : fragbuf_io_map(io, DMA_FROM_DEVICE);
-	if (!err)
-		len = fragbuf_io_register(io, conn->mrs, IB_ACCESS_REMOTE_WRITE, &seg, &nr,
-					  GFP_NOFS);
-	if (err || len < 0)
-		return fragbuf_io_abort(io) ?: err ?: len;	/* nothing was posted */
+	if (iov_iter_rw(to) != READ)
+		return -EINVAL;
+	len = fragbuf_io_register_iter(io, conn->mrs, &rest, SIZE_MAX, &seg, &nr, GFP_NOFS);
+	if (len <= 0)
+		return len;
 
 	wr = fragbuf_io_prep_reg(io, encode_request(conn, &seg));
-	err = ib_post_send(conn->qp, wr, NULL) ?: wait_for_reply(conn, &wc);
+	err = PTR_ERR_OR_ZERO(wr) ?: ib_post_send(conn->qp, wr, NULL) ?: wait_for_reply(conn, &wc);
 	if (err)
 		goto broken;
 
 	fragbuf_io_invalidated_by(io, &wc);
 	wr = fragbuf_io_prep_inv(io, NULL, fragbuf_io_wr_id(&conn->inv.cqe));
 	if (wr)
-		err = ib_post_send(conn->qp, wr, NULL) ?: wait_for_inv(conn, &wc);
+		err = PTR_ERR_OR_ZERO(wr) ?: ib_post_send(conn->qp, wr, NULL) ?:
+		      wait_for_inv(conn, &wc);
 	err = err ?: fragbuf_io_finish(io, &wc);
-	if (!err)
-		return len;
+	if (err)
+		goto broken;
+	*to = rest;
+	return len;
 broken:
 	ib_drain_qp(conn->qp);		/* now nothing names the I/O's MRs */
 	return fragbuf_io_abort(io) ?: err;
@@ -279,23 +318,21 @@ static void unregister_my_client(void *conn)
 static struct my_conn *new_conn(void)
 {
 	struct fragbuf_pool_attr pool = { .buf = { .size = 64, .dir = DMA_FROM_DEVICE } };
-	struct fragbuf_mr_pool_attr mrs = { .count = 1, .max_len = SZ_64K };
 	struct my_conn *conn = (struct my_conn *)scratch(sizeof(*conn));
-	struct fragbuf_io_attr io = { .max_len = SZ_64K };
+	int err;
 
 	conn->pd = MUST(ib_alloc_pd(env.dev, 0));
 	conn->link = MUST(link_open(conn->pd));
 	conn->qp = conn->link->qp[LINK_NEAR];
 	conn->pool = fragbuf_pool_share(env.dev, &pool);
-	conn->mrs = fragbuf_mr_pool_create(conn->pd, &mrs);
-	conn->io = fragbuf_io_alloc(conn->pd, &io, GFP_KERNEL);
+	err = set_up_io(conn, SZ_64K);
 	init_completion(&conn->handled);
 
 	the_conn = conn;
 	my_client = (struct ib_client){ .name = "myfs", .add = my_add, .remove = my_remove };
 	CHECK_OK(ib_register_client(&my_client));
 	keep(&my_client, unregister_my_client);
-	CHECK(!IS_ERR(conn->pool) && !IS_ERR(conn->mrs) && !IS_ERR(conn->io));
+	CHECK_OK(PTR_ERR_OR_ZERO(conn->pool) ?: err);
 	return conn;
 }
 
@@ -337,39 +374,132 @@ static void receive_loop_and_removal(void)
 	CHECK_EQ(usage().buffers, buffers);
 }
 
-static ssize_t try_read_file(struct my_conn *conn, u8 *memory, size_t len)
+static ssize_t try_read(struct my_conn *conn, struct iov_iter *to)
 {
 	struct ib_recv_wr request = { .wr_cqe = link_op_init(&conn->reply) };
-	struct kvec kvec = { .iov_base = memory, .iov_len = len };
-	struct iov_iter to;
 
-	iov_iter_kvec(&to, READ, &kvec, 1, len);
 	CHECK_OK(ib_post_recv(conn->link->qp[LINK_FAR], &request, NULL));
-	return read_file(conn, &to);
+	return read_by_hand(conn, to);
 }
 
-static void free_memory(void *memory)
-{
-	kfree(memory);
-}
-
+/* A range of 512 bytes, and then one that starts inside a page and is longer than the I/O. */
 static void whole_request(void)
 {
-	u8 *memory = keep(MUST(kzalloc(SZ_16K, GFP_KERNEL)), free_memory), *want;
+	struct page_set *set = new_page_set(SZ_256K, 0);
+	const struct kvec ranges[] = {
+		{ set->addr + 256, 512 }, { set->addr + PAGE_SIZE + 256, SZ_128K },
+	};
+	size_t len = 512 + SZ_128K;
 	struct my_conn *conn = new_conn();
+	struct iov_iter to;
 	long mappings;
 
-	conn->file = server_buffer(conn, SZ_16K);
+	conn->file = server_buffer(conn, SZ_64K);
 	mappings = usage().mappings;
 	for (conn->server = SERVER_REPLIES; conn->server != SERVER_DIES; conn->server++) {
-		want = fill_random(conn->file, SZ_16K);
-		CHECK_EQ(try_read_file(conn, memory, SZ_16K), SZ_16K);
-		CHECK_BYTES(memory, want, SZ_16K);
-	}
+		conn->bytes = random_data(len);
+		memcpy(set->want + 256, conn->bytes, 512);
+		memcpy(set->want + PAGE_SIZE + 256, conn->bytes + 512, SZ_128K);
+		for (iov_iter_kvec(&to, READ, ranges, 2, len); iov_iter_count(&to); ) {
+			size_t left = iov_iter_count(&to);
+			ssize_t got = try_read(conn, &to);
 
-	CHECK_EQ(try_read_file(conn, memory, SZ_16K), -ECONNRESET);
-	CHECK_BYTES(memory, want, SZ_16K);
+			CHECK(got > 0 && got == left - iov_iter_count(&to));
+		}
+		CHECK_PAGES(set);
+	}
+	CHECK_EQ(read_by_hand(conn, &to), 0);
+	iov_iter_kvec(&to, WRITE, ranges, 2, len);
+	CHECK_EQ(read_by_hand(conn, &to), -EINVAL);
+
+	iov_iter_kvec(&to, READ, ranges, 2, len);
+	CHECK_EQ(try_read(conn, &to), -ECONNRESET);
+	CHECK_EQ(iov_iter_count(&to), len);
+	CHECK_PAGES(set);
 	CHECK_EQ(usage().mappings, mappings);
+}
+
+static void flow_control(void)
+{
+	struct my_conn *conn = (struct my_conn *)scratch(sizeof(*conn));
+	int err, i;
+
+	conn->pd = env.pd;
+	err = set_up_flow_control(conn);
+	kept_buf(conn->flow);
+	CHECK_OK(err);
+	for (i = 0; i < 3; i++) {
+		struct ib_send_wr wr = conn->flow_wr;
+		u8 *got = random_data(1);
+
+		CHECK_EQ(peer()->ops->take(peer(), &wr, got), 1);
+		CHECK_EQ(*got, 0);
+	}
+}
+
+struct my_file {
+	struct rw_semaphore lock;
+	struct ib_device *dev;
+	struct fragbuf_region *region;
+};
+
+/* Replaces the file's buffer. Reads and writes start their I/Os under down_read(). */
+static long ioctl_register_buffer(struct my_file *file, void __user *addr, size_t len)
+{
+	struct iovec iov = { .iov_base = addr, .iov_len = len };
+	struct fragbuf_region *region;
+	struct iov_iter iter;
+	int err;
+
+	if (!access_ok(addr, len))
+		return -EFAULT;
+	iov_iter_init(&iter, READ, &iov, 1, len);
+	region = fragbuf_region_pin(file->dev, &iter, len, DMA_BIDIRECTIONAL, GFP_KERNEL_ACCOUNT);
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+
+	down_write(&file->lock);
+	err = fragbuf_region_free(file->region);	/* -EBUSY while an I/O is on it */
+	if (!err)
+		file->region = region;
+	up_write(&file->lock);
+	if (err)
+		fragbuf_region_free(region);
+	return err;
+}
+
+static void release_file(void *data)
+{
+	struct my_file *file = data;
+
+	fragbuf_region_free(file->region);
+}
+
+static void registering_a_buffer(void)
+{
+	struct my_file *file = (struct my_file *)scratch(sizeof(*file));
+	struct area *area = new_area(4 * PAGE_SIZE);
+	u8 *want = scratch(PAGE_SIZE), *got = scratch(PAGE_SIZE);
+	struct test_io *req;
+
+	init_rwsem(&file->lock);
+	file->dev = env.dev;
+	keep(file, release_file);
+	req = NEW_REQUEST(NULL, .max_len = PAGE_SIZE);
+
+	CHECK_EQ(ioctl_register_buffer(file, area->user, 0), -EINVAL);
+	CHECK_EQ(ioctl_register_buffer(file, NULL, PAGE_SIZE), -EFAULT);
+	CHECK_EQ(ioctl_register_buffer(file, (void __user __force *)file, 1), -EFAULT);
+	CHECK_OK(ioctl_register_buffer(file, area->user, PAGE_SIZE));
+	CHECK_OK(ioctl_register_buffer(file, area->user, area->size));
+
+	start_on_region(req, file->region, PAGE_SIZE, PAGE_SIZE, DMA_FROM_DEVICE);
+	CHECK_EQ(ioctl_register_buffer(file, area->user, PAGE_SIZE), -EBUSY);
+	CHECK_EQ(usage().pinned_pages, 4);
+	remote_scribble(req, 0, want, PAGE_SIZE);
+	end_request(req);
+	area_get(area, KIND_IOVEC, PAGE_SIZE, got, PAGE_SIZE);
+	CHECK_BYTES(got, want, PAGE_SIZE);
 }
 
 const struct test_case docs_examples_cases[] = {
@@ -377,5 +507,7 @@ const struct test_case docs_examples_cases[] = {
 	CASE(sizing_a_qp, ON_ANY),
 	CASE(receive_loop_and_removal, ON_WIRE),
 	CASE(whole_request, ON_WIRE),
+	CASE(flow_control, ON_ANY),
+	CASE(registering_a_buffer, ON_ANY),
 	{}
 };

@@ -285,7 +285,8 @@ static void list_with_gaps(void)
 {
 	struct gpu *gpu = new_gpu();
 	struct test_io *req = NEW_REQUEST(new_mr_pool(env.pd, 10, PAGE_SIZE, 0),
-					  .max_len = PAGE_SIZE, .max_segs = 10);
+					  .max_len = PAGE_SIZE, .max_segs = 10,
+					  .flags = FRAGBUF_IO_PARTIAL);
 	struct scatterlist *sgl = (struct scatterlist *)scratch(24 * sizeof(*sgl));
 	struct ib_sge sge[2];
 	u32 nr = 2, i;

@@ -359,7 +359,8 @@ static void short_coverage(void)
 	/* The room is short in the call, and then in the I/O. Neither needs more MRs than two. */
 	for (by_attr = 0; by_attr < 2; by_attr++) {
 		struct test_io *req = NEW_REQUEST(mrs, .max_len = PAGE_SIZE, .max_parts = 4,
-						  .max_segs = by_attr ? 2 : 4);
+						  .max_segs = by_attr ? 2 : 4,
+						  .flags = FRAGBUF_IO_PARTIAL);
 
 		add_islands(req, set, 4);
 		CHECK_OK(fragbuf_io_map(req->io, DMA_FROM_DEVICE));

@@ -11,20 +11,24 @@
 #define AREA		PAGE_ALIGN(MAX_LEN + MAX_PARTS * (PAGE_SIZE + LINE))
 
 enum state { FILLING, MAPPED, REGISTERED, POSTED, INVALIDATING };
+/* An I/O is made of the first two, or is part of a region over the third. */
+enum memory { KERNEL, USER, REGION, NR_MEMORIES };
 enum role { EITHER, SOURCE, DESTINATION };
 
 struct model_io {
 	struct test_io *req;
 	struct area *area;
-	/* What the area's kernel memory and its user memory should hold. */
-	u8 want[2][AREA];
+	struct area *region_area;
+	enum iter_kind region_kind;
+	struct fragbuf_region *region;
+	u8 want[NR_MEMORIES][AREA];
 
 	struct {
 		enum state state;
 		enum role role;
 		enum dma_data_direction dir;
 		struct {
-			bool user;
+			enum memory memory;
 			size_t start, len;
 		} parts[MAX_PARTS];
 		u32 nr_parts;
@@ -44,7 +48,7 @@ static u8 *want_at(struct model_io *o, size_t offset, size_t *len)
 	for (i = 0; offset >= o->now.parts[i].len; i++)
 		offset -= o->now.parts[i].len;
 	*len = min(*len, o->now.parts[i].len - offset);
-	return o->want[o->now.parts[i].user] + o->now.parts[i].start + offset;
+	return o->want[o->now.parts[i].memory] + o->now.parts[i].start + offset;
 }
 
 static void check_read(struct model_io *o, size_t offset, const u8 *got, size_t len)
@@ -110,7 +114,7 @@ static void op_add(struct model_io *o)
 	if (err)
 		return;
 
-	o->now.parts[o->now.nr_parts].user = kind >= KIND_IOVEC;
+	o->now.parts[o->now.nr_parts].memory = kind >= KIND_IOVEC ? USER : KERNEL;
 	o->now.parts[o->now.nr_parts].start = start;
 	o->now.parts[o->now.nr_parts++].len = taken;
 	o->now.role = role ?: o->now.role;
@@ -130,6 +134,36 @@ static void op_map(struct model_io *o)
 		return;
 	o->now.state = MAPPED;
 	o->now.dir = dir;
+}
+
+static void op_map_region(struct model_io *o)
+{
+	size_t start = random_below(AREA), len = random_below(random_below(2) ? 300 : MAX_LEN + 99);
+	enum dma_data_direction dir = random_below(3);
+	int err = o->now.state != FILLING || o->now.len ? -EBUSY :
+		  !len || start + len > AREA ? -EINVAL : len > MAX_LEN ? -EMSGSIZE : 0;
+
+	CHECK_EQ(fragbuf_io_map_region(o->req->io, o->region, start, len, dir), err);
+	if (err)
+		return;
+	CHECK_EQ(fragbuf_region_free(o->region), -EBUSY);
+	o->now.parts[0].memory = REGION;
+	o->now.parts[0].start = start;
+	o->now.parts[0].len = len;
+	o->now.len = len;
+	o->now.state = MAPPED;
+	o->now.dir = dir;
+}
+
+/* Between its I/Os a region is the CPU's. */
+static void op_write_region(struct model_io *o)
+{
+	size_t start = random_below(AREA), len = random_below(min_t(size_t, AREA - start, 2000));
+
+	if (o->now.parts[0].memory == REGION)
+		return;
+	randomize(o->want[REGION] + start, len);
+	area_put(o->region_area, o->region_kind, start, o->want[REGION] + start, len);
 }
 
 static void op_sges(struct model_io *o)
@@ -252,6 +286,10 @@ static void check_ended(struct model_io *o)
 
 	if (env.adapter)
 		check_keys_dead(o->req);
+	if (o->now.parts[0].memory == REGION) {
+		area_get(o->region_area, o->region_kind, 0, buffer, AREA);
+		CHECK_BYTES(buffer, o->want[REGION], AREA);
+	}
 	for (user = 0; o->now.state != FILLING && user < 2; user++) {
 		area_get(o->area, user ? KIND_IOVEC : KIND_KVEC, 0, buffer, AREA);
 		CHECK_BYTES(buffer, o->want[user], AREA);
@@ -262,7 +300,11 @@ static void check_ended(struct model_io *o)
 
 static void op_finish(struct model_io *o)
 {
-	struct ib_wc wc = { .status = random_below(4) ? IB_WC_SUCCESS : IB_WC_WR_FLUSH_ERR };
+	struct ib_wc wc = {
+		.status	= random_below(4) ? IB_WC_SUCCESS : IB_WC_WR_FLUSH_ERR,
+		.opcode	= IB_WC_LOCAL_INV,
+		.wr_id	= 1,
+	};
 	bool with_wc = o->now.state == INVALIDATING && random_below(4);
 	bool busy = o->now.state == INVALIDATING ? !with_wc || wc.status : o->now.valid;
 
@@ -285,7 +327,25 @@ static void op_abort(struct model_io *o)
 static void (*const operations[])(struct model_io *) = {
 	op_add, op_add, op_add, op_map, op_map, op_sges, op_register, op_register, op_post, op_post,
 	op_access, op_access, op_access, op_access, op_reply, op_invalidate, op_finish, op_abort,
+	op_map_region, op_write_region,
 };
+
+static void make_region(struct model_io *o, bool user)
+{
+	struct area *area = new_area(AREA);
+	struct kvec kvec = { .iov_base = area->kernel, .iov_len = AREA };
+	struct iovec iov = { .iov_base = area->user, .iov_len = AREA };
+	struct iov_iter iter;
+
+	o->region_area = area;
+	o->region_kind = user ? KIND_IOVEC : KIND_VMALLOC;
+	if (user)
+		iov_iter_init(&iter, READ, &iov, 1, AREA);
+	else
+		iov_iter_kvec(&iter, READ, &kvec, 1, AREA);
+	o->region = kept_region(fragbuf_region_pin(env.dev, &iter, AREA, DMA_BIDIRECTIONAL,
+						   GFP_KERNEL));
+}
 
 static void run_model(u32 calls)
 {
@@ -301,8 +361,10 @@ static void run_model(u32 calls)
 		randomize(o->want[1], sizeof(o->want[1]));
 		area_put(o->area, KIND_KVEC, 0, o->want[0], AREA);
 		area_put(o->area, KIND_IOVEC, 0, o->want[1], AREA);
+		make_region(o, o != ios);
 		o->req = NEW_REQUEST(mrs, .max_len = MAX_LEN, .max_parts = MAX_PARTS,
-				     .max_segs = MAX_SEGS, .flags = FRAGBUF_IO_OWNS_EDGES);
+				     .max_segs = MAX_SEGS,
+				     .flags = FRAGBUF_IO_OWNS_EDGES | FRAGBUF_IO_PARTIAL);
 	}
 
 	while (calls--) {

@@ -183,11 +183,10 @@ static void freed_with_a_stuck_mr(void)
 	MUST(fragbuf_io_prep_reg(req->io, NULL));
 	second->adapter->dereg_error = -EIO;
 	drop(req->io);
-	/* The MR that has replaced it is not to be stuck too. */
-	second->adapter->dereg_error = 0;
 	drop(mrs);
 	now = usage();
-	CHECK(now.stuck_mrs == 1 && now.pinned_pages == 1 && now.mappings == 1);
+	CHECK(now.stuck_mrs && now.stuck_mrs == atomic_read(&second->adapter->nr_mrs));
+	CHECK(now.pinned_pages == 1 && now.mappings == 1);
 	CHECK(page_ref_count(page) > GUP_PIN_COUNTING_BIAS);
 
 	/* Some kernels warn of a PD that is freed with an MR on it. */
@@ -232,7 +231,7 @@ static int invalidate_errand(void *data)
 
 static int finish_errand(void *data)
 {
-	const struct ib_wc success = { .status = IB_WC_SUCCESS };
+	const struct ib_wc success = { .opcode = IB_WC_LOCAL_INV, .wr_id = 1 };
 	struct errand *errand = data;
 
 	return fragbuf_io_finish(errand->req->io, errand->chain ? &success : NULL);

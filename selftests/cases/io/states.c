@@ -25,7 +25,7 @@ static struct {
 	u8 *want;
 } s;
 
-static const struct ib_wc success = { .status = IB_WC_SUCCESS };
+static const struct ib_wc success = { .opcode = IB_WC_LOCAL_INV, .wr_id = 1 };
 static const struct ib_wc flushed = { .status = IB_WC_WR_FLUSH_ERR };
 
 static void set_up(void)
@@ -332,6 +332,7 @@ static void check_chain(const struct ib_send_wr *wr, const struct ib_send_wr *ne
 
 static void chains(void)
 {
+	const struct ib_wc done = { .opcode = IB_WC_LOCAL_INV, .wr_id = 0x123456789 };
 	struct ib_send_wr next = { .wr_id = 5 }, *first;
 	u32 last_key = 0;
 	int i;
@@ -349,10 +350,10 @@ static void chains(void)
 		CHECK_EQ(run_chain(first, end, IB_WR_REG_MR), NR_KEYS);
 		check_chain(first, end, 0);
 
-		first = MUST(fragbuf_io_prep_inv(s.req->io, end, 0x123456789));
+		first = MUST(fragbuf_io_prep_inv(s.req->io, end, done.wr_id));
 		CHECK_EQ(run_chain(first, end, IB_WR_LOCAL_INV), NR_KEYS);
-		check_chain(first, end, end ? 0 : 0x123456789);
-		CHECK_OK(call_finish_with_success());
+		check_chain(first, end, end ? 0 : done.wr_id);
+		CHECK_OK(fragbuf_io_finish(s.req->io, &done));
 		check_released();
 	}
 	CHECK(next.wr_id == 5 && !next.send_flags && !next.next);
@@ -444,9 +445,8 @@ static void driver_refuses_to_deregister(void)
 		CHECK_EQ(fragbuf_io_abort(s.req->io), -EIO);
 		CHECK_EQ(fragbuf_io_abort(s.req->io), -EIO);
 
-		/* The peer can still write, so the memory must still be there. */
+		/* The keys may still work, so the memory must still be there. See key/stuck.c. */
 		CHECK(usage().pinned_pages == NR_KEYS && usage().mappings);
-		remote_scribble(s.req, 0, s.want + ISLAND_AT(0), ISLAND_LEN);
 		CHECK_EQ(call_finish(), -EBUSY);
 		CHECK_EQ(call_finish_with_success(), -EBUSY);
 		CHECK_EQ(call_add_pages(), -EBUSY);

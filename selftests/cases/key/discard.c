@@ -19,17 +19,19 @@ static void discard_leaves_wrapped_memory_alone(void)
 
 	for (last = 0; last < NR_LAST_CALLS; last++) {
 		struct fragbuf *wrap, *buf;
+		struct ib_recv_wr recv = {};
 		struct fragbuf_mr *mr;
 		struct iov_iter iter;
+		struct ib_wc wc;
 		void *stall;
 
 		iov_iter_kvec(&iter, READ, &kvec, 1, PAGE_SIZE);
 		wrap = new_wrap(env.pd, &iter);
 		buf = last == LAST_FREE_OF_SLICE ? new_slice(wrap, 0, PAGE_SIZE) : wrap;
-		mr = pool_mr(pool, buf, IB_ACCESS_REMOTE_WRITE);
+		mr = pool_mr(pool, buf, IB_ACCESS_LOCAL_WRITE);
 		CHECK_OK(post_reg(mr));
-		CHECK_OK(fragbuf_mr_prep_remote(mr));
-		CHECK_OK(peer_write(mr, 0, sent, PAGE_SIZE));
+		CHECK_OK(fragbuf_mr_prep_recv(mr, &recv));
+		CHECK_OK(peer()->ops->give(peer(), &recv, sent, PAGE_SIZE, 0, &wc));
 
 		stall = stall_deregs(env.adapter);
 		if (last != LAST_DISCARD)

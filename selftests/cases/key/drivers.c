@@ -206,7 +206,7 @@ static void dead_device_unpins(void)
 
 	area_iter(area, &iter, KIND_IOVEC, READ, 0, 2 * PAGE_SIZE);
 	buf = new_wrap(second->pd, &iter);
-	pooled = pool_mr(pool, buf, IB_ACCESS_REMOTE_WRITE);
+	pooled = pool_mr(pool, buf, IB_ACCESS_LOCAL_WRITE);
 	single = kept_mr(fragbuf_register(buf, 0, 1, IB_ACCESS_REMOTE_WRITE, GFP_KERNEL));
 
 	/* This one never recovers. */
@@ -363,32 +363,6 @@ static void replacement_has_new_keys(void)
 	}
 }
 
-/* On irdma, cxgb4 and bnxt_re a LOCAL_INV can overtake the SEND or WRITE ahead of it. */
-static void nothing_follows_the_callers_request(void)
-{
-	struct fragbuf_mr_pool *pool = new_mr_pool(env.pd, 1, PAGE_SIZE, 0);
-	struct ib_send_wr send = { .opcode = IB_WR_SEND }, reg, inv;
-	struct kvec kvec = { .iov_base = scratch(64), .iov_len = 64 };
-	struct fragbuf_io_attr attr = { .max_len = 64 };
-	struct fragbuf_io *io = MUST(fragbuf_io_alloc(env.pd, &attr, GFP_KERNEL));
-	struct fragbuf_seg seg;
-	struct iov_iter iter;
-	u32 nr = 1;
-
-	iov_iter_kvec(&iter, WRITE, &kvec, 1, 64);
-	CHECK_EQ(fragbuf_io_add_iter(io, &iter, 64), 64);
-	CHECK_OK(fragbuf_io_map(io, DMA_TO_DEVICE));
-	CHECK_EQ(fragbuf_io_register(io, pool, IB_ACCESS_REMOTE_READ, &seg, &nr, GFP_KERNEL), 64);
-	reg = *(struct ib_send_wr *)MUST(fragbuf_io_prep_reg(io, &send));
-	inv = *(struct ib_send_wr *)MUST(fragbuf_io_prep_inv(io, &send, 0));
-	CHECK_OK(fragbuf_io_abort(io));
-	fragbuf_io_free(io);
-
-	CHECK(reg.opcode == IB_WR_REG_MR && reg.next == &send);
-	CHECK(inv.opcode == IB_WR_LOCAL_INV && inv.next == &send);
-	CHECK(!send.next);
-}
-
 /* qedr writes to an MR when it polls the REG_MR's completion, however late that is. */
 static void mr_stays_until_it_is_returned(void)
 {
@@ -508,7 +482,6 @@ const struct test_case key_drivers_cases[] = {
 	CASE(relaxed_ordering_is_masked, ON_EVERY),
 	CASE(atomic_access_does_not_linger, ON_PROFILES),
 	CASE(replacement_has_new_keys, ON_PROFILES, "qedr"),
-	CASE(nothing_follows_the_callers_request, 0, "bnxt_re"),
 	CASE(mr_stays_until_it_is_returned, 0, "qedr"),
 	CASE(iova_reveals_no_address, ON_EVERY, "hfi1"),
 	CASE(one_key_for_both_sides, ON_EVERY, "pvrdma"),

@@ -155,13 +155,15 @@ static void unknown_state_is_replaced(void)
 		CHECK_EQ(atomic_read(&memory->live), 1);
 		/* The first replacement fails, and is tried again. */
 		if (env.adapter)
-			atomic_set(&env.adapter->fail_mr_call, 2);
+			WRITE_ONCE(env.adapter->out_of_mrs, true);
 		forget(mr);
 		if (round == 1)
 			fragbuf_deregister(mr);
 		else
 			CHECK_OK(in_interrupt_do(true, discard_it, mr));
 		usage();
+		if (env.adapter)
+			WRITE_ONCE(env.adapter->out_of_mrs, false);
 		CHECK_EQ(atomic_read(&memory->live), 0);
 	}
 }

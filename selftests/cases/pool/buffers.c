@@ -3,8 +3,9 @@
 #include <linux/delay.h>
 #include <linux/sched/signal.h>
 
+#include "files.h"
 #include "helpers.h"
-#include "pool/pool.h"
+#include "buffer/pool.h"
 
 static void get_on_cpu(struct fragbuf_pool *pool, u32 count, gfp_t gfp, int cpu)
 {
@@ -195,18 +196,21 @@ static void shrinker(void)
 {
 	struct test_backing *memory = new_backing(NULL);
 	struct fragbuf_pool *pool = NEW_POOL(.buf = { 64, .backing = &memory->backing }, .min = 3);
-	struct shrink_control sc = { .gfp_mask = GFP_NOIO, .nr_to_scan = 2 };
-	struct shrinker *s = pool->shrinker;
+	struct fragbuf *bufs[5];
+	int i;
 
-	CHECK_EQ(s->count_objects(s, &sc), SHRINK_EMPTY);
+	/* What is out counts towards the reserve. */
 	get_on_cpu(pool, 8, GFP_KERNEL, -1);
 	pool_buf(pool);
-	CHECK_EQ(s->count_objects(s, &sc), 5);
-	CHECK_EQ(s->scan_objects(s, &sc), 2);
-	sc.nr_to_scan = 100;
-	CHECK_EQ(s->scan_objects(s, &sc), 3);
-	CHECK_EQ(s->scan_objects(s, &sc), SHRINK_STOP);
+	CHECK_OK(write_text("/proc/sys/vm/drop_caches", "2"));
 	CHECK_EQ(atomic_read(&memory->live), 3);
+
+	CHECK_OK(fragbuf_pool_get_bulk(pool, env.pd, bufs, ARRAY_SIZE(bufs), GFP_KERNEL));
+	for (i = 0; i < ARRAY_SIZE(bufs); i++)
+		kept_buf(bufs[i]);
+	drop(bufs[0]);
+	CHECK_OK(write_text("/proc/sys/vm/drop_caches", "2"));
+	CHECK_EQ(atomic_read(&memory->live), 5);
 }
 
 static void destroyed_with_buffers_out(void)
@@ -406,13 +410,13 @@ static void fast_path_shares_nothing(void)
 
 	memcpy(before, pool, sizeof(*pool));
 	for_each_possible_cpu(cpu) {
-		CHECK(IS_ALIGNED((unsigned long)per_cpu_ptr(pool->cache, cpu), SMP_CACHE_BYTES));
-		memcpy(&caches[cpu], per_cpu_ptr(pool->cache, cpu), sizeof(*caches));
+		CHECK(IS_ALIGNED((unsigned long)per_cpu_ptr(pool->stock.cache, cpu), SMP_CACHE_BYTES));
+		memcpy(&caches[cpu], per_cpu_ptr(pool->stock.cache, cpu), sizeof(*caches));
 	}
 
 	/* A lock leaves no trace once it is released, so hold the pool's: taking it would hang. */
-	spin_lock_irq(&pool->lock);
-	memcpy(&before->lock, &pool->lock, sizeof(pool->lock));
+	spin_lock_irq(&pool->stock.lock);
+	memcpy(&before->stock.lock, &pool->stock.lock, sizeof(pool->stock.lock));
 	for (i = 0; i < 16; i++) {
 		if (i < 8)
 			bufs[i] = fragbuf_pool_get(pool, env.pd, GFP_ATOMIC);
@@ -421,10 +425,10 @@ static void fast_path_shares_nothing(void)
 		if (memcmp(before, pool, sizeof(*pool)))
 			break;
 	}
-	spin_unlock_irq(&pool->lock);
+	spin_unlock_irq(&pool->stock.lock);
 	CHECK_EQ(i, 16);
 	for_each_possible_cpu(cpu)
-		CHECK(cpu == own || !memcmp(&caches[cpu], per_cpu_ptr(pool->cache, cpu),
+		CHECK(cpu == own || !memcmp(&caches[cpu], per_cpu_ptr(pool->stock.cache, cpu),
 					    sizeof(*caches)));
 }
 
@@ -443,7 +447,7 @@ static void completions_elsewhere(void)
 		test_leave_out("needs two CPUs");
 	for (i = 0; i < 5; i++) {
 		struct fragbuf *buf = MUST(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT));
-		bool still_open = cpumask_test_cpu(other, pool->open);
+		bool still_open = cpumask_test_cpu(other, pool->stock.open);
 
 		smp_call_function_single(other, free_buffer, buf, true);
 		CHECK(i < 2 || still_open);
@@ -467,7 +471,7 @@ static void bulk_waiter_stalls_nobody(void)
 		slept += current->nvcsw != switches;
 		fragbuf_free(MUST(buf));
 	}
-	if (slept > 5)
+	if (slept)
 		FAIL("%d of 20 gets slept, with three buffers idle", slept);
 
 	drop(held);

@@ -6,6 +6,7 @@
 
 #include "area.h"
 #include "compat/shrinker.h"
+#include "fragmenter.h"
 #include "helpers.h"
 
 /* Reclaims all that it can, and then fails without calling the OOM killer. */
@@ -350,16 +351,16 @@ struct cache {
 	struct page *pages[CACHE_PAGES];
 };
 
+static struct cache *the_cache;
+
 static unsigned long count_cache(struct shrinker *shrinker, struct shrink_control *sc)
 {
-	struct cache *cache = fragbuf_shrinker_data(shrinker);
-
-	return atomic_read(&cache->count);
+	return atomic_read(&the_cache->count);
 }
 
 static unsigned long scan_cache(struct shrinker *shrinker, struct shrink_control *sc)
 {
-	struct cache *cache = fragbuf_shrinker_data(shrinker);
+	struct cache *cache = the_cache;
 	unsigned long freed;
 
 	for (freed = 0; freed < sc->nr_to_scan; freed++) {
@@ -384,7 +385,7 @@ static void free_cache(void *data)
 
 static void free_shrinker(void *shrinker)
 {
-	fragbuf_shrinker_destroy(shrinker);
+	shrinker_free(shrinker);
 }
 
 static void pool_gives_a_fair_share(void)
@@ -405,14 +406,61 @@ static void pool_gives_a_fair_share(void)
 	}
 	CHECK_OK(join_job(start_getter(pool, env.pd, 16, GFP_KERNEL, -1)));
 	CHECK_EQ(atomic_read(&memory->live), frags);
-	shrinker = keep(MUST(fragbuf_shrinker_create(count_cache, scan_cache, 0, cache)),
-			free_shrinker);
+	the_cache = cache;
+	shrinker = keep(MUST(fragbuf_shrinker_create(count_cache, scan_cache)), free_shrinker);
 
 	take_ordinary_memory(new_hog(NULL));
 	drop(shrinker);
 	CHECK_EQ(atomic_read(&cache->count), CACHE_PAGES / 2);
 	if (cache->pool_frags > frags * 3 / 4)
 		FAIL("the cache gave 8 MiB, and the pool %d KiB", (frags - cache->pool_frags) * 64);
+}
+
+#define BULK	64
+
+static int bulk_get_job(struct job *job)
+{
+	struct late_get *get = job->arg;
+	struct fragbuf *bufs[BULK];
+	int err, i;
+
+	while (!READ_ONCE(get->go) && !READ_ONCE(job->stop))
+		schedule_timeout_idle(1);
+	err = fragbuf_pool_get_bulk_timeout(get->pool, env.pd, bufs, BULK, GFP_KERNEL, HZ / 10);
+	for (i = 0; !err && i < BULK; i++)
+		fragbuf_free(bufs[i]);
+	return err;
+}
+
+static void unfragment(void *unused)
+{
+	release_fragments();
+}
+
+/* Each allocation succeeds, since the shrinker frees the buffers that were made before it. */
+static void bulk_get_beyond_memory(void)
+{
+	struct late_get *gets = (struct late_get *)scratch(2 * sizeof(*gets));
+	struct job *jobs[2];
+	struct hog *hog;
+	int i;
+
+	for (i = 0; i < 2; i++) {
+		gets[i].pool = NEW_POOL(.buf = { .size = SZ_1M, .frag_size = i ? 0 : PAGE_SIZE });
+		jobs[i] = start_job(bulk_get_job, &gets[i], -1);
+	}
+	keep(gets, unfragment);
+	hog = new_hog(NULL);
+	take_ordinary_memory(hog);
+	give_back(hog, SZ_32M);
+
+	for (i = 0; i < 2; i++) {
+		if (i)
+			fragment_memory();
+		WRITE_ONCE(gets[i].go, true);
+		CHECK_EQ(join_job(jobs[i]), -ETIMEDOUT);
+		drop(gets[i].pool);
+	}
 }
 
 /* Virtual DMA, so that it is never the DMA API or its debugging that runs out. */
@@ -422,5 +470,6 @@ const struct test_case pool_reserve_cases[] = {
 	CASE(mr_pool_beyond_memory, 0, "hfi1"),
 	CASE(mr_is_replaced_behind_a_locked_page, 0, "hfi1"),
 	CASE(pool_gives_a_fair_share, 0, "hfi1"),
+	CASE(bulk_get_beyond_memory, 0, "hfi1"),
 	{}
 };

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The choice between copying a payload into a pool's buffer and wrapping it. */
+#include <fragbuf/copy.h>
+
+#include "pool.h"
+#include "wrap.h"
+
+/* Where a mapping is dear: the two thresholds, and the bytes that pay for mapping one more run. */
+#define DEAR_THRESHOLD		SZ_32K
+#define DEAR_THRESHOLD_USER	SZ_64K
+#define DEAR_RUN		SZ_16K
+
+static size_t threshold(const struct fragbuf_pool *pool, const struct iov_iter *from)
+{
+	if (pool->wrap_threshold)
+		return pool->wrap_threshold;
+	if (pool->dear_mappings)
+		return user_backed_iter(from) ? DEAR_THRESHOLD_USER : DEAR_THRESHOLD;
+	return user_backed_iter(from) ? FRAGBUF_WRAP_THRESHOLD_USER : FRAGBUF_WRAP_THRESHOLD;
+}
+
+/*
+ * The most fragments that a wrap of @len bytes may have, if a copy would do as well.
+ * A QP that is sized for the pool's buffers must be able to post it.
+ */
+static u32 frags_worth_wrapping(const struct fragbuf_pool *pool, size_t len)
+{
+	u32 max = min_t(u32, pool->max_frags, pool->ib->attrs.max_send_sge);
+
+	if (pool->dear_mappings && !pool->wrap_threshold)
+		return min_t(size_t, max, len / DEAR_RUN);
+	return max;
+}
+
+/* NULL, with @from where it was, if a copy has to do. */
+static struct fragbuf *try_wrap(struct fragbuf_pool *pool, struct ib_pd *pd, struct iov_iter *from,
+				size_t len, gfp_t gfp)
+{
+	u32 max_frags = FRAGBUF_MAX_FRAGS;
+	struct fragbuf *buf;
+
+	/* The pool's get reports these. */
+	if (!pd || pd->device != pool->ib || READ_ONCE(pool->stock.dead))
+		return NULL;
+
+	if (len <= pool->size)
+		max_frags = min(max_frags, frags_worth_wrapping(pool, len));
+	buf = fragbuf_wrap_within(pool->stock.object.dev, pd, from,
+				  min_t(size_t, len, FRAGBUF_MAX_SIZE), max_frags, gfp);
+	if (IS_ERR(buf))
+		return NULL;
+
+	buf->max_sge = pool->layout.max_sge;
+	return buf;
+}
+
+struct fragbuf *fragbuf_copy_or_wrap(struct fragbuf_pool *pool, struct ib_pd *pd,
+				     struct iov_iter *from, size_t max_len, gfp_t gfp)
+{
+	size_t len = min(iov_iter_count(from), max_len);
+	struct fragbuf *buf;
+	ssize_t copied;
+
+	if (iov_iter_rw(from) != WRITE || pool->layout.dir == DMA_FROM_DEVICE)
+		return fragbuf_failed_ptr(-EINVAL);
+
+	if (len >= threshold(pool, from) || len > pool->size) {
+		buf = try_wrap(pool, pd, from, len, gfp);
+		if (buf)
+			return buf;
+	}
+
+	buf = fragbuf_pool_get(pool, pd, gfp);
+	if (IS_ERR(buf))
+		return buf;
+
+	copied = fragbuf_append_max(buf, from, len);
+	if (copied < 0) {
+		fragbuf_free(buf);
+		return fragbuf_failed_ptr(copied);
+	}
+	return buf;
+}
+EXPORT_FRAGBUF(fragbuf_copy_or_wrap);

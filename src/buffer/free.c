@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A buffer's references, and what follows the last. */
+#include "dma.h"
+
+/* Leaves the count at 1 for the release, so that a recycled buffer is ready. */
+static inline bool last_ref(struct fragbuf *buf)
+{
+	/* Only the user adds references, so a sole one needs no atomic operation. */
+	if (likely(refcount_read(&buf->refs) == 1)) {
+		smp_acquire__after_ctrl_dep();
+		return true;
+	}
+	if (!refcount_dec_and_test(&buf->refs))
+		return false;
+	refcount_set(&buf->refs, 1);
+	return true;
+}
+
+/* A loop and no recursion, since slices nest to any depth. */
+static __always_inline void put(struct fragbuf *buf, enum fragbuf_context ctx)
+{
+	while (buf && last_ref(buf)) {
+		if (likely(buf->flags & FRAGBUF_F_POOLED)) {
+			fragbuf_recycle_for_other(buf);
+			fragbuf_stock_put(buf->stock, &buf->item, ctx);
+			return;
+		}
+		buf = buf->release(buf, ctx);
+	}
+}
+
+void fragbuf_put(struct fragbuf *buf, enum fragbuf_context ctx)
+{
+	put(buf, ctx);
+}
+
+/* False if the user's reference has gone already. */
+static inline bool give_up(struct fragbuf *buf, unsigned long caller)
+{
+	if (IS_ERR_OR_NULL(buf) || !fragbuf_is_out(&buf->item, "a buffer", caller))
+		return false;
+	buf->item.state = FRAGBUF_ITEM_USED;
+	return true;
+}
+
+void fragbuf_free(struct fragbuf *buf)
+{
+	if (give_up(buf, _RET_IP_))
+		put(buf, fragbuf_free_context(buf));
+}
+EXPORT_FRAGBUF(fragbuf_free);
+
+void fragbuf_free_sync(struct fragbuf *buf)
+{
+	might_sleep();
+	if (give_up(buf, _RET_IP_))
+		fragbuf_put(buf, FRAGBUF_MAY_LOCK_PAGES);
+}
+EXPORT_FRAGBUF(fragbuf_free_sync);

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Buffer pools: making one, sharing it, and its end. */
+#include <linux/slab.h>
+
+#include "pool.h"
+
+/* What a pool with no cap keeps idle behind a bounce buffer, whose space all devices share. */
+#define BOUNCED_IDLE_BYTES	SZ_4M
+
+/* Never held while a pool is made or destroyed, so that one device cannot stall another. */
+static DEFINE_MUTEX(shared_mutex);
+static LIST_HEAD(shared_pools);
+
+static struct fragbuf_pool *object_pool(struct fragbuf_object *object)
+{
+	return container_of(object, struct fragbuf_pool, stock.object);
+}
+
+static void removed(struct fragbuf_object *object)
+{
+	fragbuf_stock_shut_down(&object_pool(object)->stock);
+}
+
+static void show(struct fragbuf_object *object, struct seq_file *seq)
+{
+	struct fragbuf_pool *pool = object_pool(object);
+	struct fragbuf_stock *stock = &pool->stock;
+
+	fragbuf_stock_show_name(stock, seq);
+	spin_lock(&stock->lock);
+	seq_printf(seq, " kind=buffers size=%u min=%u max=%u buffers=%u idle=%u temporary=%u",
+		   pool->size, stock->min, stock->max == U32_MAX ? 0 : stock->max, stock->total,
+		   fragbuf_stock_count_idle(stock), pool->temporary);
+	seq_printf(seq, " bytes=%ld mappings=%ld frag_sizes=", pool->bytes, pool->mappings);
+	fragbuf_show_sizes(seq, pool->sizes);
+	spin_unlock(&stock->lock);
+	fragbuf_stock_show_gets(stock, seq);
+}
+
+static u32 lent(struct fragbuf_object *object)
+{
+	struct fragbuf_pool *pool = object_pool(object);
+
+	return fragbuf_stock_count_out(&pool->stock) + READ_ONCE(pool->temporary);
+}
+
+static const struct fragbuf_object_ops object_ops = {
+	.kind		= "pool",
+	.is_pool	= true,
+	.show		= show,
+	.lends		= "buffer",
+	.lent		= lent,
+	.outlives	= true,
+	.removed	= removed,
+};
+
+static int check_attr(struct ib_device *ib, const struct fragbuf_pool_attr *attr,
+		      struct fragbuf_geometry *geo)
+{
+	if (!attr || attr->flags & ~FRAGBUF_POOL_OVERFLOW || (attr->max && attr->min > attr->max))
+		return -EINVAL;
+	return fragbuf_query(ib, &attr->buf, geo);
+}
+
+static int fill(struct fragbuf_stock *stock)
+{
+	u32 i;
+
+	for (i = 0; i < stock->min && !READ_ONCE(stock->dead); i++) {
+		struct fragbuf_item *item = stock->ops->make(stock, false, FRAGBUF_GFP_RESERVE);
+
+		if (IS_ERR(item))
+			return PTR_ERR(item);
+		spin_lock_irq(&stock->lock);
+		stock->pending++;
+		spin_unlock_irq(&stock->lock);
+		fragbuf_stock_add(stock, item);
+	}
+	return READ_ONCE(stock->dead) ? -ENODEV : 0;
+}
+
+static void end(struct fragbuf_pool *pool)
+{
+	struct fragbuf_stock *stock = &pool->stock;
+	u32 out;
+
+	fragbuf_shrinker_del(stock);
+	fragbuf_stock_shut_down(stock);
+	fragbuf_object_unwatch(&stock->object);
+
+	out = lent(&stock->object);
+	if (out)
+		pr_warn(FRAGBUF_NAME ": pool %s destroyed with %u buffers out\n", stock->name, out);
+	fragbuf_stock_unref(stock);
+}
+
+static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_pool_attr *attr,
+				   const struct fragbuf_geometry *geo, const char *module)
+{
+	struct fragbuf_dev *dev = fragbuf_dev_of(ib);
+	struct fragbuf_stock *stock;
+	struct fragbuf_pool *pool;
+	int err;
+
+	/* The reserve must not be what runs the machine out of memory. */
+	if ((u64)attr->min * attr->buf.size >> PAGE_SHIFT > totalram_pages())
+		return ERR_PTR(-ENOMEM);
+	pool = kzalloc(sizeof(*pool), GFP_KERNEL);
+	if (!pool)
+		return ERR_PTR(-ENOMEM);
+	stock = &pool->stock;
+	if (fragbuf_stock_init(stock, &fragbuf_pool_stock_ops, attr->name, attr->min,
+			       attr->max ?: U32_MAX)) {
+		fragbuf_stock_unref(stock);
+		return ERR_PTR(-ENOMEM);
+	}
+
+	fragbuf_layout_init(&pool->layout, ib, &attr->buf);
+	pool->ib = ib;
+	pool->size = attr->buf.size;
+	pool->max_frags = geo->max_sge;
+	pool->wrap_threshold = attr->wrap_threshold;
+	pool->dear_mappings = dev->iommu || dev->may_bounce;
+	stock->overflow = attr->flags & FRAGBUF_POOL_OVERFLOW;
+	stock->item_pages = PFN_UP(pool->layout.head + pool->size);
+	if (dev->may_bounce && !attr->max)
+		stock->max_idle = max3(attr->min, 1U,
+				       (u32)PFN_DOWN(BOUNCED_IDLE_BYTES) / stock->item_pages);
+
+	fragbuf_object_add(&stock->object, dev, &object_ops, module);
+	fragbuf_shrinker_add(stock);
+	err = fragbuf_object_watch(&stock->object) ?: fill(stock);
+	if (err) {
+		end(pool);
+		return ERR_PTR(err);
+	}
+	return pool;
+}
+
+struct fragbuf_pool *__fragbuf_pool_create(struct ib_device *dev,
+					   const struct fragbuf_pool_attr *attr, const char *module)
+{
+	struct fragbuf_geometry geo;
+	int err = check_attr(dev, attr, &geo);
+	struct fragbuf_pool *pool = err ? ERR_PTR(err) : create(dev, attr, &geo, module);
+
+	return IS_ERR(pool) ? fragbuf_failed_ptr(PTR_ERR(pool)) : pool;
+}
+EXPORT_FRAGBUF(__fragbuf_pool_create);
+
+static bool matches(const struct fragbuf_pool *pool, struct ib_device *dev,
+		    const struct fragbuf_pool_attr *attr)
+{
+	const struct fragbuf_stock *stock = &pool->stock;
+	struct fragbuf_layout layout;
+	char name[FRAGBUF_NAME_LEN];
+
+	/* A device that has come back can have the address of the one that was removed. */
+	if (pool->ib != dev || READ_ONCE(stock->dead))
+		return false;
+
+	fragbuf_format_name(name, attr->name);
+	fragbuf_layout_init(&layout, dev, &attr->buf);
+	return !strcmp(stock->name, name) && fragbuf_layout_equal(&pool->layout, &layout) &&
+	       pool->size == attr->buf.size && stock->min == attr->min &&
+	       stock->max == (attr->max ?: U32_MAX) &&
+	       pool->wrap_threshold == attr->wrap_threshold &&
+	       stock->overflow == !!(attr->flags & FRAGBUF_POOL_OVERFLOW);
+}
+
+/* Becomes a user of the shared pool that matches. If there is none, that is @new, or NULL. */
+static struct fragbuf_pool *join(struct ib_device *dev, const struct fragbuf_pool_attr *attr,
+				 struct fragbuf_pool *new)
+{
+	struct fragbuf_pool *pool, *found = new;
+
+	mutex_lock(&shared_mutex);
+	list_for_each_entry(pool, &shared_pools, shared)
+		if (matches(pool, dev, attr))
+			found = pool;
+	if (found && !found->users++)
+		list_add(&found->shared, &shared_pools);
+	mutex_unlock(&shared_mutex);
+	return found;
+}
+
+/* True if no other user is left. */
+static bool leave(struct fragbuf_pool *pool)
+{
+	bool last;
+
+	mutex_lock(&shared_mutex);
+	if (pool->users && !--pool->users)
+		list_del(&pool->shared);
+	last = !pool->users;
+	mutex_unlock(&shared_mutex);
+	return last;
+}
+
+struct fragbuf_pool *__fragbuf_pool_share(struct ib_device *dev,
+					  const struct fragbuf_pool_attr *attr, const char *module)
+{
+	struct fragbuf_pool *pool, *new;
+	struct fragbuf_geometry geo;
+	int err = check_attr(dev, attr, &geo);
+
+	if (err)
+		return fragbuf_failed_ptr(err);
+	pool = join(dev, attr, NULL);
+	if (pool)
+		return pool;
+
+	/* Another caller may be making the same pool; the first to finish shares it. */
+	new = create(dev, attr, &geo, module);
+	if (IS_ERR(new))
+		return join(dev, attr, NULL) ?: fragbuf_failed_ptr(PTR_ERR(new));
+	pool = join(dev, attr, new);
+	if (pool != new)
+		end(new);
+	return pool;
+}
+EXPORT_FRAGBUF(__fragbuf_pool_share);
+
+void fragbuf_pool_destroy(struct fragbuf_pool *pool)
+{
+	if (!IS_ERR_OR_NULL(pool) && leave(pool))
+		end(pool);
+}
+EXPORT_FRAGBUF(fragbuf_pool_destroy);

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the DMA API does not tell, and what ib_dma_*() does not pass on. */
+#ifndef FRAGBUF_COMPAT_DMA_H
+#define FRAGBUF_COMPAT_DMA_H
+
+#include <linux/scatterlist.h>
+
+#include "compat.h"
+
+/*
+ * dma_need_sync() does not tell cache maintenance from a copy to a bounce buffer,
+ * and only the first minds who shares a cache line. The flag exists wherever the
+ * architecture has any.
+ */
+static inline bool fragbuf_ib_dma_coherent(struct ib_device *dev)
+{
+#ifdef HAVE_DMA_COHERENT_FLAG
+	return ib_uses_virt_dma(dev) || dev->dma_device->dma_coherent;
+#else
+	return true;
+#endif
+}
+
+/* Only a bounce buffer limits the length of a mapping; without one this is SIZE_MAX. */
+static inline size_t fragbuf_ib_dma_max_mapping_size(struct ib_device *dev)
+{
+	return ib_uses_virt_dma(dev) ? SIZE_MAX : dma_max_mapping_size(dev->dma_device);
+}
+
+static inline bool fragbuf_ib_dma_need_sync(struct ib_device *dev, u64 dma)
+{
+	return !ib_uses_virt_dma(dev) && dma_need_sync(dev->dma_device, dma);
+}
+
+/* The mappings here warn of no failure: that is reported, or a shorter one is tried. */
+
+static inline int fragbuf_ib_dma_map_single(struct ib_device *dev, void *addr, size_t len,
+					    enum dma_data_direction dir, u64 *dma)
+{
+	if (ib_uses_virt_dma(dev))
+		*dma = ib_dma_map_single(dev, addr, len, dir);
+	else
+		*dma = dma_map_single_attrs(dev->dma_device, addr, len, dir, DMA_ATTR_NO_WARN);
+	return ib_dma_mapping_error(dev, *dma) ? -ENOMEM : 0;
+}
+
+/* Whether a list of the one entry @sg can be mapped as a page, which is cheaper. */
+static inline bool fragbuf_ib_dma_takes_page(struct ib_device *dev, struct scatterlist *sg)
+{
+	return !ib_uses_virt_dma(dev) && !is_zone_device_page(sg_page(sg));
+}
+
+/* Returns the count of DMA segments, or an error. */
+static inline int fragbuf_ib_dma_map_sg(struct ib_device *dev, struct scatterlist *sg, u32 nents,
+					bool as_page, enum dma_data_direction dir)
+{
+	struct sg_table table;
+
+	if (as_page) {
+		dma_addr_t dma = dma_map_page_attrs(dev->dma_device, sg_page(sg), sg->offset,
+						    sg->length, dir, DMA_ATTR_NO_WARN);
+
+		sg_dma_address(sg) = dma;
+		sg_dma_len(sg) = sg->length;
+		return dma_mapping_error(dev->dma_device, dma) ? -ENOMEM : 1;
+	}
+	if (ib_uses_virt_dma(dev))
+		return ib_dma_map_sg(dev, sg, nents, dir);
+
+#ifdef CONFIG_NEED_SG_DMA_FLAGS
+	/* An IOMMU marks the first entry of a list that it bounces, and leaves that mark. */
+	sg->dma_flags = 0;
+#endif
+	table = (struct sg_table){ .sgl = sg, .orig_nents = nents };
+	return dma_map_sgtable(dev->dma_device, &table, dir, DMA_ATTR_NO_WARN) ?: table.nents;
+}
+
+static inline void fragbuf_ib_dma_unmap_sg(struct ib_device *dev, struct scatterlist *sg, u32 nents,
+					   bool as_page, enum dma_data_direction dir,
+					   unsigned long attrs)
+{
+	if (as_page)
+		dma_unmap_page_attrs(dev->dma_device, sg_dma_address(sg), sg->length, dir, attrs);
+	else
+		ib_dma_unmap_sg_attrs(dev, sg, nents, dir, attrs);
+}
+
+static inline void fragbuf_ib_dma_sync_sg_for_cpu(struct ib_device *dev, struct scatterlist *sg,
+						  u32 nents, bool as_page,
+						  enum dma_data_direction dir)
+{
+	if (as_page)
+		ib_dma_sync_single_for_cpu(dev, sg_dma_address(sg), sg->length, dir);
+	else if (!ib_uses_virt_dma(dev))
+		dma_sync_sg_for_cpu(dev->dma_device, sg, nents, dir);
+}
+
+#endif /* FRAGBUF_COMPAT_DMA_H */

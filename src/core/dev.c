@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The records of devices: making, finding and ending one. */
+#include <linux/hashtable.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <fragbuf/device.h>
+
+#include "dev.h"
+
+#define KEY_BYTES_CHUNK	256
+
+/* For changes to both. Each wrap looks its device up, so the table is read under RCU. */
+static DEFINE_SPINLOCK(devs_lock);
+static DEFINE_HASHTABLE(table, 5);
+static LIST_HEAD(devs);
+
+struct fragbuf_dev *fragbuf_dev_new(struct ib_device *ib)
+{
+	struct fragbuf_dev *dev = kzalloc(sizeof(*dev), GFP_KERNEL);
+
+	if (!dev)
+		return NULL;
+	dev->loose = alloc_percpu(long);
+	if (!dev->loose) {
+		kfree(dev);
+		return NULL;
+	}
+
+	dev->ib = ib;
+	fragbuf_dev_learn(dev);
+	spin_lock_init(&dev->lock);
+	INIT_LIST_HEAD(&dev->objects);
+	mutex_init(&dev->removal);
+	xa_init_flags(&dev->key_bytes, XA_FLAGS_LOCK_IRQ);
+	strscpy(dev->name, dev_name(&ib->dev), sizeof(dev->name));
+	kref_init(&dev->refs);
+
+	spin_lock_irq(&devs_lock);
+	hash_add_rcu(table, &dev->node, (unsigned long)ib);
+	list_add_tail(&dev->link, &devs);
+	spin_unlock_irq(&devs_lock);
+	return dev;
+}
+
+/* NULL if @ib has gone. The record lasts as long as the device, which the caller keeps. */
+struct fragbuf_dev *fragbuf_dev_of(const struct ib_device *ib)
+{
+	struct fragbuf_dev *dev;
+
+	rcu_read_lock();
+	hash_for_each_possible_rcu(table, dev, node, (unsigned long)ib)
+		if (dev->ib == ib)
+			break;
+	rcu_read_unlock();
+	return dev;
+}
+
+long fragbuf_dev_loose(struct fragbuf_dev *dev)
+{
+	long sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(*per_cpu_ptr(dev->loose, cpu));
+	return sum;
+}
+
+static void release(struct kref *refs)
+{
+	struct fragbuf_dev *dev = container_of(refs, struct fragbuf_dev, refs);
+	unsigned long index, flags;
+	u8 *chunk;
+
+	spin_lock_irqsave(&devs_lock, flags);
+	list_del(&dev->link);
+	spin_unlock_irqrestore(&devs_lock, flags);
+
+	/* A client that has kept buffers for too long may still free them. */
+	if (fragbuf_dev_loose(dev))
+		return;
+	xa_for_each(&dev->key_bytes, index, chunk)
+		kfree(chunk);
+	xa_destroy(&dev->key_bytes);
+	free_percpu(dev->loose);
+	kfree_rcu(dev, rcu);
+}
+
+void fragbuf_dev_put(struct fragbuf_dev *dev)
+{
+	kref_put(&dev->refs, release);
+}
+
+/* Trades a reference on @dev for one on the next record. NULL starts and ends the walk. */
+struct fragbuf_dev *fragbuf_dev_next(struct fragbuf_dev *dev)
+{
+	struct fragbuf_dev *next = list_prepare_entry(dev, &devs, link), *found = NULL;
+
+	spin_lock_irq(&devs_lock);
+	list_for_each_entry_continue(next, &devs, link) {
+		if (kref_get_unless_zero(&next->refs)) {
+			found = next;
+			break;
+		}
+	}
+	spin_unlock_irq(&devs_lock);
+	if (dev)
+		fragbuf_dev_put(dev);
+	return found;
+}
+
+/* The device has gone. */
+void fragbuf_dev_end(struct fragbuf_dev *dev)
+{
+	spin_lock_irq(&devs_lock);
+	hash_del_rcu(&dev->node);
+	spin_unlock_irq(&devs_lock);
+	fragbuf_dev_put(dev);
+}
+
+/*
+ * An rkey is an index and a byte that varies. Most drivers give a new MR the index
+ * of the one just destroyed, and a byte of their own choice, so that a peer's old
+ * keys could work again. This is where the last byte for the index of @rkey is
+ * kept from one MR to the next; NULL without memory.
+ */
+u8 *fragbuf_key_byte(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp)
+{
+	unsigned long index = (rkey >> 8) / KEY_BYTES_CHUNK;
+	u8 *chunk = xa_load(&dev->key_bytes, index), *new;
+
+	if (!chunk) {
+		/* It outlives the caller, so no cgroup pays. */
+		gfp &= ~__GFP_ACCOUNT;
+		new = kmalloc(KEY_BYTES_CHUNK, gfp);
+		if (!new)
+			return NULL;
+		get_random_bytes(new, KEY_BYTES_CHUNK);
+		chunk = xa_cmpxchg_irq(&dev->key_bytes, index, NULL, new, gfp) ?: new;
+		if (chunk != new)
+			kfree(new);
+	}
+	return xa_is_err(chunk) ? NULL : chunk + (rkey >> 8) % KEY_BYTES_CHUNK;
+}
+
+void fragbuf_query_device(struct ib_device *ib, struct fragbuf_device_limits *limits)
+{
+	const struct fragbuf_dev *dev = fragbuf_dev_of(ib);
+
+	*limits = (struct fragbuf_device_limits){};
+	if (!dev || !dev->max_mr_pages)
+		return;
+	limits->max_mr_len = min_t(u64, (u64)dev->max_mr_pages * dev->page_size, FRAGBUF_MAX_SIZE);
+	limits->local_inv = !(dev->quirks & FRAGBUF_NO_LOCAL_INV);
+	limits->atomic_mr_get = !(dev->quirks & FRAGBUF_MAP_SLEEPS);
+}
+EXPORT_FRAGBUF(fragbuf_query_device);

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The record of a device: what it can do, and what has been made on it.
+ *
+ *   present --- our ib_client's remove ---> removed --- the last client's ---> gone
+ *
+ * Clients go on working while it is removed, since they may hear of that later than
+ * fragbuf does. Once it has gone it cannot be looked up, and @ib must not be used.
+ */
+#ifndef FRAGBUF_DEV_H
+#define FRAGBUF_DEV_H
+
+#include <linux/kref.h>
+#include <linux/mutex.h>
+#include <linux/xarray.h>
+#include <fragbuf/buffer.h>
+
+#include "../compat/dma.h"
+#include "event.h"
+
+/* Habits of a driver that no attribute tells. docs/adapters.md has the drivers. */
+enum fragbuf_quirk {
+	FRAGBUF_NO_LOCAL_INV		= BIT(0),
+	FRAGBUF_MAP_SLEEPS		= BIT(1),	/* ib_map_mr_sg() allocates */
+	FRAGBUF_LARGE_MAP_SLEEPS	= BIT(2),	/* it does for large pages */
+	FRAGBUF_LKEY_IGNORES_IOVA	= BIT(3),	/* a local SGE takes the mapped address */
+	FRAGBUF_REG_EATS_LIST		= BIT(4),	/* a REG_MR byte-swaps the page list */
+	FRAGBUF_STICKY_ATOMIC		= BIT(5),	/* no REG_MR takes that access away */
+	FRAGBUF_POLL_WRITES_MR		= BIT(6),	/* when it passes the MR's REG_MR */
+	FRAGBUF_FRESH_INDICES		= BIT(7),	/* a new MR never gets a recent index */
+	FRAGBUF_HONOURS_PAGE_SIZE	= BIT(8),	/* REG_MR uses mr->page_size */
+	FRAGBUF_LARGE_BY_DEFAULT	= BIT(9),	/* and large pages are known to pay */
+};
+
+/**
+ * struct fragbuf_dev - the record
+ * @ib: the device
+ * @quirks: &enum fragbuf_quirk
+ * @max_seg: the longest DMA segment, in whole pages
+ * @max_run: the longest mapping, likewise
+ * @page_size: of an MR, unless a registration chooses another
+ * @max_mr_pages: the longest page list; 0 without fast registration
+ * @max_mr_runs: the longest list of an IB_MR_TYPE_SG_GAPS MR; 0 without those
+ * @may_bounce: it may go through a bounce buffer
+ * @noncoherent: its syncs are cache maintenance
+ * @iommu: an IOMMU translates its addresses
+ * @iommu_only: and nothing else stands between it and memory
+ * @removed: see above; set under @lock
+ * @watched: word will come when it has gone
+ * @loose: buffers that belong to no object, and so hold no reference
+ * @lock: for @objects
+ * @objects: each holds a reference
+ * @removal: held while objects are told that it is removed, or gone
+ * @key_bytes: see fragbuf_key_byte()
+ * @name: which stays when it has gone
+ * @node: in the table for lookups
+ * @link: in the list of all records
+ * @refs: its objects, and the device until it has gone
+ * @rcu: for lookups
+ */
+struct fragbuf_dev {
+	struct ib_device *ib;
+	u32 quirks;
+	u32 max_seg;
+	u32 max_run;
+	u32 page_size;
+	u32 max_mr_pages;
+	u32 max_mr_runs;
+	bool may_bounce;
+	bool noncoherent;
+	bool iommu;
+	bool iommu_only;
+	bool removed;
+	bool watched;
+	long __percpu *loose;
+	struct hlist_node node;
+
+	spinlock_t lock ____cacheline_aligned;	/* see above */
+	struct list_head objects;
+	struct mutex removal;			/* see above */
+	struct xarray key_bytes;
+	char name[FRAGBUF_NAME_LEN];
+	struct list_head link;
+	struct kref refs;
+	struct rcu_head rcu;
+};
+
+/* quirks.c */
+void fragbuf_dev_learn(struct fragbuf_dev *dev);
+
+/* dev.c */
+struct fragbuf_dev *fragbuf_dev_new(struct ib_device *ib);
+struct fragbuf_dev *fragbuf_dev_of(const struct ib_device *ib);
+struct fragbuf_dev *fragbuf_dev_next(struct fragbuf_dev *dev);
+void fragbuf_dev_end(struct fragbuf_dev *dev);
+void fragbuf_dev_put(struct fragbuf_dev *dev);
+long fragbuf_dev_loose(struct fragbuf_dev *dev);
+u8 *fragbuf_key_byte(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp);
+
+/* client.c */
+int fragbuf_client_init(void);
+void fragbuf_client_exit(void);
+
+static inline bool fragbuf_is_iwarp(const struct fragbuf_dev *dev)
+{
+	return rdma_protocol_iwarp(dev->ib, rdma_start_port(dev->ib));
+}
+
+/* Whether syncs do anything for this mapping. Older kernels say so of any behind an IOMMU. */
+static inline bool fragbuf_needs_sync(const struct fragbuf_dev *dev, u64 dma)
+{
+	return !dev->iommu_only && fragbuf_ib_dma_need_sync(dev->ib, dma);
+}
+
+/*
+ * How memory for @dir is mapped. What the CPU has put into a destination must reach
+ * the device's copy of it, but a sync of a DMA_FROM_DEVICE mapping copies nothing to
+ * a bounce buffer, and may discard cache lines. Only an IOMMU enforces a direction.
+ */
+static inline enum dma_data_direction fragbuf_map_dir(const struct fragbuf_dev *dev,
+						      enum dma_data_direction dir)
+{
+	return dir == DMA_FROM_DEVICE && !dev->iommu_only ? DMA_BIDIRECTIONAL : dir;
+}
+
+#endif /* FRAGBUF_DEV_H */

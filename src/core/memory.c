@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Where memory comes from: the built-in backings, and large bookkeeping. */
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+#include <fragbuf/backing.h>
+
+#include "../compat/compat.h"
+#include "memory.h"
+
+/*
+ * Unless @gfp forbids blocking, this needs no more than single pages. Not
+ * kvmalloc(), which would take a precious block and round it up to a power of
+ * two, and on older kernels never falls back for GFP_NOFS.
+ */
+void *fragbuf_kvmalloc(size_t size, gfp_t gfp)
+{
+	gfp_t vmalloc_gfp = GFP_KERNEL | __GFP_NOWARN | (gfp & __GFP_ACCOUNT);
+	unsigned int scope;
+	void *addr;
+
+	if (size <= PAGE_SIZE || !gfpflags_allow_blocking(gfp))
+		return size <= KMALLOC_MAX_SIZE ? kmalloc(size, gfp) : NULL;
+
+	if (get_order(size) <= PAGE_ALLOC_COSTLY_ORDER) {
+		addr = kmalloc(size, (gfp & ~__GFP_RETRY_MAYFAIL) | __GFP_NORETRY);
+		if (addr)
+			return addr;
+	}
+
+	/* Of the two ways to ask for a failure instead of the OOM killer, vmalloc knows one. */
+	if (gfp & (__GFP_NORETRY | __GFP_RETRY_MAYFAIL))
+		vmalloc_gfp |= __GFP_NORETRY;
+	scope = fragbuf_scope_enter(gfp);
+	addr = __vmalloc(size, vmalloc_gfp);
+	fragbuf_scope_exit(gfp, scope);
+	return addr;
+}
+
+static bool vfree_deferred(struct fragbuf_deferred *deferred)
+{
+	vfree(deferred);
+	return true;
+}
+
+/* vfree() sleeps. Where it must not, the memory itself holds the request to a worker. */
+void fragbuf_kvfree(void *addr, enum fragbuf_context ctx)
+{
+	if (!is_vmalloc_addr(addr))
+		kfree(addr);
+	else if (ctx == FRAGBUF_ATOMIC)
+		fragbuf_defer(addr, vfree_deferred);
+	else
+		vfree(addr);
+}
+
+static void *slab_alloc_frag(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
+{
+	return fragbuf_kmalloc_frag(size, gfp, node);
+}
+
+static void slab_free_frag(struct fragbuf_backing *backing, void *addr, size_t size)
+{
+	kfree(addr);
+}
+
+static const struct fragbuf_backing_ops slab_ops = {
+	.alloc	= slab_alloc_frag,
+	.free	= slab_free_frag,
+};
+
+struct fragbuf_backing fragbuf_backing_kmalloc = { .ops = &slab_ops };
+EXPORT_FRAGBUF(fragbuf_backing_kmalloc);
+
+static void *pages_alloc_frag(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
+{
+	/* Compound, because siw takes references on the pages that it sends. */
+	struct page *page = alloc_pages_node(node, gfp | __GFP_COMP, get_order(size));
+
+	return page ? page_address(page) : NULL;
+}
+
+static void pages_free_frag(struct fragbuf_backing *backing, void *addr, size_t size)
+{
+	put_page(virt_to_page(addr));
+}
+
+static const struct fragbuf_backing_ops pages_ops = {
+	.alloc	= pages_alloc_frag,
+	.free	= pages_free_frag,
+};
+
+struct fragbuf_backing fragbuf_backing_pages = { .ops = &pages_ops };
+EXPORT_FRAGBUF(fragbuf_backing_pages);

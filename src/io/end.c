@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The end of an I/O's request: finishing, cancelling and aborting it. */
+#include "io.h"
+
+static inline void return_key(struct fragbuf_io *io, struct fragbuf_mr *key)
+{
+	fragbuf_key_trace(fragbuf_deregister, key, 0);
+	fragbuf_io_put_key(io, key);
+}
+
+/* For keys that are known not to be valid. */
+static inline void return_keys(struct fragbuf_io *io)
+{
+	struct fragbuf_io_key *slot = io->keys, *end = slot + io->nr_keys;
+
+	for (; slot < end; slot++)
+		return_key(io, slot->mr);
+	io->nr_keys = 0;
+	io->nr_live = 0;
+}
+
+/* Shows the CPU what the device has written to a region's standing mapping. */
+static inline void sync_region(struct fragbuf_io *io)
+{
+	if (unlikely(io->region->sync) && io->dir != DMA_TO_DEVICE)
+		fragbuf_region_sync(io->region, io->region_offset, io->span.len, true);
+}
+
+/* For an I/O that has no key left. The caller of a stuck one has its memory back already. */
+static inline void unmap(struct fragbuf_io *io, bool stuck)
+{
+	fragbuf_map_unmap(&io->map, true);
+	if (io->region) {
+		if (likely(!stuck))
+			sync_region(io);
+		fragbuf_region_leave(io->region);
+		io->region = NULL;
+	}
+}
+
+static inline void set_empty(struct fragbuf_io *io)
+{
+	fragbuf_map_reset(&io->map);
+	io->dir = DMA_NONE;
+	io->span.len = 0;
+	fragbuf_io_set_state(io, FRAGBUF_IO_EMPTY);
+}
+
+static inline void unpin(struct fragbuf_io *io)
+{
+	struct fragbuf_map *map = &io->map;
+
+	if (!map->nr_pinned)
+		return;
+	might_sleep_if(map->written);
+	fragbuf_map_unpin(map, 0, map->written,
+			  map->written ? FRAGBUF_MAY_LOCK_PAGES : FRAGBUF_ATOMIC);
+}
+
+/* For an I/O of which nothing was posted, and so in any context. */
+void fragbuf_io_empty(struct fragbuf_io *io)
+{
+	return_keys(io);
+	unmap(io, false);
+	io->map.written = false;
+	unpin(io);
+	set_empty(io);
+}
+
+/* Whether @wc shows that the LOCAL_INVs have run. A RECV's completion shows nothing of the kind. */
+static inline bool ends_keys(const struct fragbuf_io *io, const struct ib_wc *wc)
+{
+	if (io->state != FRAGBUF_IO_INVALIDATING || !wc || wc->status != IB_WC_SUCCESS ||
+	    io->map.dev->quirks & FRAGBUF_NO_LOCAL_INV)
+		return false;
+	if (io->signaled)
+		return wc->wr_id == io->inv_id && wc->opcode == IB_WC_LOCAL_INV;
+	return !(wc->opcode & IB_WC_RECV);
+}
+
+int fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc)
+{
+	if (unlikely(io->state >= FRAGBUF_IO_STUCK || (io->nr_live && !ends_keys(io, wc)))) {
+		trace_fragbuf_io_finish(io, io->span.len, io->nr_keys, -EBUSY);
+		return -EBUSY;
+	}
+
+	trace_fragbuf_io_finish(io, io->span.len, io->nr_keys, 0);
+	return_keys(io);
+	unmap(io, false);
+	unpin(io);
+	set_empty(io);
+	return 0;
+}
+EXPORT_FRAGBUF(fragbuf_io_finish);
+
+int fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted)
+{
+	if (io->state > FRAGBUF_IO_POSTED)
+		return -EBUSY;
+	if (io->state == FRAGBUF_IO_POSTED) {
+		/* Nothing of it was posted if its first REG_MR was not. */
+		while (unposted && unposted != &io->keys[0].mr->wr.wr)
+			unposted = unposted->next;
+		if (!unposted || io->nr_live < io->nr_keys)
+			return -EBUSY;
+	}
+
+	trace_fragbuf_io_finish(io, io->span.len, io->nr_keys, 0);
+	fragbuf_io_empty(io);
+	return 0;
+}
+EXPORT_FRAGBUF(fragbuf_io_cancel);
+
+/* Returns or destroys the key of @slot. One that the driver keeps stays with the I/O. */
+static int abort_key(struct fragbuf_io *io, struct fragbuf_io_key *slot)
+{
+	struct fragbuf_mr *key = slot->mr;
+	int err;
+
+	if (!fragbuf_key_may_be_valid(key)) {
+		return_key(io, key);
+		slot->mr = NULL;
+		return 0;
+	}
+
+	err = fragbuf_key_destroy(key);
+	if (err) {
+		fragbuf_key_mark_stuck(key, err);
+		io->map.exposed |= !!(key->access & FRAGBUF_REMOTE_ACCESS);
+		return err;
+	}
+	slot->mr = NULL;
+	io->nr_live--;
+	return 0;
+}
+
+/* They reach no memory, so a refusal is nothing that the caller has to know. */
+static void destroy_spent(struct fragbuf_io *io)
+{
+	struct fragbuf_mr *key, *next;
+
+	list_for_each_entry_safe(key, next, &io->spent, item.link) {
+		int err = fragbuf_key_destroy(key);
+
+		if (err)
+			fragbuf_key_abandon(key, err);
+	}
+	INIT_LIST_HEAD(&io->spent);
+}
+
+/* Ends the keys, and then unmaps; or abandons the memory to those that will not die. */
+static int end_keys(struct fragbuf_io *io)
+{
+	int err = 0;
+	u32 i;
+
+	for (i = 0; i < io->nr_keys; i++)
+		if (io->keys[i].mr)
+			err = abort_key(io, &io->keys[i]) ?: err;
+	destroy_spent(io);
+	if (!err) {
+		io->nr_keys = 0;
+		unmap(io, io->was_stuck);
+		io->was_stuck = false;
+		io->map.exposed = false;
+		return 0;
+	}
+
+	if (!io->was_stuck) {
+		if (io->region)
+			sync_region(io);
+		if (io->map.state == FRAGBUF_MAP_MAPPED && io->map.written)
+			fragbuf_map_sync_for_cpu(&io->map);
+		fragbuf_map_abandon(&io->map);
+		io->was_stuck = true;
+	}
+	return err;
+}
+
+int fragbuf_io_abort(struct fragbuf_io *io)
+{
+	u32 nr_keys = io->nr_keys;
+	int err;
+
+	might_sleep();
+	if (READ_ONCE(io->state) == FRAGBUF_IO_ABORTING)
+		return -EBUSY;
+
+	err = end_keys(io);
+	if (io->state == FRAGBUF_IO_EMPTY)
+		return 0;
+	fragbuf_count(FRAGBUF_IO_ABORTS, 1);
+	trace_fragbuf_io_abort(io, io->span.len, nr_keys, err);
+	if (err) {
+		if (io->state != FRAGBUF_IO_STUCK)
+			fragbuf_io_set_state(io, FRAGBUF_IO_STUCK);
+		return err;
+	}
+	unpin(io);
+	set_empty(io);
+	return 0;
+}
+EXPORT_FRAGBUF(fragbuf_io_abort);
+
+/* Once its state has changed, the I/O is its owner's again. */
+static void call_done(struct fragbuf_io *io, int err)
+{
+	void (*done)(void *ctx, int err) = io->done;
+	void *ctx = io->done_ctx;
+
+	if (!err) {
+		fragbuf_map_reset(&io->map);
+		io->dir = DMA_NONE;
+		io->span.len = 0;
+	}
+	io->since = jiffies;
+	/* Pairs with the owner's check of the state, after which it may free the I/O. */
+	smp_store_release(&io->state, err ? FRAGBUF_IO_STUCK : FRAGBUF_IO_EMPTY);
+	done(ctx, err);
+}
+
+static bool dirty_and_call_done(struct fragbuf_deferred *deferred)
+{
+	struct fragbuf_io *io = container_of(deferred, struct fragbuf_io, map.deferred);
+
+	if (!fragbuf_map_try_unpin(&io->map))
+		return false;
+	call_done(io, 0);
+	return true;
+}
+
+void fragbuf_io_end_work(struct work_struct *work)
+{
+	struct fragbuf_io *io = container_of(work, struct fragbuf_io, work);
+	u32 nr_keys = io->nr_keys;
+	int err = end_keys(io);
+
+	trace_fragbuf_io_abort(io, io->span.len, nr_keys, err);
+	if (!err && fragbuf_io_finish_sleeps(io)) {
+		fragbuf_defer(&io->map.deferred, dirty_and_call_done);
+		return;
+	}
+	if (!err)
+		unpin(io);
+	call_done(io, err);
+}
+
+/* As fragbuf_io_abort_async(), for a caller that may only need the worker to dirty pages. */
+int fragbuf_io_end_async(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx)
+{
+	if (READ_ONCE(io->state) == FRAGBUF_IO_ABORTING)
+		return -EBUSY;
+	io->done = done;
+	io->done_ctx = ctx;
+	fragbuf_io_set_state(io, FRAGBUF_IO_ABORTING);
+	queue_work(fragbuf_free_wq, &io->work);
+	return 0;
+}
+
+int fragbuf_io_abort_async(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx)
+{
+	bool empty = io->state == FRAGBUF_IO_EMPTY;
+	int err = done ? fragbuf_io_end_async(io, done, ctx) : -EINVAL;
+
+	fragbuf_count(FRAGBUF_IO_ABORTS, !err && !empty);
+	return err;
+}
+EXPORT_FRAGBUF(fragbuf_io_abort_async);

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A scatterlist for a driver, written for a range that has none of its own.
+ *
+ * Most registrations need none or a short one, so a pool's keys share the room for
+ * a long one. Only those that sleep to map, or that have no pool, have their own.
+ */
+#ifndef FRAGBUF_LIST_H
+#define FRAGBUF_LIST_H
+
+#include "mr_pool.h"
+
+/* A list of up to this many entries is written on the stack. */
+#define FRAGBUF_STACK_LIST	8
+
+/* Only DMA addresses and lengths are set. */
+struct fragbuf_list {
+	struct scatterlist *sgl;
+	struct scatterlist *last;
+	u32 nents;
+};
+
+/* Joins what is adjacent, so that the list is no longer than the fit's count of entries. */
+static inline void fragbuf_list_add(struct fragbuf_list *list, u64 dma, u32 len)
+{
+	struct scatterlist *sg = list->last;
+
+	if (list->nents && dma == sg_dma_address(sg) + sg->length) {
+		fragbuf_sg_set_dma(sg, sg_dma_address(sg), sg->length + len);
+		return;
+	}
+	list->last = list->nents++ ? fragbuf_sg_next(sg) : list->sgl;
+	fragbuf_sg_set_dma(list->last, dma, len);
+}
+
+/*
+ * Maps @key for the @len bytes that @write adds to a list, in up to @pieces pieces
+ * that fit the key. @room is a list of the caller's that holds so many, or NULL.
+ */
+static __always_inline int
+fragbuf_key_map_pieces(struct fragbuf_mr *key, u32 pieces, u32 len, struct scatterlist *room,
+		       void (*write)(struct fragbuf_list *list, const void *arg), const void *arg,
+		       gfp_t gfp)
+{
+	struct fragbuf_list list = { .sgl = room ?: key->list.sgl };
+	struct scatterlist stack[FRAGBUF_STACK_LIST];
+	unsigned long flags;
+	int err;
+
+	pieces = min(pieces, key->shape.entries);
+	if (!list.sgl && pieces <= FRAGBUF_STACK_LIST) {
+		sg_init_table(stack, pieces);
+		list.sgl = stack;
+	}
+	if (list.sgl) {
+		write(&list, arg);
+		return fragbuf_key_map(key, list.sgl, list.nents, len, gfp);
+	}
+
+	spin_lock_irqsave(&key->pool->list_lock, flags);
+	list.sgl = key->pool->list.sgl;
+	write(&list, arg);
+	err = fragbuf_key_map(key, list.sgl, list.nents, len, GFP_NOWAIT);
+	spin_unlock_irqrestore(&key->pool->list_lock, flags);
+	return err;
+}
+
+#endif /* FRAGBUF_LIST_H */

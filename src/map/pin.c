@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A map's hold on its pages: pins on user memory, and references while it is abandoned. */
+#include "../compat/extract.h"
+#include "../core/stats.h"
+#include "map.h"
+
+static void unpin_run(struct fragbuf_map *map, struct scatterlist *sg, u32 index, bool dirty)
+{
+	u32 count = fragbuf_run_pages(sg);
+
+	unpin_user_page_range_dirty_lock(sg_page(sg), count, dirty);
+	__clear_bit(index, map->bits);
+	map->nr_pinned -= count;
+	fragbuf_count(FRAGBUF_PINNED, -(long)count);
+}
+
+/* Unpins the user pages of the runs from index @first on. To @dirty them, it locks them. */
+void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum fragbuf_context ctx)
+{
+	struct scatterlist *sg = map->sgl;
+	u32 i;
+
+	for (i = 0; ; sg = fragbuf_sg_next(sg)) {
+		if (i >= first && test_bit(i, map->bits))
+			unpin_run(map, sg, i, dirty);
+		if (++i == map->nents)
+			break;
+		fragbuf_cond_resched(i, ctx);
+	}
+}
+
+static bool try_dirty_run(struct scatterlist *sg)
+{
+	u32 i;
+
+	for (i = 0; i < fragbuf_run_pages(sg); i++) {
+		struct page *page = compound_head(fragbuf_nth_page(sg_page(sg), i));
+
+		if (PageDirty(page))
+			continue;
+		if (!trylock_page(page))
+			return false;
+		set_page_dirty(page);
+		unlock_page(page);
+	}
+	return true;
+}
+
+/* Dirties and unpins each run that has no locked page. Returns whether that was all. */
+bool fragbuf_map_try_unpin(struct fragbuf_map *map)
+{
+	struct scatterlist *sg;
+	u32 i;
+
+	for_each_sg(map->sgl, sg, map->nents, i) {
+		if (test_bit(i, map->bits) && try_dirty_run(sg))
+			unpin_run(map, sg, i, false);
+		fragbuf_cond_resched(i, FRAGBUF_MAY_SLEEP);
+	}
+	return !map->nr_pinned;
+}
+
+static void put_run(struct scatterlist *sg, u32 count)
+{
+	while (count--)
+		put_page(fragbuf_nth_page(sg_page(sg), count));
+}
+
+/* A slab reuses its objects whoever holds the page, and some pages take no reference. */
+static bool get_run(struct scatterlist *sg)
+{
+	u32 i;
+
+	for (i = 0; i < fragbuf_run_pages(sg); i++) {
+		struct page *head = compound_head(fragbuf_nth_page(sg_page(sg), i));
+
+		if (PageSlab(head) || !get_page_unless_zero(head)) {
+			put_run(sg, i);
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Keeps the allocator from reusing the pages that are not pinned, once their owner frees them. */
+void fragbuf_map_keep_pages(struct fragbuf_map *map)
+{
+	struct scatterlist *sg;
+	u32 i;
+
+	for_each_sg(map->sgl, sg, map->nents, i)
+		if (!test_bit(i, map->bits) && get_run(sg))
+			__set_bit(i, fragbuf_map_kept(map));
+}
+
+void fragbuf_map_drop_pages(struct fragbuf_map *map)
+{
+	struct scatterlist *sg;
+	u32 i;
+
+	for_each_sg(map->sgl, sg, map->nents, i)
+		if (__test_and_clear_bit(i, fragbuf_map_kept(map)))
+			put_run(sg, fragbuf_run_pages(sg));
+}

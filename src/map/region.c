@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Regions: making one, and its end. */
+#include <linux/capability.h>
+#include <linux/sched/signal.h>
+
+#include "../core/memory.h"
+#include "dma.h"
+#include "region.h"
+
+/* Never too few, though perhaps too many while I/Os come and go. */
+static unsigned long count_ios(const struct fragbuf_region *region)
+{
+	unsigned long count = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		count -= READ_ONCE(per_cpu_ptr(region->uses, cpu)->ended);
+	/* The beginning of each I/O whose end has been seen is seen too. */
+	smp_mb();
+	for_each_possible_cpu(cpu)
+		count += READ_ONCE(per_cpu_ptr(region->uses, cpu)->begun);
+	return count;
+}
+
+static void show(struct fragbuf_object *object, struct seq_file *seq)
+{
+	struct fragbuf_region *region = container_of(object, struct fragbuf_region, object);
+	const char *state = READ_ONCE(region->map.state) == FRAGBUF_MAP_MAPPED ? "mapped" :
+			    region->map.nents ? "pinned" : "adopted";
+
+	seq_printf(seq, " id=%p", region);
+	fragbuf_show_state(seq, state, region->since);
+	seq_printf(seq, " len=%u pinned_pages=%u ios=%lu", region->len, region->map.nr_pinned,
+		   count_ios(region));
+}
+
+/* A region is often a process's, which no removal can wait for. */
+static void device_gone(struct fragbuf_object *object)
+{
+	fragbuf_map_unmap(&container_of(object, struct fragbuf_region, object)->map, false);
+}
+
+static const struct fragbuf_object_ops region_ops = {
+	.kind	= "region",
+	.show	= show,
+	.gone	= device_gone,
+};
+
+/* As ib_umem_get() does. */
+static int charge(struct fragbuf_region *region, u32 pages)
+{
+	if (!current->mm)
+		return -EFAULT;
+	if (!can_do_mlock())
+		return -EPERM;
+
+	region->mm = current->mm;
+	region->charged = pages;
+	mmgrab(region->mm);
+	if (atomic64_add_return(pages, &region->mm->pinned_vm) > PFN_DOWN(rlimit(RLIMIT_MEMLOCK)) &&
+	    !capable(CAP_IPC_LOCK))
+		return -ENOMEM;
+	return 0;
+}
+
+static void release(struct fragbuf_map *map, enum fragbuf_context ctx)
+{
+	struct fragbuf_region *region = container_of(map, struct fragbuf_region, map);
+
+	if (region->mm) {
+		atomic64_sub(region->charged, &region->mm->pinned_vm);
+		mmdrop(region->mm);
+	}
+	fragbuf_count(FRAGBUF_BYTES, -(long)region->bytes);
+	fragbuf_kvfree(region->segments.marks, ctx);
+	fragbuf_kvfree(region->runs.marks, ctx);
+	fragbuf_map_free_table(map);
+	free_percpu(region->uses);
+	kfree(region);
+}
+
+static void account(struct fragbuf_region *region, size_t bytes)
+{
+	region->bytes += bytes;
+	fragbuf_count(FRAGBUF_BYTES, bytes);
+}
+
+static int make_index(struct fragbuf_region *region, bool of_runs, gfp_t gfp)
+{
+	struct fragbuf_index *index = of_runs ? &region->runs : &region->segments;
+	u32 count = of_runs ? region->map.nents : region->map.dma_nents, start = 0, i;
+	size_t bytes = (count + 1) * sizeof(*index->marks);
+	struct scatterlist *sg;
+
+	index->marks = fragbuf_kvmalloc(bytes, gfp);
+	if (!index->marks)
+		return -ENOMEM;
+	account(region, bytes);
+
+	for_each_sg(region->map.sgl, sg, count, i) {
+		index->marks[i] = (struct fragbuf_mark){ .sg = sg, .start = start };
+		start += of_runs ? sg->length : sg_dma_len(sg);
+	}
+	index->marks[count] = (struct fragbuf_mark){ .start = start };
+	index->count = count;
+	return 0;
+}
+
+static struct fragbuf_region *new_region(struct ib_device *ib, u64 len, u32 nents,
+					 enum dma_data_direction dir, gfp_t gfp)
+{
+	struct fragbuf_dev *dev = fragbuf_dev_of(ib);
+	struct fragbuf_region *region;
+
+	if (!ib || !len || !valid_dma_direction(dir) || !gfpflags_allow_blocking(gfp))
+		return ERR_PTR(-EINVAL);
+	if (len > FRAGBUF_MAX_SIZE)
+		return ERR_PTR(-E2BIG);
+	if (!dev || READ_ONCE(dev->removed))
+		return ERR_PTR(-ENODEV);
+
+	region = kzalloc(sizeof(*region), gfp);
+	if (!region)
+		return ERR_PTR(-ENOMEM);
+	region->len = len;
+	region->dir = dir;
+	fragbuf_map_init(&region->map, dev, release);
+	region->uses = alloc_percpu_gfp(struct fragbuf_uses, GFP_KERNEL | (gfp & __GFP_ACCOUNT));
+	if (!region->uses || fragbuf_map_reserve(&region->map, nents, gfp)) {
+		release(&region->map, FRAGBUF_MAY_SLEEP);
+		return ERR_PTR(-ENOMEM);
+	}
+	account(region, sizeof(*region) + fragbuf_map_table_bytes(nents));
+	return region;
+}
+
+/* Lists a region that is ready, or ends one that has failed with @err. */
+static struct fragbuf_region *publish(struct fragbuf_region *region, const char *module, int err)
+{
+	if (err) {
+		region->map.written = false;
+		fragbuf_map_disown(&region->map, FRAGBUF_MAY_SLEEP);
+		return ERR_PTR(err);
+	}
+
+	region->since = jiffies;
+	fragbuf_count(FRAGBUF_REGIONS, 1);
+	fragbuf_count(FRAGBUF_REGION_BYTES, region->len);
+	fragbuf_object_add(&region->object, region->map.dev, &region_ops, module);
+	/* The caller keeps the device from going, so a removal that has begun does no harm. */
+	fragbuf_object_watch(&region->object);
+	return region;
+}
+
+static int map_for_good(struct fragbuf_region *region, gfp_t gfp)
+{
+	struct fragbuf_map *map = &region->map;
+	struct scatterlist *sg;
+	int err;
+	u32 i;
+
+	err = fragbuf_map_dma(map, region->dir);
+	if (err)
+		return err;
+	for_each_sg(map->sgl, sg, map->dma_nents, i)
+		region->sync |= fragbuf_needs_sync(map->dev, sg_dma_address(sg));
+	return make_index(region, false, gfp);
+}
+
+static int fill(struct fragbuf_region *region, struct iov_iter *iter, u32 pages, gfp_t gfp)
+{
+	struct fragbuf_map *map = &region->map;
+	ssize_t added;
+	int err;
+
+	err = user_backed_iter(iter) ? charge(region, pages) : 0;
+	if (err)
+		return err;
+
+	map->longterm = true;
+	added = fragbuf_map_add_iter(map, iter, region->len, true);
+	if (added < 0)
+		return added;
+	/* Such a CPU could drop one part's cache lines only along with every other's. */
+	if (map->nr_aliases)
+		return -EINVAL;
+
+	map->written = region->dir != DMA_TO_DEVICE;
+	err = map->dev->may_bounce ? 0 : map_for_good(region, gfp);
+	if (!err && (map->dev->may_bounce || region->sync))
+		err = make_index(region, true, gfp);
+	return err;
+}
+
+struct fragbuf_region *__fragbuf_region_pin(struct ib_device *dev, struct iov_iter *iter,
+					    size_t max_len, enum dma_data_direction dir, gfp_t gfp,
+					    const char *module)
+{
+	size_t count = iov_iter_count(iter), len = min(count, max_len);
+	struct fragbuf_region *region;
+	struct iov_iter part = *iter;
+	unsigned int scope;
+	u32 pages;
+
+	if (!fragbuf_can_extract(iter) || !fragbuf_dir_suits(fragbuf_iter_dir(iter), dir))
+		return fragbuf_failed_ptr(-EINVAL);
+
+	gfp = fragbuf_gfp(gfp);
+	iov_iter_truncate(&part, min_t(size_t, len, FRAGBUF_MAX_SIZE));
+	pages = iov_iter_npages(&part, INT_MAX);
+
+	/* Faulting in user pages allocates, and takes no gfp. */
+	scope = fragbuf_scope_enter(gfp);
+	region = new_region(dev, len, pages, dir, gfp);
+	if (!IS_ERR(region))
+		region = publish(region, module, fill(region, &part, pages, gfp));
+	fragbuf_scope_exit(gfp, scope);
+	if (IS_ERR(region))
+		return fragbuf_failed_ptr(PTR_ERR(region));
+
+	iov_iter_reexpand(&part, count - len);
+	*iter = part;
+	return region;
+}
+EXPORT_FRAGBUF(__fragbuf_region_pin);
+
+/* Leaves out the empty entries, which a driver must not see. */
+static void copy_list(struct fragbuf_map *map, struct scatterlist *sgl, u32 nents)
+{
+	struct scatterlist *sg;
+	u32 i;
+
+	for_each_sg(sgl, sg, nents, i) {
+		if (!sg_dma_len(sg))
+			continue;
+		map->last = map->dma_nents++ ? fragbuf_sg_next(map->last) : map->sgl;
+		fragbuf_sg_set_dma(map->last, sg_dma_address(sg), sg_dma_len(sg));
+	}
+}
+
+struct fragbuf_region *__fragbuf_region_adopt(struct ib_device *dev, struct scatterlist *sgl,
+					      u32 dma_nents, enum dma_data_direction dir, gfp_t gfp,
+					      const char *module)
+{
+	struct fragbuf_region *region;
+	struct scatterlist *sg;
+	unsigned int scope;
+	u64 len = 0;
+	u32 i;
+
+	for (sg = sgl, i = 0; sg && i < dma_nents; sg = sg_next(sg), i++)
+		len += sg_dma_len(sg);
+	if (i < dma_nents)
+		return fragbuf_failed_ptr(-EINVAL);
+
+	gfp = fragbuf_gfp(gfp);
+	scope = fragbuf_scope_enter(gfp);
+	region = new_region(dev, len, dma_nents, dir, gfp);
+	fragbuf_scope_exit(gfp, scope);
+	if (!IS_ERR(region)) {
+		copy_list(&region->map, sgl, dma_nents);
+		region = publish(region, module, make_index(region, false, gfp));
+	}
+	return IS_ERR(region) ? fragbuf_failed_ptr(PTR_ERR(region)) : region;
+}
+EXPORT_FRAGBUF(__fragbuf_region_adopt);
+
+int fragbuf_region_free(struct fragbuf_region *region)
+{
+	struct fragbuf_dev *dev;
+	struct fragbuf_map *map;
+	bool held;
+
+	if (IS_ERR_OR_NULL(region))
+		return 0;
+	might_sleep();
+	if (count_ios(region))
+		return -EBUSY;
+
+	map = &region->map;
+	dev = map->dev;
+	fragbuf_count(FRAGBUF_REGIONS, -1);
+	fragbuf_count(FRAGBUF_REGION_BYTES, -(long)region->len);
+
+	/* Nobody keeps the device from going meanwhile, so unmap under its mutex. */
+	kref_get(&dev->refs);
+	mutex_lock(&dev->removal);
+	fragbuf_object_del(&region->object);
+	held = refcount_read(&map->refs) > 1;
+	if (held)
+		fragbuf_map_disown(map, FRAGBUF_MAY_SLEEP);
+	else
+		fragbuf_map_unmap(map, false);
+	mutex_unlock(&dev->removal);
+	fragbuf_dev_put(dev);
+
+	if (!held)
+		fragbuf_map_disown(map, FRAGBUF_MAY_LOCK_PAGES);
+	return 0;
+}
+EXPORT_FRAGBUF(fragbuf_region_free);
