@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Dirtying a destination's user pages in the background, while someone has one of them locked. */
+#include <linux/pagemap.h>
+
+#include "request.h"
+
+#define NR_PAGES	3
+
+static bool is_pinned(struct page *page)
+{
+	return page_ref_count(page) > GUP_PIN_COUNTING_BIAS;
+}
+
+static void unlock(void *page)
+{
+	unlock_page(page);
+}
+
+/* Only a clean page is locked to be dirtied. */
+static void lock_clean(struct page *page)
+{
+	lock_page(page);
+	keep(page, unlock);
+	ClearPageDirty(page);
+}
+
+static void user_destination(struct iov_iter *iter, struct area *area, size_t page)
+{
+	struct iovec *iov = area->segments;
+
+	*iov = (struct iovec){ .iov_base = area->user + page * PAGE_SIZE, .iov_len = PAGE_SIZE };
+	iov_iter_init(iter, READ, iov, 1, PAGE_SIZE);
+}
+
+static void locked_page_holds_up_no_other_wrap(void)
+{
+	struct area *area = new_area(NR_PAGES * PAGE_SIZE);
+	struct fragbuf *wraps[NR_PAGES];
+	struct page *pages[NR_PAGES];
+	struct iov_iter iter;
+	int i;
+
+	for (i = 0; i < NR_PAGES; i++) {
+		pages[i] = user_page(area->user + i * PAGE_SIZE);
+		user_destination(&iter, area, i);
+		wraps[i] = new_wrap(env.pd, &iter);
+	}
+	lock_clean(pages[1]);
+	for (i = 0; i < NR_PAGES; i++)
+		drop(wraps[i]);
+	EVENTUALLY(!is_pinned(pages[0]) && !is_pinned(pages[2]));
+	CHECK(is_pinned(pages[1]));
+
+	drop(pages[1]);
+	EVENTUALLY(!is_pinned(pages[1]));
+	CHECK(PageDirty(pages[1]));
+}
+
+const struct test_case map_unpin_cases[] = {
+	CASE(locked_page_holds_up_no_other_wrap, ON_ADAPTER),
+	{}
+};
