@@ -10,7 +10,7 @@
 #define FRAG_SIZE	128
 #define IOS		512
 
-/* From an arbitrary zero, and without the fragments themselves. */
+/* From an arbitrary zero. */
 static long bytes_in_use(void)
 {
 	struct fragbuf_usage usage;
@@ -18,6 +18,7 @@ static long bytes_in_use(void)
 	int node, cpu, i;
 	long free = 0;
 
+	/* This waits for what fragbuf frees in the background. */
 	fragbuf_get_usage(&usage);
 	for_each_online_node(node) {
 		for (i = 0; i < MAX_NR_ZONES; i++) {
@@ -29,7 +30,7 @@ static long bytes_in_use(void)
 				free += zone_cpu_pages(zone, cpu);
 		}
 	}
-	return -free * PAGE_SIZE - usage.bytes;
+	return -free * PAGE_SIZE;
 }
 
 static void buffer_row(struct bench *b, void **bufs, u32 frags)
@@ -46,7 +47,7 @@ static void buffer_row(struct bench *b, void **bufs, u32 frags)
 			before = bytes_in_use();
 		bufs[i] = bench_alloc(b, frags * FRAG_SIZE, FRAG_SIZE, DMA_TO_DEVICE);
 	}
-	duel_print_bytes(duel, (bytes_in_use() - before) / half, 32 * frags);
+	duel_print_bytes(duel, (bytes_in_use() - before) / half - frags * FRAG_SIZE, 32 * frags);
 	while (i--)
 		fragbuf_free(bufs[i]);
 }

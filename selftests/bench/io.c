@@ -15,16 +15,36 @@ static struct lane {
 	struct iov_iter iter;
 	struct page **pages;
 	unsigned long address;
+	struct fragbuf_region *region;
+	size_t offset;
 	size_t len;
 	struct ib_wc reply;
 	struct fragbuf_seg seg;
 	struct hand_pool hand_mrs;
 } lanes[MAX_LANES];
 
-static const struct ib_wc invalidated = { .opcode = IB_WC_LOCAL_INV, .wr_id = 1 };
+enum via {
+	ITER,
+	LOCAL_INV,	/* the same, but the peer does not invalidate */
+	PAGES,
+	REGION,		/* all of one */
+	PART,		/* of a region of all the scattered pages, which the lanes share */
+};
+
+static const struct ib_wc invalidated = { .wr_id = 1, .opcode = IB_WC_LOCAL_INV };
+
+static struct fragbuf_region *make_region(struct bench *b, struct iov_iter iter)
+{
+	struct fragbuf_region *region;
+
+	region = fragbuf_region_pin(b->pd->device, &iter, SIZE_MAX, DMA_FROM_DEVICE, GFP_KERNEL);
+	b->failed |= IS_ERR(region);
+	return region;
+}
 
 /* Each has an MR pool of its own, or with @shared all have the first one's. */
-static void make_lanes(struct bench *b, u32 count, enum source kind, size_t len, bool shared)
+static void make_lanes(struct bench *b, u32 count, enum via way, enum source kind, size_t len,
+		       bool shared)
 {
 	struct fragbuf_io_attr attr = { .max_len = SZ_1M };
 	struct fragbuf_mr_pool_attr mr_attr = {
@@ -32,14 +52,19 @@ static void make_lanes(struct bench *b, u32 count, enum source kind, size_t len,
 		.count		= shared ? count : 1,
 		.max_len	= SZ_1M,
 	};
+	struct fragbuf_region *whole = NULL;
 	u32 i;
 
+	if (way == PART)
+		whole = make_region(b, source_iter(SCATTERED, READ, 0, SOURCE_BYTES));
 	for (i = 0; i < count; i++) {
 		struct lane *lane = &lanes[i], *owner = shared ? lanes : lane;
 
 		lane->iter = source_iter(kind, READ, i, len);
 		lane->pages = source_pages(kind, i, len);
 		lane->address = source_address(kind, i, len);
+		lane->region = way == REGION ? make_region(b, lane->iter) : whole;
+		lane->offset = whole ? SOURCE_BYTES - (i + 1) * len : 0;
 		lane->len = len;
 		lane->reply.opcode = IB_WC_RECV;
 		lane->reply.wc_flags = IB_WC_WITH_INVALIDATE;
@@ -59,6 +84,8 @@ static void end_lanes(u32 count)
 		fragbuf_io_free(lane->io);
 		if (!count || lane->mrs != lanes[0].mrs)
 			fragbuf_mr_pool_destroy(lane->mrs);
+		if (!count || lane->region != lanes[0].region)
+			fragbuf_region_free(lane->region);
 		hand_pool_empty(&lane->hand_mrs);
 		kvfree(lane->hand);
 	}
@@ -128,32 +155,31 @@ static bool theirs_of_user(struct lane *lane)
 	return failed;
 }
 
-static bool wrap_of_iter(struct lane *lane, struct ib_pd *pd)
+static __always_inline bool ours_on_region(struct lane *lane)
 {
-	struct iov_iter iter = lane->iter;
-	struct fragbuf *buf = fragbuf_wrap(pd, &iter, lane->len, GFP_KERNEL);
-	struct fragbuf_mr *mr;
-	bool failed;
-
-	if (IS_ERR(buf))
-		return true;
-	mr = fragbuf_mr_pool_get(lane->mrs, buf, 0, lane->len, ACCESS, GFP_ATOMIC);
-	failed = IS_ERR(mr) || fragbuf_mr_prep_remote(mr) || fragbuf_received(buf, lane->len);
-	fragbuf_mr_put(mr);
-	fragbuf_free(buf);
-	return failed;
+	return fragbuf_io_map_region(lane->io, lane->region, lane->offset, lane->len,
+				     DMA_FROM_DEVICE) || ours_mapped(lane, false);
 }
 
-enum via { BVECS, LOCAL_INV, PAGES, USER, WRAP };
+/* By hand, user memory is pinned for each I/O. */
+static __always_inline void their_batch(struct duel *duel, enum source kind)
+{
+	u32 i;
+
+	if (kind >= USER_SMALL)
+		BATCH(duel, BASELINE, i, theirs_of_user(&lanes[i]));
+	else
+		BATCH(duel, BASELINE, i, theirs_of_bvecs(&lanes[i], false));
+}
 
 static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 {
 	static const char * const names[] = {
-		[BVECS]		= "I/O",
+		[ITER]		= "I/O",
 		[LOCAL_INV]	= "I/O with LOCAL_INV",
 		[PAGES]		= "I/O of a page array",
-		[USER]		= "I/O",
-		[WRAP]		= "wrap and MR pool",
+		[REGION]	= "I/O on a region",
+		[PART]		= "I/O in a region of 4 MiB",
 	};
 	struct duel *duel = duel_start(b, lanes_for(len), "by hand", "%s, %zu KiB %s", names[way],
 				       len / SZ_1K, source_names[kind]);
@@ -161,12 +187,12 @@ static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 
 	if (!duel || !has_source(kind))
 		return;
-	make_lanes(b, duel->lanes, kind, len, false);
+	make_lanes(b, duel->lanes, way, kind, len, false);
 	while (duel_next_turn(duel)) {
 		switch (way) {
-		case BVECS:
+		case ITER:
 			BATCH(duel, OURS, i, ours_of_iter(&lanes[i], false));
-			BATCH(duel, BASELINE, i, theirs_of_bvecs(&lanes[i], false));
+			their_batch(duel, kind);
 			break;
 		case LOCAL_INV:
 			BATCH(duel, OURS, i, ours_of_iter(&lanes[i], true));
@@ -176,13 +202,10 @@ static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 			BATCH(duel, OURS, i, ours_of_pages(&lanes[i]));
 			BATCH(duel, BASELINE, i, theirs_of_pages(&lanes[i], lanes[i].pages));
 			break;
-		case USER:
-			BATCH(duel, OURS, i, ours_of_iter(&lanes[i], false));
-			BATCH(duel, BASELINE, i, theirs_of_user(&lanes[i]));
-			break;
-		case WRAP:
-			BATCH(duel, OURS, i, wrap_of_iter(&lanes[i], b->pd));
-			BATCH(duel, BASELINE, i, theirs_of_bvecs(&lanes[i], false));
+		case REGION:
+		case PART:
+			BATCH(duel, OURS, i, ours_on_region(&lanes[i]));
+			their_batch(duel, kind);
 		}
 	}
 	end_lanes(duel->lanes);
@@ -190,25 +213,29 @@ static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 
 static bool in_a_crowd(enum side side, u32 i)
 {
-	return side == OURS ? ours_of_iter(&lanes[i], false) : theirs_of_bvecs(&lanes[i], false);
+	if (side == BASELINE)
+		return theirs_of_bvecs(&lanes[i], false);
+	return lanes[i].region ? ours_on_region(&lanes[i]) : ours_of_iter(&lanes[i], false);
 }
 
-static void crowd_row(struct bench *b, size_t len)
+static void crowd_row(struct bench *b, enum via way, size_t len)
 {
-	struct duel *duel = duel_start(b, 1, "by hand", "I/O, %zu KiB, %u CPUs on one MR pool",
-				       len / SZ_1K, nr_partners + 1);
+	struct duel *duel = duel_start(b, 1, "by hand", "I/O, %zu KiB, %u CPUs on one MR pool%s",
+				       len / SZ_1K, nr_partners + 1,
+				       way == PART ? " and region" : "");
 
 	if (!duel)
 		return;
-	make_lanes(b, nr_partners + 1, SCATTERED, len, true);
+	make_lanes(b, nr_partners + 1, way, SCATTERED, len, true);
 	duel_in_a_crowd(duel, in_a_crowd);
 	end_lanes(nr_partners + 1);
 }
 
 static void crowd_rows(struct bench *b)
 {
-	crowd_row(b, PAGE_SIZE);
-	crowd_row(b, SZ_64K);
+	crowd_row(b, ITER, PAGE_SIZE);
+	crowd_row(b, ITER, SZ_64K);
+	crowd_row(b, PART, PAGE_SIZE);
 }
 
 static bool long_io(struct fragbuf_io *io, struct fragbuf_mr_pool *mrs, struct page **pages,
@@ -265,17 +292,21 @@ void bench_io(struct bench *b)
 {
 	size_t len;
 
-	rows_of_each_length(b, BVECS, SCATTERED);
-	io_row(b, BVECS, ONE_FOLIO, SZ_64K);
-	io_row(b, BVECS, FOLIOS, SZ_1M);
-	io_row(b, BVECS, ONE_FOLIO, SZ_1M);
+	rows_of_each_length(b, ITER, SCATTERED);
+	io_row(b, ITER, ONE_FOLIO, SZ_64K);
+	io_row(b, ITER, FOLIOS, SZ_1M);
+	io_row(b, ITER, ONE_FOLIO, SZ_1M);
+	rows_of_each_length(b, REGION, SCATTERED);
+	io_row(b, REGION, ONE_FOLIO, SZ_1M);
+	io_row(b, REGION, USER_SMALL, SZ_1M);
+	io_row(b, REGION, USER_HUGE, SZ_1M);
+	io_row(b, PART, SCATTERED, PAGE_SIZE);
 	with_partners(b, crowd_rows);
-	rows_of_each_length(b, USER, USER_SMALL);
-	rows_of_each_length(b, USER, USER_HUGE);
+	rows_of_each_length(b, ITER, USER_SMALL);
+	rows_of_each_length(b, ITER, USER_HUGE);
 	io_row(b, LOCAL_INV, SCATTERED, PAGE_SIZE);
 	rows_of_each_length(b, PAGES, SCATTERED);
 	io_row(b, PAGES, ADJACENT, SZ_1M);
-	rows_of_each_length(b, WRAP, SCATTERED);
 	for (len = SZ_4M; len <= LONGEST; len *= 4) {
 		length_row(b, SCATTERED, len);
 		length_row(b, ADJACENT, len);

@@ -78,7 +78,7 @@ bench()
 
 	for name in "${GUESTS[@]}"; do
 		cat "$OUT/logs/bench-$name.out"
-		! grep -qx FAILED "$OUT/logs/bench-$name.out" || die "the $name guest failed"
+		! grep -qE '^FAILED$|a call failed' "$OUT/logs/bench-$name.out" || die "the $name guest failed"
 	done
 	bench_nfs
 }

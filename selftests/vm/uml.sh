@@ -30,4 +30,5 @@ bench_time()
 		die "the kernel warned, or did not finish; see $log.console"
 	fi
 	sed '1,/^== begin$/d; /^== end$/,$d' "$log.console"
+	! grep -q 'a call failed' "$log.console" || die "a row has no figure"
 }
