@@ -121,6 +121,7 @@ lint()
 	check sparse_and_w1
 	check floors
 	check floors_refuse
+	check mutants_apply
 	check kernel_doc
 	check version_checks_only_in_compat
 	check reference_is_current

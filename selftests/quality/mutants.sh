@@ -36,66 +36,103 @@ buffer_mutants()
 {
 	mutant no_sync_for_device bounce buffer/handover buffer/dma.c \
 		'/^void fragbuf_sync_for_device/,/^}/s/^\tfor/\treturn; for/'
-	mutant no_sync_for_cpu bounce buffer/handover buffer/handover.c '/fragbuf_sync_for_cpu/d'
+	mutant no_sync_for_cpu bounce buffer/handover buffer/dma.c '/sync_for_cpu(buf, 0, len)/d'
+	mutant no_sync_of_what_is_revealed bounce buffer/take_back buffer/dma.c '/sync_for_cpu(buf, start/d'
 	mutant no_sync_of_zeroes bounce buffer/register buffer/dma.c 's/if (buf->flags & FRAGBUF_F_SYNC)$/if (0)/'
-	mutant no_sync_at_registration bounce buffer/register mr/register.c '/fragbuf_sync_dirty/d'
-	mutant no_sync_of_a_freed_slice bounce buffer/slice view/slice.c '/fragbuf_flush_dirty(view)/d'
-	mutant no_two_way_mapping bounce buffer/register buffer/alloc.c 's/fragbuf_loses_zeroes(buf)/0/'
+	mutant no_sync_at_registration bounce buffer/register buffer/register.c 's/fragbuf_sync_dirty(buf)//'
+	mutant no_sync_of_a_freed_slice bounce buffer/slice buffer/slice.c '/fragbuf_settle(view)/d'
+	mutant no_two_way_mapping bounce buffer/register core/dev.h 's/!dev->iommu_only ?/0 ?/'
 	mutant no_unmap iommu buffer/dma buffer/alloc.c '/ib_dma_unmap_single/d'
-	mutant no_unmap_of_a_wrap iommu buffer/dma buffer/borrowed.c \
-		's/^\tfragbuf_pages_unmap(.*/\tfragbuf_count(FRAGBUF_MAPPINGS, -1);/'
-	mutant no_unpin iommu buffer/wrap base/pages.c '/unpin_user_page_range_dirty_lock/d'
 	mutant no_clearing iommu buffer/register buffer/dma.c '/memset/d'
-	mutant no_clearing_when_recycled iommu buffer/dma pool/pool_wait.c '/buf->zeroed_to = 0/d'
-	mutant no_short_registration_check iommu buffer/register mr/mr.h 's/ || ib->length != len//'
+	mutant no_clearing_when_recycled iommu buffer/dma buffer/free.c 's/recycle_for_other/recycle/'
+	mutant no_clearing_for_a_recv iommu buffer/take_back buffer/handover.c 's/fragbuf_scrub(buf)//'
 	mutant no_new_list_for_a_new_key iommu pool/buffers buffer/handover.c \
 		's/ && buf->sge\[0\].lkey == lkey//'
-	mutant late_unmap_overwrites bounce key/discard buffer/borrowed.c '/borrowed->returned = true/d'
-	mutant short_tail_leaves_a_gap bounce buffer/wrap buffer/borrowed.c \
-		's/if (tail_may_leave_gap(/if (0 \&\& tail_may_leave_gap(/'
-	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/pool_get.c \
-		's/return supplier ?/return 0 \&\& supplier ?/'
-	mutant one_threshold_for_all iommu buffer/wrap.default_thresholds pool/pool.c '/dear_mappings/d'
-	mutant mr_sleeper_is_passed iommu io/mrs mr/mr_lend.c 's/ || !list_empty(&pool->waiters)))/))/'
-}
-
-driver_mutants()
-{
-	mutant no_new_page_list iommu key/drivers.each_reg_mr_has_its_list mr/mr_wr.c \
-		'/mr->needs_remap = true/d'
-	mutant no_limit_for_qedr direct key/drivers.longest_mr_works base/device.c \
-		's/return 8192/return U32_MAX/'
-	mutant no_limit_for_a_bounced_list bounce key/drivers base/device.c \
-		's|fragbuf_max_mapping(dev) / entry_size|SIZE_MAX / entry_size|'
-	mutant atomic_access_lingers iommu key/drivers.atomic_access_does_not_linger mr/mr_lend.c \
-		's/mr->had_atomic = true//'
-	mutant relaxed_ordering_is_passed_on iommu key/drivers.relaxed_ordering_is_masked mr/mr.h \
-		'/access &= ~IB_ACCESS_RELAXED/d; s/int allowed = 0/int allowed = IB_ACCESS_RELAXED_ORDERING/'
-	mutant keys_repeat iommu key/drivers.replacement_has_new_keys mr/mr.c '/fragbuf_set_key_offset/d'
-	mutant iova_is_an_address iommu key/drivers.iova_reveals_no_address mr/mr.h \
-		's/iova = FRAGBUF_IOVA_BASE + .*/iova = ib->iova;/'
+	mutant one_threshold_for_all iommu buffer/wrap.default_thresholds buffer/pool.c '/dear_mappings =/d'
 	mutant immediate_counts_as_data direct key/drivers.write_with_immediate buffer/handover.c \
 		's/wc->opcode == IB_WC_RECV_RDMA_WITH_IMM/0/'
 }
 
-io_mutants()
+map_mutants()
 {
-	mutant no_unmap_of_an_io iommu io/keys.one_mapping_call io/io_keys.c \
-		's/fragbuf_pages_unmap(.*/fragbuf_count(FRAGBUF_MAPPINGS, -1);/'
-	mutant no_sync_of_an_io bounce map/memory io/io_keys.c 's/io->dev, 0)/io->dev, DMA_ATTR_SKIP_CPU_SYNC)/'
-	mutant io_pages_stay_clean iommu map/memory.user_pages_are_dirtied io/io_keys.c \
-		's/unpin(pages, 0, written,/unpin(pages, 0, false,/'
-	mutant io_keeps_its_key iommu io/keys io/io_keys.c '/fragbuf_mr_next_key/d'
-	mutant io_ends_with_a_valid_key iommu io/states io/io_keys.c 's/ ? -EBUSY : 0;$/ ? 0 : 0;/'
-	mutant io_takes_any_invalidation iommu io/states io/io_keys.c \
-		's/ && key->mr->ib->rkey == wc->ex.invalidate_rkey//'
-	mutant abort_keeps_the_mr iommu io/states io/io_keys.c '/^static int abort_key/,/^}/s/if (key->valid)/if (0)/'
+	local unmap='/^static inline void fragbuf_map_unmap/,/^}/'
+
+	mutant no_unmap_of_a_map iommu io/keys.one_mapping_call map/dma.h "${unmap}s/^\tfragbuf_ib_dma/\tif (0) &/"
+	mutant no_unpin iommu buffer/wrap map/pin.c '/unpin_user_page_range_dirty_lock/d'
+	mutant pages_stay_clean iommu map/memory.user_pages_are_dirtied map/pin.c 's/count, dirty)/count, false)/'
+	mutant late_unmap_overwrites bounce 'key/discard key/stuck' map/map.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'
+	mutant stuck_key_keeps_its_reach iommu key/stuck map/map.c 's/= is_revocable(map)/& \&\& 0/'
+	mutant short_tail_leaves_a_gap bounce buffer/wrap map/tail.c 's/!tail_may_leave_gap(map)/1 || &/'
+	mutant busy_region_is_freed iommu map/region.busy_while_an_io_is_on_it map/region.c \
+		's/if (count_ios(region))/if (0)/'
+	mutant no_memory_lock_limit iommu map/region_user map/region.c 's/!capable(CAP_IPC_LOCK)/0/'
 }
 
-# What a transport loses without its syncs. On the kernel's own rxe it would lose nothing.
-transport_mutants()
+pool_mutants()
 {
-	mutant 9p_without_sync_for_cpu wire-bounce 9p/dma buffer/handover.c '/fragbuf_sync_for_cpu/d'
+	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/get.c 's/item || !supplier/1/'
+	mutant sleeper_is_passed iommu 'io/mrs key/mr_pool pool/buffers' pool/get.c \
+		's/yield = waiter/yield = 0 \&\& waiter/'
+	mutant caches_keep_their_items iommu key/caches pool/cache.c \
+		's/^\t\tclose_cache(/\t\tif (cpu == raw_smp_processor_id()) &/'
+}
+
+key_mutants()
+{
+	mutant no_short_registration_check iommu buffer/register key/key.h 's/ || ib->length != len//'
+	mutant key_is_kept iommu io/keys key/key.h 's/ib_inc_rkey(key->ib->rkey)/key->ib->rkey/'
+	mutant keys_repeat iommu key/rotation key/key.c 's/WRITE_ONCE(\*key->last_byte, event.rkey)//'
+	mutant iova_is_an_address iommu key/drivers.iova_reveals_no_address key/key.h \
+		's/iova = FRAGBUF_IOVA_BASE + .*/iova = ib->iova;/'
+	mutant relaxed_ordering_is_passed_on iommu key/drivers.relaxed_ordering_is_masked key/key.h \
+		'/access &= ~IB_ACCESS_RELAXED/d; s/access & ~allowed/& \& ~IB_ACCESS_RELAXED_ORDERING/'
+	mutant pages_span_a_gap direct key/page_size key/shape.c '/sizes &= (jump/d'
+	mutant every_driver_has_large_pages direct key/page_size key/shape.c 's/bool honoured = /&1 || /'
+}
+
+driver_mutants()
+{
+	mutant no_new_page_list iommu key/drivers.each_reg_mr_has_its_list core/quirks.c \
+		's/ | FRAGBUF_REG_EATS_LIST//'
+	mutant no_limit_for_qedr direct key/drivers.longest_mr_works core/quirks.c 's/, 8192 }/ }/'
+	mutant no_limit_for_a_bounced_list bounce key/drivers core/quirks.c 's|max_mapping / [0-9]*|max_mapping|'
+	mutant atomic_access_lingers iommu key/drivers.atomic_access_does_not_linger core/quirks.c \
+		's/FRAGBUF_STICKY_ATOMIC/0/'
+}
+
+io_mutants()
+{
+	mutant no_sync_of_an_io bounce map/memory io/end.c 's/unmap(&io->map, true)/unmap(\&io->map, false)/'
+	mutant io_ends_with_a_valid_key iommu io/states io/end.c 's/io->nr_live && !ends_keys/0 \&\& !ends_keys/'
+	mutant io_takes_any_completion iommu key/lifetime io/end.c 's/wc->wr_id == io->inv_id && //'
+	mutant io_takes_any_invalidation iommu io/states io/post.c 's/slot->rkey == wc->ex.invalidate_rkey && //'
+	mutant abort_keeps_the_mr iommu io/states io/end.c 's/!fragbuf_key_may_be_valid(key)/1/'
+}
+
+all_mutants()
+{
+	buffer_mutants
+	map_mutants
+	pool_mutants
+	key_mutants
+	driver_mutants
+	io_mutants
+	# What a transport loses without its syncs. On the kernel's own rxe it would lose nothing.
+	mutant 9p_without_sync_for_cpu wire-bounce 9p/dma buffer/dma.c '/sync_for_cpu(buf, 0, len)/d'
+}
+
+# For "make lint", since src/ changes more often than the mutants run.
+mutants_apply()
+{
+	# shellcheck disable=SC2317 # all_mutants calls it
+	mutant()
+	{
+		local file=$TOP/src/$4
+
+		sed -e "$5" "$file" >"$OUT/mutant"
+		! cmp -s "$file" "$OUT/mutant" || die "$1 changes nothing in $4"
+	}
+	all_mutants
 }
 
 mutants()
@@ -103,9 +140,6 @@ mutants()
 	use_kernel 6.12
 	BUILD_VARIANT=mutant build_modules
 
-	buffer_mutants
-	driver_mutants
-	io_mutants
-	transport_mutants
+	all_mutants
 	finish_checks
 }
