@@ -34,7 +34,18 @@ load()
 # fact NAME COMMAND...
 fact()
 {
-	printf '%-10s %s\n' "$1" "$(shift; "$@" 2>/dev/null | head -n 1)"
+	printf '%-12s %s\n' "$1" "$(shift; "$@" 2>/dev/null | head -n 1)"
+}
+
+# moves NAME: the test file through the hooks, as they are set.
+moves()
+{
+	if dd if="$tests" of=$hooks/data bs=16M 2>/dev/null && cmp -s "$tests" $hooks/data; then
+		fact "$1" echo "the right bytes"
+	else
+		fact "$1" echo "FAILED $(cat $hooks/error)"
+		return 1
+	fi
 }
 
 log_length=$(dmesg | wc -l)
@@ -63,23 +74,29 @@ hooks=/sys/kernel/debug/fragbuf_test
 head -c 3000000 /dev/urandom >"$tests"
 echo "$device" >$hooks/device
 echo 1M >$hooks/size
-for path in send read write io-read io-write; do
+for path in send read write io-read io-write region-read region-write; do
 	echo $path >$hooks/path
-	if dd if="$tests" of=$hooks/data bs=1M 2>/dev/null && cmp -s "$tests" $hooks/data; then
-		fact $path echo "the right bytes"
-	else
-		fact $path echo "FAILED $(cat $hooks/error)"
-		status=1
-	fi
+	moves $path || status=1
 done
 
-# Some drivers ignore the size, so fragbuf does not use it there, and wrong bytes fail nothing.
+# Eight pages of a size get that size, if the device claims to have it. A wrong one is only read
+# through, and fails no report: the library would not have chosen it.
 printf '\n== MR page sizes\n'
 large_pages=/sys/module/fragbuf/parameters/large_pages
 echo force >$large_pages
-echo "$device" >$hooks/page_sizes || status=1
+echo read >$hooks/path
+for kib in 8 16 32 64 128 256 512 1024 2048; do
+	head -c $((8 * kib))K /dev/urandom >"$tests"
+	echo $((8 * kib))K >$hooks/size
+	echo $((8 * kib < 2048 ? 8 * kib : 2048))K >$hooks/frag_size
+	result=$(moves ${kib}K)
+	case $(sed -n 's/^page_size //p' $hooks/geometry) in
+	$((kib * 1024))) echo "$result" ;;
+	0) fact ${kib}K echo "not tried: $(cat $hooks/error)" ;;
+	*) fact ${kib}K echo "not offered" ;;
+	esac
+done
 echo auto >$large_pages
-cat $hooks/page_sizes
 
 # The packages have only the hooks.
 if [ -e "$here/fragbuf_cases.ko" ]; then

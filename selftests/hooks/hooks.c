@@ -4,14 +4,13 @@
 #include <linux/module.h>
 #include <linux/seq_file.h>
 #include <linux/uaccess.h>
-#include <linux/xarray.h>
 
 #include "compat/selftests.h"
 #include "devices.h"
 #include "hooks.h"
 #include "settings.h"
+#include "store.h"
 
-#define STORE_LIMIT	SZ_256M
 #define SETTING_LEN	128
 /* A message through an I/O may end after this many segments of a writev(). */
 #define IO_PARTS	4
@@ -20,7 +19,7 @@ enum setting { SET_DEVICE, SET_SIZE, SET_FRAG_SIZE, SET_PATH };
 
 static const char * const setting_names[] = { "device", "size", "frag_size", "path" };
 
-/* One lock for all that follows, held for one message at a time. */
+/* One lock for all that follows, held for one message or one region at a time. */
 static DEFINE_MUTEX(hooks_mutex);
 
 static char device_name[IB_DEVICE_NAME_MAX];
@@ -37,13 +36,15 @@ static struct {
 	/* On the paths that have an I/O, it stands in for one of the buffers. */
 	struct fragbuf_io *io;
 	struct fragbuf_mr_pool *mrs;
+	/* Only within move_region(), which holds the lock throughout. */
+	struct fragbuf_region *region;
+	size_t region_done, region_len;
 } session;
 
 /* What has arrived, and how, since "data" was last truncated. */
-static DEFINE_XARRAY(store);
 static struct {
 	size_t bytes;
-	u64 messages;
+	u64 messages, regions;
 	u32 source_frags, sink_frags;
 	size_t first_frag;
 	struct transfer_stats stats;
@@ -59,11 +60,22 @@ static __printf(2, 3) int refuse(int err, const char *fmt, ...)
 	return err;
 }
 
+static bool reads_an_io(void)
+{
+	return path == PATH_IO_READ || path == PATH_REGION_READ;
+}
+
+static bool writes_an_io(void)
+{
+	return path == PATH_IO_WRITE || path == PATH_REGION_WRITE;
+}
+
 static void end_session(void)
 {
 	if (!IS_ERR_OR_NULL(session.link))
 		link_close(session.link);
 	fragbuf_io_free(session.io);
+	fragbuf_region_free(session.region);
 	fragbuf_mr_pool_destroy(session.mrs);
 	fragbuf_free(session.source);
 	fragbuf_free(session.sink);
@@ -118,10 +130,10 @@ static int start_session(void)
 		return refuse(PTR_ERR(session.pd), "data: cannot allocate a PD");
 
 	attr.dir = DMA_TO_DEVICE;
-	if (path != PATH_IO_READ)
+	if (!reads_an_io())
 		session.source = fragbuf_alloc(session.pd, &attr, gfp);
 	attr.dir = DMA_FROM_DEVICE;
-	if (path != PATH_IO_WRITE)
+	if (!writes_an_io())
 		session.sink = fragbuf_alloc(session.pd, &attr, gfp);
 	err = PTR_ERR_OR_ZERO(session.source) ?: PTR_ERR_OR_ZERO(session.sink);
 	if (err)
@@ -138,57 +150,17 @@ static int start_session(void)
 	return 0;
 }
 
-static void empty_store(void)
+/* Makes sure of a session, and of room for the next message. */
+static int get_ready(const struct iov_iter *from)
 {
-	unsigned long index;
-	struct page *page;
+	int err;
 
-	xa_for_each(&store, index, page)
-		put_page(page);
-	xa_destroy(&store);
-	memset(&moved, 0, sizeof(moved));
-}
-
-/* The page that holds byte @at, which is made if need be. */
-static struct page *store_page(size_t at)
-{
-	struct page *page = xa_load(&store, at >> PAGE_SHIFT);
-
-	if (page)
-		return page;
-	/* Zeroed, since a peer is given a key to it. */
-	page = alloc_page(GFP_KERNEL | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
-	if (page && xa_is_err(xa_store(&store, at >> PAGE_SHIFT, page, GFP_KERNEL))) {
-		put_page(page);
-		return NULL;
-	}
-	return page;
-}
-
-/* Shows @step the next @total bytes of the store, a page at a time. It must take them all. */
-static int walk_store(size_t total, ssize_t (*step)(struct iov_iter *to, size_t done))
-{
-	size_t done;
-
-	for (done = 0; done < total; ) {
-		size_t at = moved.bytes + done, skip = offset_in_page(at);
-		struct bio_vec bvec = {
-			.bv_page	= store_page(at),
-			.bv_len		= min_t(size_t, total - done, PAGE_SIZE - skip),
-			.bv_offset	= skip,
-		};
-		struct iov_iter to;
-		ssize_t len;
-
-		if (!bvec.bv_page)
-			return -ENOMEM;
-		iov_iter_bvec(&to, READ, &bvec, 1, bvec.bv_len);
-		len = step(&to, done);
-		if (len != bvec.bv_len)
-			return len < 0 ? len : -EIO;
-		done += len;
-	}
-	return 0;
+	if (moved.bytes + min(iov_iter_count(from), buf_size) > STORE_LIMIT)
+		return refuse(-ENOSPC, "data: it holds at most 256M; truncate it and go on");
+	err = session.link ? 0 : start_session();
+	if (err)
+		end_session();
+	return err;
 }
 
 static ssize_t drain_sink(struct iov_iter *to, size_t done)
@@ -201,36 +173,57 @@ static ssize_t add_to_io(struct iov_iter *to, size_t done)
 	return fragbuf_io_add_iter(session.io, to, SIZE_MAX);
 }
 
+/* Takes the next message off @from. */
+static ssize_t take(struct iov_iter *from)
+{
+	size_t len = min(session.region_len - session.region_done, buf_size);
+
+	if (session.source)
+		return fragbuf_fill(session.source, from);
+	if (!session.region)
+		return fragbuf_io_add_iter(session.io, from, SIZE_MAX);
+	iov_iter_advance(from, len);
+	return len;
+}
+
+static int map_io(size_t len)
+{
+	enum dma_data_direction dir = reads_an_io() ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+
+	if (session.region)
+		return fragbuf_io_map_region(session.io, session.region, session.region_done, len,
+					     dir);
+	return (writes_an_io() ? store_walk(moved.bytes, len, add_to_io) : 0) ?:
+	       fragbuf_io_map(session.io, dir);
+}
+
 /* Moves the @len bytes that were taken into the store. An I/O that runs out of keys moves fewer. */
 static ssize_t deliver(size_t len)
 {
 	struct link *link = session.link;
 	ssize_t sent;
 
-	if (path == PATH_IO_WRITE)
-		return walk_store(len, add_to_io) ?:
-		       transfer_io(link, path, session.io, session.mrs, session.source,
-				   &moved.stats);
+	if (writes_an_io())
+		return map_io(len) ?: transfer_mapped(link, PATH_IO_WRITE, session.io, session.mrs,
+						      session.source, &moved.stats);
 
-	if (path == PATH_IO_READ)
-		sent = transfer_io(link, path, session.io, session.mrs, session.sink, &moved.stats);
+	if (reads_an_io())
+		sent = map_io(len) ?: transfer_mapped(link, PATH_IO_READ, session.io, session.mrs,
+						      session.sink, &moved.stats);
 	else
 		sent = transfer(link, path, session.source, session.sink, &moved.stats) ?: len;
-	return sent < 0 ? sent : walk_store(sent, drain_sink) ?: sent;
+	return sent < 0 ? sent : store_walk(moved.bytes, sent, drain_sink) ?: sent;
 }
 
-static ssize_t move_message(struct iov_iter *from)
+static int move_message(struct iov_iter *from)
 {
 	ssize_t taken, len;
+	int err;
 
-	if (moved.bytes + min(iov_iter_count(from), buf_size) > STORE_LIMIT)
-		return refuse(-ENOSPC, "data: it holds at most 256M; truncate it and go on");
-	len = session.link ? 0 : start_session();
-	if (len)
-		goto err_end;
-
-	taken = session.source ? fragbuf_fill(session.source, from) :
-				 fragbuf_io_add_iter(session.io, from, SIZE_MAX);
+	err = get_ready(from);
+	if (err)
+		return err;
+	taken = take(from);
 	if (taken < 0)
 		return refuse(taken, "data: cannot read the memory that was passed");
 
@@ -239,20 +232,49 @@ static ssize_t move_message(struct iov_iter *from)
 	if (len < 0) {
 		refuse(len, "data: the %s failed with error %zd (last completion: %s)",
 		       path_name(path), len, ib_wc_status_msg(session.link->status));
-		goto err_end;
+		end_session();
+		return len;
 	}
 
+	session.region_done += len;
 	moved.bytes += len;
 	moved.messages++;
 	moved.source_frags = session.source ? fragbuf_nr_frags(session.source) : 0;
 	moved.sink_frags = session.sink ? fragbuf_nr_frags(session.sink) : 0;
 	moved.first_frag = fragbuf_contig_len(session.source ?: session.sink, 0);
 	reason[0] = '\0';
-	return len;
+	return 0;
+}
 
-err_end:
-	end_session();
-	return len;
+/* Pins a segment of @from, or the store's room for all of it, and moves that message by message. */
+static int move_region(struct iov_iter *from)
+{
+	size_t len = reads_an_io() ? iov_iter_single_seg_count(from) ?: 1 : iov_iter_count(from);
+	struct fragbuf_region *region;
+	struct iov_iter rest = *from;
+	int err;
+
+	err = get_ready(from);
+	if (err)
+		return err;
+	len = min(len, STORE_LIMIT - moved.bytes);
+	if (reads_an_io())
+		region = fragbuf_region_pin(session.dev, &rest, len, DMA_TO_DEVICE, GFP_KERNEL);
+	else
+		region = store_pin(session.dev, moved.bytes, len);
+	if (IS_ERR(region))
+		return refuse(PTR_ERR(region), "data: cannot pin %zu bytes as a region (error %ld)",
+			      len, PTR_ERR(region));
+
+	moved.regions++;
+	session.region = region;
+	session.region_done = 0;
+	session.region_len = len;
+	while (!err && session.region_done < len)
+		err = fatal_signal_pending(current) ? -EINTR : move_message(from);
+	fragbuf_region_free(session.region);
+	session.region = NULL;
+	return err;
 }
 
 /*
@@ -261,17 +283,23 @@ err_end:
  */
 static ssize_t data_write(struct kiocb *iocb, struct iov_iter *from)
 {
-	ssize_t done = 0, len = 0;
+	ssize_t done = 0;
+	size_t before;
+	int err = 0;
 
-	while (iov_iter_count(from) && len >= 0) {
+	while (!err && iov_iter_count(from)) {
 		if (fatal_signal_pending(current) || mutex_lock_killable(&hooks_mutex))
 			return done ?: -EINTR;
-		len = move_message(from);
+		before = moved.bytes;
+		if (path == PATH_REGION_READ || path == PATH_REGION_WRITE)
+			err = move_region(from);
+		else
+			err = move_message(from);
+		done += moved.bytes - before;
 		mutex_unlock(&hooks_mutex);
-		done += max_t(ssize_t, len, 0);
 	}
 	iocb->ki_pos += done;
-	return done ?: len;
+	return done ?: err;
 }
 
 static ssize_t data_read(struct kiocb *iocb, struct iov_iter *to)
@@ -283,7 +311,7 @@ static ssize_t data_read(struct kiocb *iocb, struct iov_iter *to)
 	while (!err && iov_iter_count(to) && iocb->ki_pos < moved.bytes) {
 		size_t skip = offset_in_page(iocb->ki_pos);
 		size_t len = min_t(size_t, moved.bytes - iocb->ki_pos, PAGE_SIZE - skip);
-		struct page *page = xa_load(&store, iocb->ki_pos >> PAGE_SHIFT);
+		struct page *page = store_page(iocb->ki_pos);
 
 		len = copy_to_iter(page_address(page) + skip, len, to);
 		err = len ? 0 : -EFAULT;
@@ -302,7 +330,8 @@ static int data_open(struct inode *inode, struct file *file)
 		return 0;
 	if (mutex_lock_killable(&hooks_mutex))
 		return -EINTR;
-	empty_store();
+	store_empty();
+	memset(&moved, 0, sizeof(moved));
 	mutex_unlock(&hooks_mutex);
 	return 0;
 }
@@ -436,6 +465,7 @@ static int geometry_show(struct seq_file *seq, void *unused)
 		   moved.first_frag, moved.source_frags, moved.sink_frags);
 	seq_printf(seq, "source_sges %u\nsink_sges %u\n",
 		   moved.stats.source_sges, moved.stats.sink_sges);
+	seq_printf(seq, "regions %llu\npage_size %u\n", moved.regions, moved.stats.page_size);
 	mutex_unlock(&hooks_mutex);
 	return 0;
 }
@@ -473,5 +503,5 @@ void hooks_init(struct dentry *dir)
 
 void hooks_exit(void)
 {
-	empty_store();
+	store_empty();
 }

@@ -5,7 +5,6 @@
 
 #include "devices.h"
 #include "hooks.h"
-#include "page_sizes.h"
 
 static struct dentry *dir;
 
@@ -19,7 +18,6 @@ static int __init fragbuf_test_init(void)
 
 	dir = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	hooks_init(dir);
-	page_sizes_init(dir);
 	return 0;
 }
 module_init(fragbuf_test_init);

@@ -8,11 +8,13 @@
 #include "settings.h"
 
 static const char * const path_names[] = {
-	[PATH_SEND]	= "send",
-	[PATH_READ]	= "read",
-	[PATH_WRITE]	= "write",
-	[PATH_IO_READ]	= "io-read",
-	[PATH_IO_WRITE]	= "io-write",
+	[PATH_SEND]		= "send",
+	[PATH_READ]		= "read",
+	[PATH_WRITE]		= "write",
+	[PATH_IO_READ]		= "io-read",
+	[PATH_IO_WRITE]		= "io-write",
+	[PATH_REGION_READ]	= "region-read",
+	[PATH_REGION_WRITE]	= "region-write",
 };
 
 const char *path_name(enum transfer_path path)
@@ -70,18 +72,20 @@ static bool skip_word(const char **text, const char *word)
 int parse_path(const char *text, enum transfer_path *path, const char **why)
 {
 	enum transfer_path i;
-	bool io;
+	bool io, region;
 
 	skip_word(&text, "rdma");
 	io = skip_word(&text, "io") || skip_word(&text, "i/o");
+	region = skip_word(&text, "region");
 	for (i = 0; i < ARRAY_SIZE(path_names); i++) {
 		const char *name = path_names[i];
 
-		if (skip_word(&name, "io") == io && !strcasecmp(text, name)) {
+		if (skip_word(&name, "io") == io && skip_word(&name, "region") == region &&
+		    !strcasecmp(text, name)) {
 			*path = i;
 			return 0;
 		}
 	}
-	*why = "expected send, read or write, or else io-read or io-write";
+	*why = "expected send, read, write, io-read, io-write, region-read or region-write";
 	return -EINVAL;
 }

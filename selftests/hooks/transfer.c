@@ -18,12 +18,17 @@ static int register_end(struct move *m, struct end *end, int access)
 {
 	struct ib_reg_wr wr = {};
 	struct fragbuf_mr *mr = fragbuf_register(end->buf, 0, m->len, access, GFP_KERNEL);
+	int err;
 
 	if (IS_ERR(mr))
 		return PTR_ERR(mr);
 	end->mr = mr;
 	m->stats->registrations++;
-	return fragbuf_mr_prep_reg(mr, &wr) ?: link_post(m->link, LINK_NEAR, &wr.wr);
+	err = fragbuf_mr_prep_reg(mr, &wr);
+	if (err)
+		return err;
+	m->stats->page_size = max(m->stats->page_size, wr.mr->page_size);
+	return link_post(m->link, LINK_NEAR, &wr.wr);
 }
 
 static int prep_source(struct move *m, struct ib_send_wr *wr)
@@ -265,16 +270,14 @@ static ssize_t run_request(struct link *link, enum transfer_path path, struct fr
 			   struct fragbuf_mr_pool *mrs, struct fragbuf *buf,
 			   struct transfer_stats *stats)
 {
-	bool source = path == PATH_IO_READ;
+	int access = path == PATH_IO_READ ? IB_ACCESS_REMOTE_READ : IB_ACCESS_REMOTE_WRITE;
 	struct fragbuf_seg segs[TRANSFER_SEGS];
 	u32 nr = ARRAY_SIZE(segs);
 	struct ib_wc wc;
 	ssize_t len;
 	int err;
 
-	len = fragbuf_io_map(io, source ? DMA_TO_DEVICE : DMA_FROM_DEVICE) ?:
-	      fragbuf_io_register(io, mrs, source ? IB_ACCESS_REMOTE_READ : IB_ACCESS_REMOTE_WRITE,
-				  segs, &nr, GFP_KERNEL);
+	len = fragbuf_io_register(io, mrs, access, segs, &nr, GFP_KERNEL);
 	if (len < 0)
 		return len;
 	stats->registrations += nr;
@@ -287,13 +290,25 @@ static ssize_t run_request(struct link *link, enum transfer_path path, struct fr
 	return transfer_finish(link, io) ?: len;
 }
 
-ssize_t transfer_io(struct link *link, enum transfer_path path, struct fragbuf_io *io,
-		    struct fragbuf_mr_pool *mrs, struct fragbuf *buf, struct transfer_stats *stats)
+static ssize_t give_up(struct link *link, struct fragbuf_io *io, int err)
+{
+	link_break(link);
+	return fragbuf_io_abort(io) ?: err;
+}
+
+ssize_t transfer_mapped(struct link *link, enum transfer_path path, struct fragbuf_io *io,
+			struct fragbuf_mr_pool *mrs, struct fragbuf *buf,
+			struct transfer_stats *stats)
 {
 	ssize_t len = run_request(link, path, io, mrs, buf, stats);
 
-	if (len >= 0)
-		return len;
-	link_break(link);
-	return fragbuf_io_abort(io) ?: len;
+	return len < 0 ? give_up(link, io, len) : len;
+}
+
+ssize_t transfer_io(struct link *link, enum transfer_path path, struct fragbuf_io *io,
+		    struct fragbuf_mr_pool *mrs, struct fragbuf *buf, struct transfer_stats *stats)
+{
+	int err = fragbuf_io_map(io, path == PATH_IO_READ ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+
+	return err ? give_up(link, io, err) : transfer_mapped(link, path, io, mrs, buf, stats);
 }

@@ -10,15 +10,21 @@
 /* The most keys that transfer_io() uses. */
 #define TRANSFER_SEGS	8
 
-/* On the last two, the end that is reached by key is an I/O, not a buffer. */
-enum transfer_path { PATH_SEND, PATH_READ, PATH_WRITE, PATH_IO_READ, PATH_IO_WRITE };
+enum transfer_path {
+	PATH_SEND, PATH_READ, PATH_WRITE,
+	/* The end that is reached by key is an I/O, not a buffer. */
+	PATH_IO_READ, PATH_IO_WRITE,
+	/* Only settings of the hooks: the same, for an I/O on a region. */
+	PATH_REGION_READ, PATH_REGION_WRITE,
+};
 
-/* Running totals, apart from the SGEs, which are the most in one work request. */
+/* Running totals, then the most SGEs in one work request, and the largest page of a buffer's MR. */
 struct transfer_stats {
 	u64 requests;
 	u64 registrations;
 	u32 source_sges;
 	u32 sink_sges;
+	u32 page_size;
 };
 
 int transfer(struct link *link, enum transfer_path path, struct fragbuf *source,
@@ -39,7 +45,11 @@ int transfer_reply(struct link *link, u32 rkey, struct ib_wc *wc);
 /* Invalidates the keys that are left, and finishes. */
 int transfer_finish(struct link *link, struct fragbuf_io *io);
 
-/* All of those, for an I/O with its memory added. Returns the bytes moved, and leaves it empty. */
+/* All of those, for a mapped I/O. Returns the bytes moved, and leaves it empty. */
+ssize_t transfer_mapped(struct link *link, enum transfer_path path, struct fragbuf_io *io,
+			struct fragbuf_mr_pool *mrs, struct fragbuf *buf,
+			struct transfer_stats *stats);
+/* The same, for one that only has its memory added. */
 ssize_t transfer_io(struct link *link, enum transfer_path path, struct fragbuf_io *io,
 		    struct fragbuf_mr_pool *mrs, struct fragbuf *buf, struct transfer_stats *stats);
 

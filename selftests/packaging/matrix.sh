@@ -228,6 +228,8 @@ reports_on_a_device()
 		CALLS=1000 CACHE_MIB=1 /built/selftests/report.sh rxe0 && [ ! -e /sys/module/fragbuf ]' |
 		tee "$tree.out"
 	grep -q '^[1-9][0-9]* passed on rxe0, 0 failed' "$tree.out"
+	grep -q '^region-write  *the right bytes' "$tree.out"
+	grep -Eq '^64K +the right bytes' "$tree.out"
 	grep -q '^pool get + free  *cold' "$tree.out"
 }
 
@@ -271,10 +273,10 @@ test_build()
 	mkdir -p "$WORK/vendored"
 	copy_sources "$WORK/sources"
 
-	check builds_for 5.10
+	check builds_for 5.10 ${QUICK:+FRAGBUF_TESTS=try}
 	check builds_for 6.1
 	check builds_for 6.12
-	check builds_for 7.x FRAGBUF_BENCH=y
+	check builds_for 7.x FRAGBUF_BENCH=y ${QUICK:+FRAGBUF_TESTS=try}
 	[[ -n ${QUICK-} ]] || check builds_with_clang
 	[[ -n ${QUICK-} ]] || check builds_with_shuffled_structs
 	check installs_for_clients

@@ -54,13 +54,53 @@ through_an_io()
 	done
 }
 
+# One write() is one region, and each of its messages an I/O with a key of its own.
+through_a_region()
+{
+	page=$(page_size)
+	echo "$1" >$HOOKS/device
+	for path in region-read region-write; do
+		choose $((2 * page + 1000)) "$page" $path
+		round_trip 1
+		maps=$(field $DEBUGFS/fragbuf/stats region_maps)
+		round_trip $((5 * page))
+		same "$(field $HOOKS/geometry regions) $(field $HOOKS/geometry messages)" "1 3"
+		same $(($(field $DEBUGFS/fragbuf/stats region_maps) - maps)) 3
+		[ "$(field $HOOKS/geometry registrations)" -ge 3 ]
+		same "$(field $DEBUGFS/fragbuf/stats regions) $(field $DEBUGFS/fragbuf/stats pinned_pages)" "0 0"
+
+		echo more >>$HOOKS/data
+		same "$(cksum <$HOOKS/data)" "$({ cat "$TMP/in"; echo more; } | cksum)"
+	done
+}
+
 # The page cache's own pages, which sendfile() passes as bvecs.
 file_through_an_io()
 {
 	head -c 300001 "$TMP/random" >"$TMP/in"
-	choose 64K 0 io-read
-	"$HERE/user_io" --sendfile "$TMP/in" $HOOKS/data
-	cmp $HOOKS/data "$TMP/in"
+	for path in io-read region-read; do
+		choose 64K 0 $path
+		"$HERE/user_io" --sendfile "$TMP/in" $HOOKS/data
+		cmp $HOOKS/data "$TMP/in"
+	done
+}
+
+# How "make report" tries a size.
+large_pages_are_shown()
+{
+	needs "a machine to change the parameter on, with rxe0" \
+		test "${FRAGBUF_GUEST-}" = 1 -a -e /sys/class/infiniband/rxe0
+	setting=/sys/module/fragbuf/parameters/large_pages
+	page=$(page_size)
+	echo rxe0 >$HOOKS/device
+	choose $((32 * page)) $((32 * page)) read
+	round_trip $((32 * page))
+	same "$(field $HOOKS/geometry page_size)" "$page"
+
+	trap 'echo auto >$setting' EXIT
+	echo force >$setting
+	round_trip $((32 * page))
+	same "$(field $HOOKS/geometry page_size)" $((4 * page))
 }
 
 # Too many fragments for a list; gaps; more pages than one MR holds.
@@ -79,6 +119,8 @@ awkward_geometries()
 	round_trip 40000
 	choose 2100K 0 io-write
 	round_trip 2150400
+	choose 1000K 0 region-write
+	round_trip 2150400
 }
 
 cat_and_append()
@@ -93,10 +135,12 @@ cat_and_append()
 
 user_memory()
 {
-	for path in send io-read io-write; do
+	for path in send io-read io-write region-write; do
 		choose 10000 1000 $path
 		"$HERE/user_io" $HOOKS/data
 	done
+	choose 10000 1000 region-read
+	"$HERE/user_io" --pinned $HOOKS/data
 }
 
 # accepts FILE TEXT SHOWN
@@ -128,6 +172,7 @@ settings()
 	accepts path 'Write' write
 	accepts path 'io-read\n' io-read
 	accepts path 'I/O WRITE\r\n' io-write
+	accepts path 'Region read\n' region-read
 	accepts device " $1 \\r\\n" "$1"
 
 	refuses size '0\n' Invalid 'size: "0": the least is 1'
@@ -139,8 +184,9 @@ settings()
 	refuses size "$(printf '%0200d' 1)" Invalid 'not one short line'
 	refuses frag_size '2G\n' range 'the most is 1G'
 	refuses frag_size '18446744073709551617\n' range 'the most is 1G'
-	refuses path 'sned\n' Invalid 'expected send, read or write'
-	refuses path 'io-send\n' Invalid 'io-read or io-write'
+	refuses path 'sned\n' Invalid 'expected send, read, write'
+	refuses path 'io-send\n' Invalid 'io-read, io-write'
+	refuses path 'io-region-read\n' Invalid 'region-read or region-write'
 	refuses device 'nothing0\n' 'No such device' 'no such RDMA device'
 
 	choose 1G 1 send
@@ -162,7 +208,7 @@ concurrent_use()
 		head -c 40000 /dev/zero | tr '\0' $letter >"$TMP/$letter"
 		dd if="$TMP/$letter" bs=5000 2>/dev/null >>$HOOKS/data &
 	done
-	for path in read io-write write send io-read read write; do
+	for path in read io-write region-read write send io-read region-write read; do
 		choose 3K 512 $path
 		cat $HOOKS/geometry $HOOKS/data >/dev/null
 	done
@@ -191,9 +237,11 @@ begin
 for device in $devices; do
 	check each_path "$device"
 	check through_an_io "$device"
+	check through_a_region "$device"
 	check awkward_geometries "$device"
 done
 check settings "${devices%%[[:space:]]*}"
+check large_pages_are_shown
 check cat_and_append
 check file_through_an_io
 check user_memory

@@ -61,7 +61,7 @@ static void scattered_segments(const char *path)
 	close(fd);
 }
 
-static void page_unmapped_halfway(const char *path)
+static void page_unmapped_halfway(const char *path, int pinned)
 {
 	size_t page = sysconf(_SC_PAGESIZE), good = (15000 / page + 1) * page;
 	char *memory = mmap(NULL, good + page, PROT_READ | PROT_WRITE,
@@ -74,6 +74,13 @@ static void page_unmapped_halfway(const char *path)
 
 	expect(write(fd, memory + good - 2000, 4000) < 0 && errno == EFAULT, "EFAULT");
 	expect(pread(fd, got, sizeof(got), 0) == 0, "nothing to arrive");
+
+	if (pinned) {
+		expect(write(fd, memory + good - 15000, 17000) < 0 && errno == EFAULT, "no region");
+		expect(pread(fd, got, sizeof(got), 0) == 0, "no message");
+		close(fd);
+		return;
+	}
 
 	/* The first message is whole, and the second runs into the hole. */
 	expect(write(fd, memory + good - 15000, 17000) == 10000, "a short write");
@@ -114,9 +121,10 @@ int main(int argc, char **argv)
 		send_file(argv[2], argv[3]);
 		return 0;
 	}
-	expect(argc == 2, "[--unprivileged] DATA-FILE, --sendfile FROM TO, or --page-size");
-	odd_segments(argv[1]);
-	scattered_segments(argv[1]);
-	page_unmapped_halfway(argv[1]);
+	expect(argc == 2 || (argc == 3 && !strcmp(argv[1], "--pinned")),
+	       "[--unprivileged|--pinned] DATA-FILE, --sendfile FROM TO, or --page-size");
+	odd_segments(argv[argc - 1]);
+	scattered_segments(argv[argc - 1]);
+	page_unmapped_halfway(argv[argc - 1], argc == 3);
 	return 0;
 }
