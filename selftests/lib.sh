@@ -147,7 +147,7 @@ eventually()
 
 nothing_is_held()
 {
-	for counter in buffers bytes mappings mrs pinned_pages ios stuck_mrs; do
+	for counter in buffers bytes mappings mrs pinned_pages ios stuck_mrs regions; do
 		same "$counter $(field "$DEBUGFS/fragbuf/stats" $counter)" "$counter 0"
 	done
 }
