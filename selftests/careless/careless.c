@@ -22,7 +22,7 @@ static DEFINE_MUTEX(mutex);
 static struct ib_device *dev;
 static struct ib_pd *pd;
 static struct link *link;
-static struct fragbuf_mr_pool *mrs;
+static struct fragbuf_mr_pool *mrs, *spare_mrs;
 static struct fragbuf_io *requests[2];
 static struct fragbuf_seg seg;
 static struct fragbuf *sink;
@@ -82,6 +82,16 @@ static int peer_reads(void)
 	return err;
 }
 
+static int make_spare_mrs(void)
+{
+	struct fragbuf_mr_pool_attr attr = { .name = "spare", .count = 32, .max_len = SZ_1M };
+
+	if (spare_mrs)
+		return -EBUSY;
+	spare_mrs = fragbuf_mr_pool_create(pd, &attr);
+	return PTR_ERR_OR_ZERO(spare_mrs);
+}
+
 static int take_hoard(void)
 {
 	struct fragbuf_arena_attr arena = { .slot_size = SZ_1K, .nr_slots = 8 };
@@ -137,6 +147,7 @@ static const struct {
 	{ "post", post },
 	{ "reply", reply },
 	{ "read", peer_reads },
+	{ "spare", make_spare_mrs },
 	{ "hoard", take_hoard },
 	{ "forget", forget_hoard },
 };
@@ -186,6 +197,7 @@ static void disconnect(struct ib_device *gone)
 		fragbuf_io_free(requests[1]);
 		fragbuf_free(sink);
 		fragbuf_mr_pool_destroy(mrs);
+		fragbuf_mr_pool_destroy(spare_mrs);
 		if (!IS_ERR_OR_NULL(pd))
 			ib_dealloc_pd(pd);
 		ib_device_put(dev);

@@ -17,9 +17,13 @@ struct move {
 static int register_end(struct move *m, struct end *end, int access)
 {
 	struct ib_reg_wr wr = {};
-	struct fragbuf_mr *mr = fragbuf_register(end->buf, 0, m->len, access, GFP_KERNEL);
+	struct fragbuf_mr *mr;
 	int err;
 
+	/* Asked first, as a refusal would count among fragbuf's failures. 0 is another error. */
+	if (m->len > (fragbuf_reg_max_len(end->buf, 0) ?: SIZE_MAX))
+		return -EMSGSIZE;
+	mr = fragbuf_register(end->buf, 0, m->len, access, GFP_KERNEL);
 	if (IS_ERR(mr))
 		return PTR_ERR(mr);
 	end->mr = mr;

@@ -106,6 +106,7 @@ large_pages_are_shown()
 # Too many fragments for a list; gaps; more pages than one MR holds.
 awkward_geometries()
 {
+	failed=$(field $DEBUGFS/fragbuf/stats failure_causes)
 	echo "$1" >$HOOKS/device
 	for path in send read write; do
 		choose 256K 4K $path
@@ -121,6 +122,7 @@ awkward_geometries()
 	round_trip 2150400
 	choose 1000K 0 region-write
 	round_trip 2150400
+	same "$(field $DEBUGFS/fragbuf/stats failure_causes)" "$failed"
 }
 
 cat_and_append()

@@ -85,6 +85,9 @@ bytes_include_ios_and_mrs()
 	held=$(field $STATS bytes)
 	client hoard
 	same $(($(field $STATS bytes) - held > 3 * 16 * (64 << 20) / $(page_size) + 65536)) 1
+	held=$(field $STATS bytes)
+	client spare
+	same $(($(field $STATS bytes) - held >= 32 * 64)) 1
 	rmmod $CLIENT
 	eventually sh -c "grep -qx 'bytes $before' $STATS"
 }
