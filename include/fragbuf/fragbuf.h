@@ -13,6 +13,7 @@
 #include <fragbuf/mr_pool.h>
 #include <fragbuf/pool.h>
 #include <fragbuf/region.h>
+#include <fragbuf/sq.h>
 #include <fragbuf/stats.h>
 #include <fragbuf/vendor.h>
 #include <fragbuf/view.h>

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * An RDMA device with real DMA: QEMU's "edu" function with the ways of a real
- * driver. It has PDs and MRs but no QPs; peer.c plays the engine.
+ * driver. It has PDs, MRs and the send queues of qp.c; peer.c plays the engine.
  */
 #include <linux/module.h>
 
 #include "adapter.h"
 #include "compat/selftests.h"
+#include "qp.h"
 
 static int query_device(struct ib_device *dev, struct ib_device_attr *attr, struct ib_udata *udata)
 {
@@ -115,6 +116,7 @@ struct adapter *adapter_plug(const struct adapter_profile *profile)
 	adapter->ib.dev.parent = edu_dev;
 	ib_set_device_ops(&adapter->ib, &adapter_ops);
 	ib_set_device_ops(&adapter->ib, &adapter_mr_ops);
+	ib_set_device_ops(&adapter->ib, &adapter_qp_ops);
 	adapter->ib.ops.driver_id = profile->driver_id;
 	/* The core asks an iWARP port's network device for its state. */
 	if (profile->iwarp)

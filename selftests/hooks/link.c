@@ -67,7 +67,7 @@ static int find_route(struct ib_device *dev, struct ib_qp_attr *attr)
 	return -ENETDOWN;
 }
 
-static int connect_qp(struct ib_qp *qp, u32 other)
+int link_connect_qp(struct ib_qp *qp, u32 other)
 {
 	struct ib_qp_attr attr = {
 		.qp_state		= IB_QPS_INIT,
@@ -111,8 +111,8 @@ static int connect_directly(struct link *link)
 			return PTR_ERR(qp);
 		link->qp[side] = qp;
 	}
-	return connect_qp(link->qp[LINK_NEAR], link->qp[LINK_FAR]->qp_num) ?:
-	       connect_qp(link->qp[LINK_FAR], link->qp[LINK_NEAR]->qp_num);
+	return link_connect_qp(link->qp[LINK_NEAR], link->qp[LINK_FAR]->qp_num) ?:
+	       link_connect_qp(link->qp[LINK_FAR], link->qp[LINK_NEAR]->qp_num);
 }
 
 static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)

@@ -33,6 +33,8 @@ struct link {
 struct link *link_open(struct ib_pd *pd);
 void link_close(struct link *link);
 void link_break(struct link *link);
+/* Connects a QP of InfiniBand or RoCE to the one with that number on its own port. */
+int link_connect_qp(struct ib_qp *qp, u32 other);
 
 /* For a request that the caller posts: its wr_cqe, and the wait for it. A failure is -EIO. */
 struct ib_cqe *link_op_init(struct link_op *op);

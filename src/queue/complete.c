@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The send queue: retiring chains, by their completions or once the QP has been flushed. */
+#include "sq.h"
+
+static struct fragbuf_chain *pop(struct fragbuf_sq *sq)
+{
+	struct fragbuf_chain *chain = &sq->ring[sq->tail++ & sq->mask];
+
+	lockdep_assert_held(&sq->lock);
+	sq->room += chain->nr_wrs;
+	if (chain->msg) {
+		fragbuf_sent(chain->msg);
+		fragbuf_put(chain->msg, FRAGBUF_ATOMIC);
+	}
+	return chain;
+}
+
+static void keys_ended(struct fragbuf_req *req)
+{
+	u32 i;
+
+	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
+		if (req->io[i])
+			fragbuf_io_keys_ended(req->io[i]);
+	req->mr_live = false;
+}
+
+/* The chain that @req waits for is over. May drop the lock. True if @req is to be finished. */
+static bool stop_running(struct fragbuf_sq *sq, struct fragbuf_req *req, bool invalidates, int err,
+			 unsigned long *flags)
+	__must_hold(&sq->lock)
+{
+	if (invalidates) {
+		if (!err)
+			keys_ended(req);
+	} else {
+		req->err = req->err ?: err;
+		/* An end meanwhile still finds it running, and so done() comes after this. */
+		if (req->sent) {
+			spin_unlock_irqrestore(&sq->lock, *flags);
+			req->sent(req, err);
+			spin_lock_irqsave(&sq->lock, *flags);
+		}
+	}
+	req->running = false;
+	return req->ended && fragbuf_sq_advance(sq, req);
+}
+
+static void retire(struct fragbuf_sq *sq)
+{
+	bool has_room = false, finish;
+	struct fragbuf_chain *chain;
+	struct fragbuf_req *req;
+	unsigned long flags;
+
+	spin_lock_irqsave(&sq->lock, flags);
+	/* With two pollers, the last completion can overtake this one. */
+	if (unlikely(sq->state == FRAGBUF_SQ_FLUSHED)) {
+		spin_unlock_irqrestore(&sq->lock, flags);
+		return;
+	}
+	do
+		chain = pop(sq);
+	while (!chain->signaled);
+
+	req = chain->req;
+	finish = req && stop_running(sq, req, chain->invalidates, 0, &flags);
+	if (unlikely(sq->state == FRAGBUF_SQ_FULL)) {
+		has_room = fragbuf_sq_reopen(sq);
+		sq->users += has_room;
+	}
+	spin_unlock_irqrestore(&sq->lock, flags);
+
+	if (finish)
+		fragbuf_sq_finish(req);
+	if (has_room) {
+		sq->attr.has_room(sq->attr.ctx);
+		fragbuf_sq_leave(sq);
+	}
+}
+
+/* Retires all that a FLUSHED queue has left, and finishes the requests that have been ended. */
+void fragbuf_sq_sweep(struct fragbuf_sq *sq)
+{
+	struct fragbuf_chain *chain;
+	struct fragbuf_req *req;
+	unsigned long flags;
+
+	spin_lock_irqsave(&sq->lock, flags);
+	while (sq->tail != sq->head) {
+		chain = pop(sq);
+		req = chain->req;
+		if (req && stop_running(sq, req, chain->invalidates, -ECONNABORTED, &flags))
+			list_add_tail(&req->link, &sq->ended);
+	}
+	while ((req = list_first_entry_or_null(&sq->ended, struct fragbuf_req, link))) {
+		list_del(&req->link);
+		spin_unlock_irqrestore(&sq->lock, flags);
+		fragbuf_sq_finish(req);
+		spin_lock_irqsave(&sq->lock, flags);
+	}
+	spin_unlock_irqrestore(&sq->lock, flags);
+}
+
+static bool succeeded(struct fragbuf_sq *sq, const struct ib_wc *wc)
+{
+	unsigned long flags;
+
+	if (likely(wc->status == IB_WC_SUCCESS))
+		return true;
+	spin_lock_irqsave(&sq->lock, flags);
+	fragbuf_sq_fail(sq, ib_wc_status_msg(wc->status));
+	spin_unlock_irqrestore(&sq->lock, flags);
+	return false;
+}
+
+static void on_signal(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct fragbuf_sq *sq = container_of(wc->wr_cqe, struct fragbuf_sq, signal);
+
+	if (succeeded(sq, wc))
+		retire(sq);
+}
+
+static void on_quiet(struct ib_cq *cq, struct ib_wc *wc)
+{
+	succeeded(container_of(wc->wr_cqe, struct fragbuf_sq, quiet), wc);
+}
+
+static void on_flushed(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct fragbuf_sq *sq = container_of(wc->wr_cqe, struct fragbuf_sq, flushed);
+	unsigned long flags;
+
+	spin_lock_irqsave(&sq->lock, flags);
+	fragbuf_sq_set_state(sq, FRAGBUF_SQ_FLUSHED);
+	queue_work(fragbuf_free_wq, &sq->flush_work);
+	spin_unlock_irqrestore(&sq->lock, flags);
+}
+
+void fragbuf_sq_init_completions(struct fragbuf_sq *sq)
+{
+	sq->signal.done = on_signal;
+	sq->quiet.done = on_quiet;
+	sq->flushed.done = on_flushed;
+}
+
+bool fragbuf_sq_completed(struct fragbuf_sq *sq, const struct ib_wc *wc)
+{
+	if (wc->wr_id != fragbuf_io_wr_id(&sq->signal) &&
+	    wc->wr_id != fragbuf_io_wr_id(&sq->quiet) &&
+	    wc->wr_id != fragbuf_io_wr_id(&sq->flushed))
+		return false;
+	/* None of the three writes to it. */
+	wc->wr_cqe->done(NULL, (struct ib_wc *)wc);
+	return true;
+}
+EXPORT_FRAGBUF(fragbuf_sq_completed);

@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The send queue: finding room, and posting a request behind its REG_MRs. */
+#include "sq.h"
+
+static int keys_of_io(const struct fragbuf_sq *sq, const struct fragbuf_io *io)
+{
+	if (!io)
+		return 0;
+	if (unlikely(io->pd != sq->qp->pd || io->state == FRAGBUF_IO_ADDING))
+		return -EINVAL;
+	return likely(io->state <= FRAGBUF_IO_REGISTERED) ? io->nr_keys : -EBUSY;
+}
+
+static int keys_of_mr(const struct fragbuf_sq *sq, const struct fragbuf_mr *mr)
+{
+	if (!mr)
+		return 0;
+	if (IS_ERR(mr) || !mr->pool || mr->ib->pd != sq->qp->pd)
+		return -EINVAL;
+	return mr->state == FRAGBUF_KEY_BOUND ? 1 : -EBUSY;
+}
+
+/* Checks a request that is about to be posted. Returns how many keys it has, or an error. */
+static __always_inline int count_keys(const struct fragbuf_sq *sq, const struct fragbuf_req *req)
+{
+	int first, second, mr;
+
+	if (unlikely(req->sq && (req->sq != sq || !req->reserved)))
+		return -EBUSY;
+	if (unlikely(!req->done || (req->io[0] && req->io[0] == req->io[1])))
+		return -EINVAL;
+
+	first = keys_of_io(sq, req->io[0]);
+	second = keys_of_io(sq, req->io[1]);
+	mr = keys_of_mr(sq, req->mr);
+	return unlikely((first | second | mr) < 0) ? min3(first, second, mr) : first + second + mr;
+}
+
+/* May drop the lock. */
+static noinline int wait_for_room(struct fragbuf_sq *sq, u32 nr_wrs, gfp_t gfp,
+				  unsigned long *flags)
+	__must_hold(&sq->lock)
+{
+	while (!fragbuf_sq_has_failed(sq)) {
+		if (sq->state == FRAGBUF_SQ_OPEN && nr_wrs <= sq->room)
+			return 0;
+		fragbuf_sq_set_state(sq, FRAGBUF_SQ_FULL);
+		sq->wanted = max(sq->wanted, nr_wrs);
+		if (!gfpflags_allow_blocking(gfp)) {
+			sq->refused = sq->attr.has_room;
+			return -EAGAIN;
+		}
+		if (fragbuf_sq_wait(sq, true, flags))
+			return -EINTR;
+	}
+	return -ENOTCONN;
+}
+
+/* After success, @nr_wrs fit for as long as the lock is held. It may have been dropped. */
+static __always_inline int find_room(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_wrs,
+				     gfp_t gfp, unsigned long *flags)
+	__must_hold(&sq->lock)
+{
+	if (req && unlikely(req->reserved)) {
+		bool enough = nr_wrs <= req->reserved;
+
+		fragbuf_sq_unreserve(sq, req);
+		if (enough && !fragbuf_sq_has_failed(sq))
+			return 0;
+	}
+	if (unlikely(nr_wrs > sq->max_wrs))
+		return -EMSGSIZE;
+	if (likely(sq->state == FRAGBUF_SQ_OPEN && nr_wrs <= sq->room))
+		return 0;
+	return wait_for_room(sq, nr_wrs, gfp, flags);
+}
+
+/* A call that fails gives up the room that has been reserved, if find_room() has not. */
+static noinline int refuse(struct fragbuf_sq *sq, struct fragbuf_req *req, int err)
+{
+	if (req && req->sq == sq && req->reserved)
+		fragbuf_sq_end(sq, req, NULL);
+	return fragbuf_failed(err);
+}
+
+int fragbuf_sq_reserve(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_wrs, gfp_t gfp)
+{
+	int err = count_keys(sq, req);
+	unsigned long flags;
+
+	if (err < 0)
+		return refuse(sq, req, err);
+	nr_wrs = min(nr_wrs, sq->max_wrs + 1) + err;
+	if (!nr_wrs)
+		return refuse(sq, req, -EINVAL);
+
+	spin_lock_irqsave(&sq->lock, flags);
+	err = find_room(sq, req, nr_wrs, gfp, &flags);
+	if (!err) {
+		sq->room -= nr_wrs;
+		req->reserved = nr_wrs;
+		req->sq = sq;
+	}
+	spin_unlock_irqrestore(&sq->lock, flags);
+	return err ? fragbuf_failed(err) : 0;
+}
+EXPORT_FRAGBUF(fragbuf_sq_reserve);
+
+static noinline void unprep_regs(struct fragbuf_req *req)
+{
+	u32 i;
+
+	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
+		if (req->io[i])
+			fragbuf_io_unprep_reg(req->io[i]);
+	if (req->mr)
+		req->mr->state = FRAGBUF_KEY_BOUND;
+}
+
+/* Puts the REG_MRs before *@first. After an error too, each key counts as live. */
+static __always_inline int prep_regs(struct fragbuf_req *req, struct ib_reg_wr *reg,
+				     struct ib_send_wr **first)
+{
+	u32 i;
+
+	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
+		if (req->io[i] && req->io[i]->nr_keys)
+			*first = fragbuf_io_prep_reg(req->io[i], *first);
+	if (!req->mr)
+		return 0;
+	*reg = (struct ib_reg_wr){ .wr.next = *first };
+	*first = &reg->wr;
+	return fragbuf_mr_prep_reg(req->mr, reg);
+}
+
+static __always_inline void open_request(struct fragbuf_sq *sq, struct fragbuf_req *req,
+					 bool running)
+{
+	req->sq = sq;
+	req->err = 0;
+	req->ended = false;
+	req->running = running;
+	req->mr_live = req->mr;
+	req->next_io = 0;
+	list_add_tail(&req->link, &sq->open);
+	sq->users++;
+}
+
+/* Posts the REG_MRs of @req, which may be NULL, and @wr behind them. There is room. */
+static __always_inline int post_chain(struct fragbuf_sq *sq, struct fragbuf_req *req,
+				      struct ib_send_wr *wr, struct fragbuf_chain chain)
+{
+	const struct ib_send_wr *bad;
+	struct ib_reg_wr reg;
+	int err = req ? prep_regs(req, &reg, &wr) : 0;
+
+	chain.signaled |= sq->unsignaled + chain.nr_wrs > sq->attr.max_unsignaled;
+	fragbuf_sq_label(sq, wr, chain.signaled);
+	bad = err ? wr : NULL;
+	err = err ?: ib_post_send(sq->qp, wr, &bad);
+	if (unlikely(err)) {
+		if (bad == wr) {
+			if (req)
+				unprep_regs(req);
+			return err;
+		}
+		fragbuf_sq_fail(sq, "the driver refused a work request");
+	}
+
+	fragbuf_sq_push(sq, chain);
+	if (req)
+		open_request(sq, req, chain.req);
+	return 0;
+}
+
+static __always_inline int post(struct fragbuf_sq *sq, struct fragbuf_req *req,
+				struct ib_send_wr *wr, struct fragbuf_chain chain, gfp_t gfp)
+{
+	unsigned long flags;
+	int err;
+
+	spin_lock_irqsave(&sq->lock, flags);
+	err = find_room(sq, req, chain.nr_wrs, gfp, &flags) ?: post_chain(sq, req, wr, chain);
+	spin_unlock_irqrestore(&sq->lock, flags);
+	return err;
+}
+
+/*
+ * Unless it is signaled, siw lends a page or more to TCP, which may still be reading
+ * that after any later completion.
+ */
+static noinline void signal_if_long(struct ib_send_wr *wr)
+{
+	u64 len = 0;
+	int i;
+
+	for (i = 0; i < wr->num_sge; i++)
+		len += wr->sg_list[i].length;
+	if (len >= PAGE_SIZE)
+		wr->send_flags |= IB_SEND_SIGNALED;
+}
+
+static __always_inline int send(struct fragbuf_sq *sq, struct fragbuf_req *req,
+				struct fragbuf *msg, gfp_t gfp)
+{
+	/* A wrap's owner can learn in no other way that its memory is free. */
+	struct fragbuf_chain chain = { .msg = msg, .signaled = msg->flags & FRAGBUF_F_WRAPPED };
+	struct ib_send_wr wr = { .opcode = IB_WR_SEND };
+	int keys = req ? count_keys(sq, req) : 0;
+	int err;
+
+	if (unlikely(keys < 0 || msg->pd != sq->qp->pd))
+		return refuse(sq, req, keys < 0 ? keys : -EINVAL);
+	err = fragbuf_prep_send(msg, &wr);
+	if (unlikely(err))
+		return refuse(sq, req, err);
+	if (unlikely(sq->signals_long))
+		signal_if_long(&wr);
+
+	chain.nr_wrs = keys + 1;
+	if (req && unlikely(chain.signaled || req->sent || (keys && sq->awaits_regs))) {
+		chain.req = req;
+		chain.signaled = true;
+	}
+	err = likely(wr.num_sge <= sq->qp->max_write_sge) ? post(sq, req, &wr, chain, gfp) :
+							    -EMSGSIZE;
+	if (likely(!err))
+		return 0;
+	fragbuf_sent(msg);
+	return refuse(sq, req, err);
+}
+
+int fragbuf_sq_send(struct fragbuf_sq *sq, struct fragbuf_req *req, struct fragbuf *msg, gfp_t gfp)
+{
+	/* Twice, so that a message alone pays for no look at a request. */
+	return req ? send(sq, req, msg, gfp) : send(sq, NULL, msg, gfp);
+}
+EXPORT_FRAGBUF(fragbuf_sq_send);
+
+/* Checks the client's work requests. Returns how many there are, or an error. */
+static int count_wrs(const struct fragbuf_sq *sq, struct ib_send_wr *wr)
+{
+	u32 count;
+
+	for (count = 0; wr; wr = wr->next) {
+		bool reads = wr->opcode == IB_WR_RDMA_READ || wr->opcode == IB_WR_RDMA_READ_WITH_INV;
+
+		/* A driver would copy from the SGEs' addresses, which are not the CPU's. */
+		if (wr->send_flags & IB_SEND_INLINE)
+			return -EINVAL;
+		if (++count > sq->max_wrs ||
+		    wr->num_sge > (reads ? sq->qp->max_read_sge : sq->qp->max_write_sge))
+			return -EMSGSIZE;
+		if (sq->signals_long)
+			signal_if_long(wr);
+	}
+	return count;
+}
+
+int fragbuf_sq_post(struct fragbuf_sq *sq, struct fragbuf_req *req, struct ib_send_wr *wr,
+		    gfp_t gfp)
+{
+	struct fragbuf_chain chain = { .req = req, .signaled = true };
+	int keys = req ? count_keys(sq, req) : -EINVAL;
+	int wrs = keys < 0 ? keys : count_wrs(sq, wr);
+	int err;
+
+	if (wrs < 0 || !(keys + wrs))
+		return refuse(sq, req, wrs ?: -EINVAL);
+	chain.nr_wrs = keys + wrs;
+	err = post(sq, req, wr, chain, gfp);
+	return err ? fragbuf_failed(err) : 0;
+}
+EXPORT_FRAGBUF(fragbuf_sq_post);
