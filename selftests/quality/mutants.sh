@@ -60,7 +60,7 @@ map_mutants()
 	mutant no_unmap_of_a_map iommu io/keys.one_mapping_call map/dma.h "${unmap}s/^\tfragbuf_ib_dma/\tif (0) &/"
 	mutant no_unpin iommu buffer/wrap map/pin.c '/unpin_user_page_range_dirty_lock/d'
 	mutant pages_stay_clean iommu map/memory.user_pages_are_dirtied map/pin.c 's/count, dirty)/count, false)/'
-	mutant late_unmap_overwrites bounce 'key/discard key/stuck' map/map.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'
+	mutant late_unmap_overwrites bounce key/discard map/map.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'
 	mutant stuck_key_keeps_its_reach iommu key/stuck map/map.c 's/= is_revocable(map)/& \&\& 0/'
 	mutant short_tail_leaves_a_gap bounce buffer/wrap map/tail.c 's/!tail_may_leave_gap(map)/1 || &/'
 	mutant busy_region_is_freed iommu map/region.busy_while_an_io_is_on_it map/region.c \
@@ -71,7 +71,7 @@ map_mutants()
 pool_mutants()
 {
 	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/get.c 's/item || !supplier/1/'
-	mutant sleeper_is_passed iommu 'io/mrs key/mr_pool pool/buffers' pool/get.c \
+	mutant sleeper_is_passed iommu pool/buffers.bulk_is_not_starved pool/get.c \
 		's/yield = waiter/yield = 0 \&\& waiter/'
 	mutant caches_keep_their_items iommu key/caches pool/cache.c \
 		's/^\t\tclose_cache(/\t\tif (cpu == raw_smp_processor_id()) &/'
