@@ -291,3 +291,6 @@ void adapter_qp_close(struct adapter_qp *qp)
 	kvfree(qp->message);
 	kvfree(qp);
 }
+
+const struct adapter_qps adapter_qps = { &adapter_qp_ops, adapter_qp_open, adapter_qp_close };
+EXPORT_SYMBOL_GPL(adapter_qps);

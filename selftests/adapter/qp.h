@@ -79,4 +79,13 @@ int adapter_qp_step(struct adapter_qp *qp);
 /* Calls the handlers of up to @max completions, with interrupts off. Returns how many. */
 u32 adapter_qp_dispatch(struct adapter_qp *qp, u32 max);
 
+/* For the benchmark, which is another module and also loads without this one. */
+struct adapter_qps {
+	const struct ib_device_ops *ops;
+	typeof(adapter_qp_open) *open;
+	typeof(adapter_qp_close) *close;
+};
+
+extern const struct adapter_qps adapter_qps;
+
 #endif /* FRAGBUF_TEST_QP_H */

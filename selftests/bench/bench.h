@@ -107,6 +107,7 @@ void bench_buffers(struct bench *b);
 void bench_messages(struct bench *b);
 void bench_wraps(struct bench *b);
 void bench_io(struct bench *b);
+void bench_queue(struct bench *b);
 void bench_footprint(struct bench *b);
 
 #endif /* FRAGBUF_BENCH_H */

@@ -27,6 +27,7 @@ struct fragbuf *bench_alloc(struct bench *b, size_t size, size_t frag_size,
 static void all_rows(struct bench *b)
 {
 	bench_io(b);
+	bench_queue(b);
 	bench_pools(b);
 	bench_buffers(b);
 	bench_messages(b);
