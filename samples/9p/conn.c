@@ -22,7 +22,7 @@ static bool is_quiet(struct p9fb_conn *conn)
 	bool quiet;
 
 	spin_lock_irq(&conn->lock);
-	quiet = !conn->users && !conn->recvs && !conn->sends;
+	quiet = !conn->users && !conn->recvs;
 	spin_unlock_irq(&conn->lock);
 	return quiet;
 }
@@ -41,6 +41,7 @@ static void teardown(struct p9fb_conn *conn)
 		rdma_disconnect(conn->id);
 		ib_modify_qp(conn->id->qp, &error, IB_QP_STATE);
 		wait_event(conn->wait, is_quiet(conn));
+		fragbuf_sq_destroy(conn->sq);
 		rdma_destroy_qp(conn->id);
 	}
 	if (conn->cq)
@@ -106,11 +107,20 @@ static int create_pd(struct p9fb_conn *conn)
 	return 0;
 }
 
+static void send_failed(void *conn, const char *why)
+{
+	p9fb_fail(conn, why);
+}
+
 static int create_qp(struct p9fb_conn *conn)
 {
+	/* An operation is a REG_MR and a SEND at most. */
+	struct fragbuf_sq_attr sq = {
+		.max_send_wr = 2 * P9FB_MAX_SENDS + 1, .failed = send_failed, .ctx = conn,
+	};
 	struct ib_qp_init_attr attr = {
 		.cap		= {
-			.max_send_wr	= 2 * P9FB_MAX_SENDS,
+			.max_send_wr	= sq.max_send_wr,
 			.max_recv_wr	= conn->max_recvs,
 			.max_send_sge	= conn->send_sge,
 			.max_recv_sge	= conn->recv_sge,
@@ -119,6 +129,7 @@ static int create_qp(struct p9fb_conn *conn)
 		.qp_type	= IB_QPT_RC,
 	};
 	struct ib_cq *cq;
+	int err;
 
 	cq = ib_alloc_cq_any(conn->pd->device, conn, attr.cap.max_send_wr + attr.cap.max_recv_wr,
 			     IB_POLL_SOFTIRQ);
@@ -128,7 +139,11 @@ static int create_qp(struct p9fb_conn *conn)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	return rdma_create_qp(conn->id, conn->pd, &attr);
+	err = rdma_create_qp(conn->id, conn->pd, &attr);
+	if (err)
+		return err;
+	conn->sq = fragbuf_sq_create(conn->id->qp, &sq);
+	return PTR_ERR_OR_ZERO(conn->sq);
 }
 
 static int establish(struct p9fb_conn *conn, struct sockaddr *server)
@@ -166,7 +181,6 @@ int p9fb_connect(struct p9_client *client, struct net *net, const char *address,
 		return -ENOMEM;
 	conn->client = client;
 	spin_lock_init(&conn->lock);
-	INIT_LIST_HEAD(&conn->invalidations);
 	INIT_LIST_HEAD(&conn->calls);
 	init_waitqueue_head(&conn->wait);
 	INIT_WORK(&conn->flush_work, p9fb_use_up_recvs);

@@ -37,6 +37,7 @@ struct p9fb_tflush {
  * @id: the connection manager's side
  * @pd: its own; the buffer pools serve every PD of the device
  * @cq: for both queues
+ * @sq: does all the posting but that of RECVs
  * @max_recvs: the most requests under way, each of which has a RECV
  * @send_sge: the send queue's limit
  * @recv_sge: the receive queue's
@@ -51,11 +52,9 @@ struct p9fb_tflush {
  * @failed: no request is taken any more
  * @users: threads that are using the QP or holding a buffer
  * @recvs: RECVs under way
- * @sends: operations that have room in the send queue
  * @long_requests: requests that hold a buffer of @tx, or their caller's pages
- * @invalidations: RECVs that wait for room in the send queue, to end their key
  * @calls: requests that await a reply
- * @wait: for a change of @failed or of one of the four counts
+ * @wait: for a change of @failed or of one of the three counts
  * @flush_work: uses up the RECVs of requests that the server has dropped
  * @event: a step of connecting has ended
  * @event_err: that step's result
@@ -69,6 +68,7 @@ struct p9fb_conn {
 	struct rdma_cm_id *id;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
+	struct fragbuf_sq *sq;
 	u32 max_recvs;
 	u32 send_sge;
 	u32 recv_sge;
@@ -81,9 +81,7 @@ struct p9fb_conn {
 	bool failed;
 	u32 users;
 	u32 recvs;
-	u32 sends;
 	u32 long_requests;
-	struct list_head invalidations;
 	struct list_head calls;
 	wait_queue_head_t wait;
 	struct work_struct flush_work;

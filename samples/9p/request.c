@@ -225,23 +225,14 @@ static int send_empty_flush(struct p9fb_conn *conn, u16 tag)
 		.old_tag	= cpu_to_le16(P9_NOTAG),
 	};
 	struct fragbuf *buf = p9fb_get_buffer(conn, conn->small);
-	struct p9fb_op *op;
 	int err;
 
 	if (IS_ERR(buf))
 		return PTR_ERR(buf);
-	err = fragbuf_write(buf, 0, &tflush, sizeof(tflush));
-	if (err) {
-		fragbuf_free(buf);
-		return err;
-	}
-
-	op = p9fb_new_op(conn, NULL);
-	err = p9fb_prep_send(op, buf);
+	err = fragbuf_write(buf, 0, &tflush, sizeof(tflush)) ?:
+	      fragbuf_sq_send(conn->sq, NULL, buf, GFP_NOFS);
 	if (err)
-		p9fb_end_op(op);
-	else
-		p9fb_post_send(op);
+		fragbuf_free(buf);
 	return err;
 }
 

@@ -1,11 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Posts buffers, through a registration where they have too many fragments.
- *
- * An operation that is counted in conn->sends has room for two entries in the
- * send queue: a REG_MR and a SEND, and later a LOCAL_INV. It waits for no buffer
- * or MR while it has that room, because giving back an MR needs room too.
- */
+/* Posts buffers, through a registration where they have too many fragments. */
 #include "p9fb.h"
 
 /* How long a killed thread waits for the device, before it breaks the connection. */
@@ -13,32 +7,41 @@
 
 /**
  * struct p9fb_op - a SEND or a RECV, from its registration to its invalidation
- * @cqe: for the one signaled work request that it has posted at a time
- * @link: in conn->invalidations
+ * @req: its MR; and a SEND's buffers, the second being the caller's memory
+ * @cqe: for a RECV
  * @conn: the connection
  * @count: a count of @conn's to release at the end, or NULL
- * @has_room: it is counted in conn->sends
- * @buf: the message, or its start if there is a payload
- * @payload: the caller's memory, which is sent behind @buf; or NULL
- * @mr: of @payload or else of @buf; NULL if a list of SGEs does
- * @key_valid: the key of @mr may be valid
+ * @reply: a RECV's buffer
  * @done: completed at the end, or NULL; for a RECV, once it is registered
  * @nr_sge: the length of @sge
  * @sge: a SEND's list
  */
 struct p9fb_op {
+	struct fragbuf_req req;
 	struct ib_cqe cqe;
-	struct list_head link;
 	struct p9fb_conn *conn;
 	u32 *count;
-	bool has_room;
-	struct fragbuf *buf, *payload;
-	struct fragbuf_mr *mr;
-	bool key_valid;
+	struct fragbuf *reply;
 	struct completion *done;
 	u32 nr_sge;
 	struct ib_sge sge[];
 };
+
+/* No peer knows these keys, so not even one that lives on needs more than fragbuf does. */
+static void free_op(struct fragbuf_req *req, int err)
+{
+	struct p9fb_op *op = container_of(req, struct p9fb_op, req);
+
+	fragbuf_mr_put(req->mr);
+	fragbuf_free(req->buf[0]);
+	fragbuf_free(req->buf[1]);
+	fragbuf_free(op->reply);
+	if (op->done)
+		complete(op->done);
+	if (op->count)
+		p9fb_release(op->conn, op->count);
+	kfree(op);
+}
 
 /* The operation takes over @count, which the caller has acquired. */
 struct p9fb_op *p9fb_new_op(struct p9fb_conn *conn, u32 *count)
@@ -47,109 +50,15 @@ struct p9fb_op *p9fb_new_op(struct p9fb_conn *conn, u32 *count)
 
 	/* Small, and an error would disconnect the mount. */
 	op = kmalloc(struct_size(op, sge, conn->send_sge), GFP_NOFS | __GFP_NOFAIL);
-	*op = (struct p9fb_op){ .conn = conn, .count = count };
+	*op = (struct p9fb_op){ .req.done = free_op, .conn = conn, .count = count };
 	return op;
 }
 
-static bool succeeded(struct p9fb_op *op, const struct ib_wc *wc)
-{
-	if (wc->status != IB_WC_SUCCESS)
-		p9fb_fail(op->conn, ib_wc_status_msg(wc->status));
-	return wc->status == IB_WC_SUCCESS;
-}
-
-static void invalidated(struct ib_cq *cq, struct ib_wc *wc)
-{
-	struct p9fb_op *op = container_of(wc->wr_cqe, struct p9fb_op, cqe);
-
-	op->key_valid = !succeeded(op, wc);
-	p9fb_end_op(op);
-}
-
-/* Returns whether a completion will follow. */
-static bool post_invalidation(struct p9fb_op *op)
-{
-	struct ib_send_wr wr = { .wr_cqe = &op->cqe, .send_flags = IB_SEND_SIGNALED };
-
-	if (READ_ONCE(op->conn->failed))
-		return false;
-	op->cqe.done = invalidated;
-	fragbuf_mr_prep_inv(op->mr, &wr);
-	return !ib_post_send(op->conn->id->qp, &wr, NULL);
-}
-
-/* Gives up room in the send queue. Returns the waiting RECV that has it now, if any. */
-static struct p9fb_op *pass_on_room(struct p9fb_conn *conn)
-{
-	struct p9fb_op *next;
-	unsigned long flags;
-
-	spin_lock_irqsave(&conn->lock, flags);
-	next = list_first_entry_or_null(&conn->invalidations, struct p9fb_op, link);
-	if (next) {
-		list_del(&next->link);
-		next->has_room = true;
-	} else {
-		conn->sends--;
-		if (wq_has_sleeper(&conn->wait))
-			wake_up_all(&conn->wait);
-	}
-	spin_unlock_irqrestore(&conn->lock, flags);
-	return next;
-}
-
-/* Frees an operation that has nothing posted. */
+/* Frees an operation: at once if it has not been posted, and else when the device is done. */
 void p9fb_end_op(struct p9fb_op *op)
 {
-	struct p9fb_conn *conn = op->conn;
-	struct p9fb_op *next;
-
-	do {
-		if (op->key_valid)
-			fragbuf_mr_discard(op->mr);
-		else
-			fragbuf_mr_put(op->mr);
-		fragbuf_free(op->buf);
-		fragbuf_free(op->payload);
-		if (op->done)
-			complete(op->done);
-		if (op->count)
-			p9fb_release(conn, op->count);
-		next = op->has_room ? pass_on_room(conn) : NULL;
-		kfree(op);
-		op = next;
-	} while (op && !post_invalidation(op));
-}
-
-/* The transfer is over. An MR goes back to its pool once its key has been invalidated. */
-static void finish_op(struct p9fb_op *op)
-{
-	struct p9fb_conn *conn = op->conn;
-	bool queued = false;
-	unsigned long flags;
-
-	/* A completion handler cannot wait for room, so the next operation to end passes it on. */
-	if (op->mr && !op->has_room) {
-		spin_lock_irqsave(&conn->lock, flags);
-		queued = conn->sends == P9FB_MAX_SENDS;
-		if (queued) {
-			list_add_tail(&op->link, &conn->invalidations);
-		} else {
-			conn->sends++;
-			op->has_room = true;
-		}
-		spin_unlock_irqrestore(&conn->lock, flags);
-	}
-	if (!queued && !(op->mr && post_invalidation(op)))
-		p9fb_end_op(op);
-}
-
-static int wait_for_room(struct p9fb_op *op)
-{
-	int err = op->has_room ? 0 : p9fb_acquire(op->conn, &op->conn->sends, P9FB_MAX_SENDS);
-
-	op->has_room = !err;
-	return err;
+	if (fragbuf_sq_end(op->conn->sq, &op->req, NULL))
+		free_op(&op->req, 0);
 }
 
 /*
@@ -164,26 +73,20 @@ void p9fb_wait_for_device(struct p9fb_conn *conn, struct completion *done)
 	wait_for_completion(done);
 }
 
-static void registered(struct ib_cq *cq, struct ib_wc *wc)
+static void registered(struct fragbuf_req *req, int err)
 {
-	struct p9fb_op *op = container_of(wc->wr_cqe, struct p9fb_op, cqe);
-
-	succeeded(op, wc);
-	complete(op->done);
+	complete(container_of(req, struct p9fb_op, req)->done);
 }
 
 /* Nothing orders the two queues, so this waits for the REG_MR. */
 static int register_for_recv(struct p9fb_op *op)
 {
-	struct ib_reg_wr reg = { .wr = { .wr_cqe = &op->cqe, .send_flags = IB_SEND_SIGNALED } };
 	DECLARE_COMPLETION_ONSTACK(done);
 	int err;
 
-	op->cqe.done = registered;
+	op->req.sent = registered;
 	op->done = &done;
-	op->key_valid = true;
-	fragbuf_mr_prep_reg(op->mr, &reg);
-	err = ib_post_send(op->conn->id->qp, &reg.wr, NULL);
+	err = fragbuf_sq_post(op->conn->sq, &op->req, NULL, GFP_NOFS);
 	if (!err)
 		p9fb_wait_for_device(op->conn, &done);
 	op->done = NULL;
@@ -194,13 +97,13 @@ static void received(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct p9fb_op *op = container_of(wc->wr_cqe, struct p9fb_op, cqe);
 
-	if (fragbuf_received_wc(op->buf, wc)) {
+	if (fragbuf_received_wc(op->reply, wc)) {
 		p9fb_fail(op->conn, ib_wc_status_msg(wc->status));
 	} else {
-		p9fb_reply(op->conn, op->buf);
-		op->buf = NULL;
+		p9fb_reply(op->conn, op->reply);
+		op->reply = NULL;
 	}
-	finish_op(op);
+	p9fb_end_op(op);
 }
 
 static int prep_recv(struct p9fb_op *op, struct ib_recv_wr *wr)
@@ -208,12 +111,12 @@ static int prep_recv(struct p9fb_op *op, struct ib_recv_wr *wr)
 	struct p9fb_conn *conn = op->conn;
 
 	/* Replies come in any order, so each RECV holds msize; Rversion comes alone. */
-	op->buf = p9fb_get_buffer(conn, conn->rx ?: conn->small);
-	if (IS_ERR(op->buf))
-		return PTR_ERR(op->buf);
-	fragbuf_set_max_sge(op->buf, conn->recv_sge);
-	op->mr = fragbuf_mr_pool_prep_recv(conn->rx_mrs, op->buf, wr, GFP_NOFS);
-	return PTR_ERR_OR_ZERO(op->mr);
+	op->reply = p9fb_get_buffer(conn, conn->rx ?: conn->small);
+	if (IS_ERR(op->reply))
+		return PTR_ERR(op->reply);
+	fragbuf_set_max_sge(op->reply, conn->recv_sge);
+	op->req.mr = fragbuf_mr_pool_prep_recv(conn->rx_mrs, op->reply, wr, GFP_NOFS);
+	return IS_ERR_OR_NULL(op->req.mr) ? PTR_ERR(op->req.mr) : register_for_recv(op);
 }
 
 /*
@@ -232,10 +135,7 @@ int p9fb_post_recv(struct p9fb_op *send, u32 max_recvs)
 		return err;
 	op = p9fb_new_op(conn, &conn->recvs);
 
-	err = prep_recv(op, &wr) ?: wait_for_room(send);
-	/* This borrows the room of @send. */
-	if (!err && op->mr)
-		err = register_for_recv(op);
+	err = prep_recv(op, &wr) ?: fragbuf_sq_reserve(conn->sq, &send->req, 1, GFP_NOFS);
 	if (!err) {
 		op->cqe.done = received;
 		wr.wr_cqe = &op->cqe;
@@ -257,7 +157,7 @@ static int prep_part(struct p9fb_op *op, struct fragbuf *buf, u32 first)
 	if (IS_ERR(mr))
 		return PTR_ERR(mr);
 	if (mr)
-		op->mr = mr;
+		op->req.mr = mr;
 	memcpy(&op->sge[first], wr.sg_list, wr.num_sge * sizeof(op->sge[0]));
 	op->nr_sge += wr.num_sge;
 	return 0;
@@ -272,7 +172,7 @@ int p9fb_prep_payload(struct p9fb_op *op, struct fragbuf *payload, struct comple
 	int err = op->conn->send_sge > 1 ? prep_part(op, payload, 1) : -EMSGSIZE;
 
 	if (!err) {
-		op->payload = payload;
+		op->req.buf[1] = payload;
 		op->done = ended;
 	}
 	return err;
@@ -281,50 +181,16 @@ int p9fb_prep_payload(struct p9fb_op *op, struct fragbuf *payload, struct comple
 /* Takes over @buf, on failure too. */
 int p9fb_prep_send(struct p9fb_op *op, struct fragbuf *buf)
 {
-	op->buf = buf;
+	op->req.buf[0] = buf;
 	return prep_part(op, buf, 0);
 }
 
-static void sent(struct ib_cq *cq, struct ib_wc *wc)
-{
-	struct p9fb_op *op = container_of(wc->wr_cqe, struct p9fb_op, cqe);
-
-	succeeded(op, wc);
-	finish_op(op);
-}
-
-/* Completes only with an error, which the SEND behind it reports too. */
-static void unsignaled(struct ib_cq *cq, struct ib_wc *wc)
-{
-}
-
-/* Takes over @op. An error fails the connection. */
+/* Takes over @op, which has its room. An error fails the connection. */
 void p9fb_post_send(struct p9fb_op *op)
 {
-	static struct ib_cqe unsignaled_cqe = { .done = unsignaled };
-	struct ib_send_wr wr = {
-		.wr_cqe		= &op->cqe,
-		.sg_list	= op->sge,
-		.num_sge	= op->nr_sge,
-		.opcode		= IB_WR_SEND,
-		.send_flags	= IB_SEND_SIGNALED,
-	};
-	struct ib_reg_wr reg = { .wr = { .next = &wr, .wr_cqe = &unsignaled_cqe } };
-	const struct ib_send_wr *bad = NULL;
-	struct p9fb_conn *conn = op->conn;
-	int err = wait_for_room(op);
+	struct ib_send_wr wr = { .opcode = IB_WR_SEND, .sg_list = op->sge, .num_sge = op->nr_sge };
 
-	op->cqe.done = sent;
-	if (!err && op->mr) {
-		fragbuf_mr_prep_reg(op->mr, &reg);
-		op->key_valid = true;
-	}
-	if (!err && !ib_post_send(conn->id->qp, op->mr ? &reg.wr : &wr, &bad))
-		return;
-
-	p9fb_fail(conn, "cannot post a request");
-	/* The REG_MR has been posted, and its MR has to outlast it. */
-	if (op->mr && bad == &wr)
-		ib_drain_sq(conn->id->qp);
+	if (fragbuf_sq_post(op->conn->sq, &op->req, &wr, GFP_NOFS))
+		p9fb_fail(op->conn, "cannot post a request");
 	p9fb_end_op(op);
 }

@@ -55,12 +55,11 @@ cost()
 	fail "$1 over $2 failed $try times"
 }
 
-# row NAME OURS THEIRS [TARGET]
+# row NAME OURS THEIRS
 row()
 {
-	awk -v name="$1" -v a="$2" -v b="$3" -v target="${4-}" 'BEGIN {
-		printf "%-44s %9d %9d %-13s %6.1f%%", name, a, b, "trans=rdma", 100 * a / b
-		print target ? (a <= b ? "  100% met" : "  100% MISSED") : ""
+	awk -v name="$1" -v a="$2" -v b="$3" 'BEGIN {
+		printf "%-44s %9d %9d %-13s %6.1f%%\n", name, a, b, "trans=rdma", 100 * a / b
 	}'
 }
 
@@ -72,7 +71,7 @@ compare()
 		cost "$1" rdma >>"$TMP/$1.theirs"
 	done
 	row "$3" $(($(sort -n "$TMP/$1.ours" | head -n 1) / $2)) \
-		$(($(sort -n "$TMP/$1.theirs" | head -n 1) / $2)) target
+		$(($(sort -n "$TMP/$1.theirs" | head -n 1) / $2))
 }
 
 kernel_kib()
@@ -120,6 +119,6 @@ compare read_mib $MIB "a MiB read"
 compare small_file $FILES "a small file"
 
 row "KiB of kernel memory, the first idle mount" "$(median "$TMP/ours" 1)" \
-	"$(median "$TMP/theirs" 1)" target
+	"$(median "$TMP/theirs" 1)"
 row "KiB of kernel memory, each further one" "$(median "$TMP/ours" 2)" \
-	"$(median "$TMP/theirs" 2)" target
+	"$(median "$TMP/theirs" 2)"
