@@ -3,16 +3,9 @@
 #ifndef MINIMAL_CLIENT_H
 #define MINIMAL_CLIENT_H
 
-#include <linux/completion.h>
 #include <fragbuf/fragbuf.h>
 
-struct message {
-	struct ib_cqe cqe;
-	struct fragbuf *buf;
-	struct completion done;
-};
-
-ssize_t send_message(struct ib_qp *qp, struct fragbuf_pool *pool, struct message *msg,
+ssize_t send_message(struct fragbuf_sq *sq, struct fragbuf_pool *pool, struct ib_pd *pd,
 		     struct iov_iter *from);
 
 #endif /* MINIMAL_CLIENT_H */

@@ -1,11 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Tries client.c on each InfiniBand or RoCE device, over a QP that is connected to itself. */
+#include <linux/completion.h>
 #include <linux/module.h>
 #include <rdma/ib_cache.h>
 
 #include "client.h"
 
 #define PORT	1
+/* In each queue, one entry for the message and one for the drain. */
+#define DEPTH	2
+
+struct message {
+	struct ib_cqe cqe;
+	struct fragbuf *buf;
+	struct completion done;
+};
 
 static int route_to_self(struct ib_device *dev, struct rdma_ah_attr *ah)
 {
@@ -67,28 +76,32 @@ static void recv_done(struct ib_cq *cq, struct ib_wc *wc)
 
 static int greet(struct ib_qp *qp, struct fragbuf_pool *pool)
 {
-	struct message in = { .cqe.done = recv_done }, out;
+	struct message in = { .cqe.done = recv_done };
+	struct fragbuf_sq_attr attr = { .max_send_wr = DEPTH };
 	struct ib_recv_wr wr = { .wr_cqe = &in.cqe };
 	char hello[] = "hello", got[sizeof(hello)];
 	struct kvec text = { .iov_base = hello, .iov_len = sizeof(hello) };
+	struct fragbuf_sq *sq;
 	struct iov_iter from;
 	int err;
 
 	init_completion(&in.done);
-	init_completion(&out.done);
 	iov_iter_kvec(&from, WRITE, &text, 1, text.iov_len);
 	in.buf = fragbuf_pool_get(pool, qp->pd, GFP_KERNEL);
 	if (IS_ERR(in.buf))
 		return PTR_ERR(in.buf);
 
-	err = connect_to_self(qp) ?: fragbuf_prep_recv(in.buf, &wr) ?: ib_post_recv(qp, &wr, NULL);
+	sq = fragbuf_sq_create(qp, &attr);
+	err = PTR_ERR_OR_ZERO(sq) ?: connect_to_self(qp) ?: fragbuf_prep_recv(in.buf, &wr) ?:
+	      ib_post_recv(qp, &wr, NULL);
 	if (!err) {
-		err = min_t(ssize_t, send_message(qp, pool, &out, &from), 0);
-		if (!err)
-			wait_for_completion(&out.done);
-		/* Whatever happened, nothing is posted after this. */
-		ib_drain_qp(qp);
+		err = min_t(ssize_t, send_message(sq, pool, qp->pd, &from), 0);
+		if (!err && !wait_for_completion_timeout(&in.done, 60 * HZ))
+			err = -ETIMEDOUT;
+		/* Whatever happened, no RECV is posted after this. */
+		ib_drain_rq(qp);
 	}
+	fragbuf_sq_destroy(sq);
 
 	err = err ?: fragbuf_read(in.buf, 0, got, sizeof(got));
 	if (!err)
@@ -104,8 +117,10 @@ static int try_device(struct ib_device *dev)
 		.buf	= { .size = SZ_8K, .max_sge = 2 },
 	};
 	struct ib_qp_init_attr qp_attr = {
-		/* In each queue, one entry for the message and one for the drain. */
-		.cap = { .max_send_wr = 2, .max_recv_wr = 2, .max_send_sge = 2, .max_recv_sge = 2 },
+		.cap = {
+			.max_send_wr = DEPTH, .max_recv_wr = DEPTH,
+			.max_send_sge = 2, .max_recv_sge = 2,
+		},
 		.qp_type = IB_QPT_RC,
 	};
 	struct fragbuf_pool *pool;
@@ -123,7 +138,7 @@ static int try_device(struct ib_device *dev)
 	err = PTR_ERR_OR_ZERO(pd);
 	if (err)
 		goto out_pool;
-	qp_attr.send_cq = ib_alloc_cq_any(dev, NULL, 4, IB_POLL_WORKQUEUE);
+	qp_attr.send_cq = ib_alloc_cq_any(dev, NULL, 2 * DEPTH, IB_POLL_WORKQUEUE);
 	qp_attr.recv_cq = qp_attr.send_cq;
 	err = PTR_ERR_OR_ZERO(qp_attr.send_cq);
 	if (err)
