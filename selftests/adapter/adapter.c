@@ -61,6 +61,11 @@ static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 	return 0;
 }
 
+/* It has no user contexts, but without this it could not move to another namespace. */
+static void disassociate_ucontext(struct ib_ucontext *context)
+{
+}
+
 static const struct ib_device_ops adapter_ops = {
 	.owner			= THIS_MODULE,
 	.query_device		= query_device,
@@ -69,6 +74,7 @@ static const struct ib_device_ops adapter_ops = {
 	.get_port_immutable	= get_port_immutable,
 	.alloc_pd		= alloc_pd,
 	.dealloc_pd		= dealloc_pd,
+	.disassociate_ucontext	= disassociate_ucontext,
 	INIT_RDMA_OBJ_SIZE(ib_pd, adapter_pd, ib),
 };
 

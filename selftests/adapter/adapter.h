@@ -35,7 +35,7 @@
  * @map_sleeps: map_mr_sg() allocates with %GFP_KERNEL, and returns 0 when it fails
  * @map_counts_pages: map_mr_sg() returns pages, not entries
  * @alloc_fails_einval: every error of alloc_mr() is -EINVAL
- * @random_keys: otherwise a new MR gets the lowest free index, and key 0
+ * @random_keys: no index comes again soon. Otherwise a new MR gets the lowest free one, and key 0
  * @counts_keys: or that index, and a key byte that counts the device's MRs
  * @distinct_lkey: an MR's lkey is not its rkey
  * @lkey_keeps_mapped_iova: a local SGE counts from the iova that map_mr_sg() set

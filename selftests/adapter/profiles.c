@@ -70,7 +70,7 @@ const struct adapter_profile adapter_profiles[] = {
 		.name = "hfi1", .driver_id = RDMA_DRIVER_HFI1, SGES(96, 96, 96),
 		.mr_pages = UINT_MAX, .page_sizes = PAGE_SIZE, .max_seg_size = UINT_MAX,
 		.virt_dma = true, .lkey_keeps_mapped_iova = true, .varied = true,
-		.fixed_page_size = PAGE_SIZE,
+		.fixed_page_size = PAGE_SIZE, .random_keys = true,
 	},
 	{ .name = "pvrdma", PVRDMA, .mr_pages = 128 },
 	{ .name = "pvrdma-nofr", PVRDMA },

@@ -25,6 +25,26 @@ link_deleted_under_load()
 	same "$(cat $HOOKS/data)" again
 }
 
+# Each client is removed and added again, and the device never ends.
+moved_to_another_namespace()
+{
+	needs "QEMU's edu device" has_adapter
+	needs "network namespaces" test -e /proc/self/ns/net
+	users=$(cat /sys/module/fragbuf/refcnt)
+	rdma system set netns exclusive
+	echo mlx5 >$CASES/adapter
+	mkdir -p /run/netns
+	touch /run/netns/other
+	unshare -n mount --bind /proc/self/ns/net /run/netns/other
+
+	rdma dev set edu0 netns other
+	now=$(cat /sys/module/fragbuf/refcnt)
+	echo none >$CASES/adapter
+	umount /run/netns/other
+	eventually rdma system set netns shared
+	same "$now" "$users"
+}
+
 hundred_loads()
 {
 	modules=/lib/modules/$(uname -r)/extra
@@ -49,5 +69,6 @@ begin
 for device in $devices; do
 	check link_deleted_under_load "$device"
 done
+check moved_to_another_namespace
 check hundred_loads "${devices%%[[:space:]]*}"
 finish

@@ -300,7 +300,7 @@ static void op_fill(struct object *o)
 	count = min_t(size_t, count, AREA - skip);
 	randomize(m->data, count);
 	area_put(m->area, some_iter(m->area, &iter, wrong ? READ : WRITE, skip, count), skip,
-		   m->data, count);
+		 m->data, count);
 	if (!err && !append)
 		rewind(o);
 	len = err ? 0 : min(count, o->size - o->len);

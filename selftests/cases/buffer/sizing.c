@@ -4,7 +4,8 @@
 
 static void copy_or_wrap_keeps_to_the_query(void)
 {
-	struct fragbuf_pool_attr attr = { .buf = { .size = 2 * PAGE_SIZE, .frag_size = PAGE_SIZE } };
+	const size_t size = 2 * PAGE_SIZE;
+	struct fragbuf_pool_attr attr = { .buf = { .size = size, .frag_size = PAGE_SIZE } };
 	struct page_set *set = new_page_set(3 * PAGE_SIZE, 0);
 	struct fragbuf_geometry geo;
 	size_t offset;
@@ -14,7 +15,7 @@ static void copy_or_wrap_keeps_to_the_query(void)
 		struct fragbuf_pool *pool = new_pool(env.dev, &attr);
 
 		for (offset = 0; offset <= 512; offset += 512) {
-			struct kvec kvec = { .iov_base = set->addr + offset, .iov_len = attr.buf.size };
+			struct kvec kvec = { .iov_base = set->addr + offset, .iov_len = size };
 			struct ib_send_wr wr = {};
 			struct iov_iter iter;
 			struct fragbuf *buf;

@@ -176,6 +176,18 @@ static void bytes_past_a_short_take_back(void)
 	}
 }
 
+static void parent_shows_all_that_a_slice_was_given(void)
+{
+	struct fragbuf *parent = buffer_from(ALLOCATED, DMA_FROM_DEVICE), *slice;
+	u8 *want;
+
+	CHECK_OK(fragbuf_set_len(parent, SIZE));
+	slice = new_slice(parent, 0, SIZE);
+	want = write_through_a_key(slice);
+	CHECK_OK(fragbuf_received(slice, CLAIMED));
+	CHECK_MESSAGE(parent, want, SIZE);
+}
+
 static void sent_after_a_peers_write(void)
 {
 	enum origin origin;
@@ -218,7 +230,20 @@ static void recv_shows_nothing_of_the_allocator(void)
 								       DMA_BIDIRECTIONAL), way & 2);
 }
 
-enum last_use { RECEIVED, RECEIVED_LESS, FLUSHED, FREED_POSTED, BY_KEY, IN_A_SLICE, FILLED };
+enum last_use {
+	RECEIVED, RECEIVED_LESS, FLUSHED, FREED_POSTED, READ_INTO, BY_KEY, IN_A_SLICE, FILLED
+};
+
+/* Some drivers give a READ's completion no length. */
+static void read_into(struct fragbuf *buf)
+{
+	const struct ib_wc wc = { .opcode = IB_WC_RDMA_READ };
+	struct ib_rdma_wr wr = {};
+
+	CHECK_OK(fragbuf_prep_read(buf, WRITTEN, &wr));
+	CHECK_OK(peer()->ops->serve(peer(), &wr, random_data(WRITTEN), WRITTEN));
+	CHECK_OK(fragbuf_received_wc(buf, &wc));
+}
 
 static void use_and_free(struct fragbuf *buf, enum last_use use)
 {
@@ -227,6 +252,8 @@ static void use_and_free(struct fragbuf *buf, enum last_use use)
 
 	if (use == FILLED)
 		fill_random(buf, SIZE);
+	else if (use == READ_INTO)
+		read_into(buf);
 	else if (use == BY_KEY)
 		write_through_a_key(buf);
 	else if (use == IN_A_SLICE)
@@ -268,6 +295,7 @@ const struct test_case buffer_take_back_cases[] = {
 	CASE(free_leaves_a_wrap_alone, ON_ANY, "noncoherent"),
 	CASE(wrap_is_handed_over_as_the_caller_left_it, ON_ANY, "noncoherent"),
 	CASE(bytes_past_a_short_take_back, ON_ANY, "noncoherent"),
+	CASE(parent_shows_all_that_a_slice_was_given, ON_ANY, "noncoherent"),
 	CASE(sent_after_a_peers_write, ON_ANY, "noncoherent"),
 	CASE(recv_shows_nothing_of_the_allocator, ON_ADAPTER, "noncoherent"),
 	CASE(recv_shows_nothing_of_the_last_user, ON_ADAPTER, "noncoherent"),

@@ -82,9 +82,10 @@ static void a_key_in_each_state(void)
 static long statistic(const char *name)
 {
 	char *text = read_text(DEBUGFS "stats");
+	char *number = MUST(strstr(text, name)) + strlen(name);
 	long value;
 
-	CHECK_EQ(sscanf(MUST(strstr(text, name)) + strlen(name), "%ld", &value), 1);
+	CHECK_OK(kstrtol(strsep(&number, "\n"), 10, &value));
 	drop(text);
 	return value;
 }

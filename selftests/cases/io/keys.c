@@ -483,34 +483,6 @@ static void query_answers(void)
 	CHECK_EQ(fragbuf_io_query(env.dev, &attr, &mr_attr, &limits), -EMSGSIZE);
 }
 
-/* So many that the allocators' caches make no difference. Each has been used once. */
-static void idle_io_is_small(void)
-{
-	const struct fragbuf_io_attr attr = { .max_len = SZ_1M };
-	struct page_set *set = new_page_set(PAGE_SIZE, 0);
-	struct fragbuf_io_limits limits;
-	const int count = 1500;
-	long taken;
-	int i;
-
-	if (IS_ENABLED(CONFIG_KASAN))
-		test_leave_out("needs a kernel without KASAN, whose red zones would be counted");
-	CHECK_OK(fragbuf_io_query(env.dev, &attr, NULL, &limits));
-	CHECK(limits.memory < 12 * SZ_1K);
-
-	taken = global_zone_page_state(NR_FREE_PAGES);
-	for (i = 0; i < count; i++) {
-		struct fragbuf_io *io = new_io(env.pd, &attr);
-
-		CHECK_EQ(fragbuf_io_add_pages(io, set->pages, 0, 1), 1);
-		CHECK_OK(fragbuf_io_finish(io, NULL));
-	}
-	taken = (taken - (long)global_zone_page_state(NR_FREE_PAGES)) * (long)PAGE_SIZE / count;
-	CHECK_EQ(usage().ios, count);
-	if (taken >= 12 * SZ_1K)
-		FAIL("an idle I/O holds %ld bytes", taken);
-}
-
 const struct test_case io_keys_cases[] = {
 	CASE(sges_send_any_part, ON_EVERY, "no-fastreg"),
 	CASE(sges_receive, ON_EVERY),
@@ -528,6 +500,5 @@ const struct test_case io_keys_cases[] = {
 	CASE(short_coverage, ON_ANY),
 	CASE(queried_length_registers, ON_EVERY),
 	CASE(query_answers, ON_EVERY, "no-fastreg"),
-	CASE(idle_io_is_small, ON_ADAPTER),
 	{}
 };

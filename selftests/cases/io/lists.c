@@ -96,14 +96,16 @@ static void random_lists(void)
 
 		for (i = 0; i < RANDOM_ENTRIES; i++) {
 			const u32 lens[] = {
-				i == 5, i == 5, 1, SZ_4K - at % SZ_4K, SZ_4K, random_below(SZ_8K) + 1,
+				0, 0, 1, SZ_4K - at % SZ_4K, SZ_4K, random_below(SZ_8K),
 			};
-			u32 len = lens[random_below(ARRAY_SIZE(lens))];
+			u32 len = lens[random_below(ARRAY_SIZE(lens))] ?: i == 5;
 
 			set_entry(&sgl[i], mapped, at, len);
 			at += len;
 			if (random_below(2))
-				at = round_up(at + 1, SZ_4K) + random_below(2) * random_below(SZ_4K);
+				at = round_up(at + 1, SZ_4K);
+			if (!random_below(4))
+				at += random_below(SZ_4K);
 		}
 		check_list(reqs[round % 2], mapped, sgl, RANDOM_ENTRIES);
 	}

@@ -106,8 +106,7 @@ static void op_add(struct model_io *o)
 	} else {
 		do
 			kind = random_below(NR_KINDS);
-		while (!area_iter(o->area, &iter, kind, role == SOURCE ? WRITE : READ, start,
-				    len));
+		while (!area_iter(o->area, &iter, kind, role == SOURCE ? WRITE : READ, start, len));
 		CHECK_EQ(fragbuf_io_add_iter(o->req->io, &iter, SIZE_MAX), err ?: (s64)taken);
 		CHECK_EQ(iov_iter_count(&iter), len - taken);
 	}

@@ -5,6 +5,12 @@
 
 #define SIZE	256
 
+/* What a peer remembers of a key. */
+static struct fragbuf_seg seg_of(const struct fragbuf_mr *mr)
+{
+	return (struct fragbuf_seg){ .addr = fragbuf_mr_iova(mr), .rkey = fragbuf_mr_rkey(mr) };
+}
+
 /* A discarded key dies in the background, and nothing could keep the memory until then. */
 static void no_pooled_remote_key_on_a_wrap(void)
 {
@@ -30,7 +36,7 @@ static void no_pooled_remote_key_on_a_wrap(void)
 
 		/* A key of its own is dead before the memory goes back. */
 		mr = live_mr(buf, 0, SIZE, access);
-		seg = (struct fragbuf_seg){ .addr = fragbuf_mr_iova(mr), .rkey = fragbuf_mr_rkey(mr) };
+		seg = seg_of(mr);
 		drop_after(kvec.iov_base);
 		CHECK_EQ(remote_touch(&seg, 0, way & 1), -EIO);
 	}
@@ -79,7 +85,7 @@ static void put_recycles_no_valid_key(void)
 		void *stall;
 
 		end_by(mr, ending);
-		seg = (struct fragbuf_seg){ .addr = fragbuf_mr_iova(mr), .rkey = fragbuf_mr_rkey(mr) };
+		seg = seg_of(mr);
 		stall = stall_deregs(env.adapter);
 		put_mr(mr);
 		drop(buf);

@@ -91,7 +91,8 @@ static void check_key(const struct ib_mr *mr, const struct extents *extents, u32
 }
 
 /* Returns the page size of its first key. */
-static u32 check_io(struct test_io *req, struct page_set *set, size_t start, size_t len, u32 allowed)
+static u32 check_io(struct test_io *req, struct page_set *set, size_t start, size_t len,
+		    u32 allowed)
 {
 	struct extents *extents = (struct extents *)scratch(sizeof(*extents));
 	struct ib_mr *mrs[REQUEST_SEGS];
@@ -122,8 +123,8 @@ static u32 check_io(struct test_io *req, struct page_set *set, size_t start, siz
 	return size;
 }
 
-static u32 check_mr(struct fragbuf_mr *mr, struct fragbuf *buf, size_t start, size_t len,
-		    u32 allowed)
+static void check_mr(struct fragbuf_mr *mr, struct fragbuf *buf, size_t start, size_t len,
+		     u32 allowed)
 {
 	struct extents *extents = (struct extents *)scratch(sizeof(*extents));
 	u8 *want = fill_random(buf, fragbuf_size(buf));
@@ -152,7 +153,6 @@ static u32 check_mr(struct fragbuf_mr *mr, struct fragbuf *buf, size_t start, si
 	fragbuf_sent(buf);
 	CHECK_MESSAGE(buf, want, fragbuf_size(buf));
 	drop_after(mr);
-	return wr.mr->page_size;
 }
 
 static struct fragbuf_mr_pool *capped_pool(u32 count, size_t max_len, u32 cap)
@@ -313,7 +313,7 @@ static int try_cap(u32 cap)
 static void cap_below_the_kernels_pages(void)
 {
 	struct adapter_profile *profile = (struct adapter_profile *)scratch(sizeof(*profile));
-	const u32 cap = PAGE_SIZE > SZ_4K ? SZ_4K : SZ_2K;
+	const u32 cap = min_t(u32, PAGE_SIZE / 2, SZ_4K);
 	struct page_set *sets[2];
 
 	set_large_pages("auto");

@@ -311,8 +311,9 @@ static bool mr_is_idle(struct fragbuf_mr_pool *pool, struct fragbuf *buf)
 static void mr_is_replaced_behind_a_locked_page(void)
 {
 	struct fragbuf_mr_pool *pool = new_mr_pool(env.pd, 1, 64, 0);
-	struct area *area = new_area(PAGE_SIZE);
-	struct fragbuf *buf = NEW_BUF(.size = 64), *wrap;
+	struct area *area = new_area(2 * PAGE_SIZE);
+	struct page *other_page = user_page(area->user + PAGE_SIZE);
+	struct fragbuf *buf = NEW_BUF(.size = 64), *wrap, *other;
 	struct fragbuf_mr *mr = pool_mr(pool, buf, 0);
 	struct blockade *blockade = new_blockade();
 	struct iov_iter iter;
@@ -323,6 +324,8 @@ static void mr_is_replaced_behind_a_locked_page(void)
 	stay_on_one_cpu();
 	area_iter(area, &iter, KIND_IOVEC, READ, 0, PAGE_SIZE);
 	wrap = new_wrap(env.pd, &iter);
+	area_iter(area, &iter, KIND_IOVEC, READ, PAGE_SIZE, PAGE_SIZE);
+	other = new_wrap(env.pd, &iter);
 	CHECK_EQ(get_user_pages_fast((unsigned long)area->user, 1, FOLL_WRITE, &page), 1);
 	lock_page(page);
 	keep(page, unlock_and_put);
@@ -333,10 +336,12 @@ static void mr_is_replaced_behind_a_locked_page(void)
 	for (i = 0; i < NR_BLOCKERS; i++)
 		queue_work(blockade->wq, &blockade->blockers[i].work);
 	drop(wrap);
-	EVENTUALLY(test_bit(PG_waiters, (unsigned long *)&page->flags));
+	drop(other);
+	EVENTUALLY(page_ref_count(other_page) < GUP_PIN_COUNTING_BIAS);
 
 	discard_mr(mr);
 	EVENTUALLY(mr_is_idle(pool, buf));
+	CHECK(page_ref_count(page) > GUP_PIN_COUNTING_BIAS);
 	CHECK(atomic_read(&blockade->started) < NR_BLOCKERS);
 }
 
