@@ -52,12 +52,14 @@ hundred_loads()
 	# Under the sanitizers a round takes two seconds.
 	[ ! -e $DEBUGFS/kmemleak ] || rounds=10
 	for round in $(seq $rounds); do
-		rmmod fragbuf_cases fragbuf_test fragbuf
+		[ $((round % 10)) != 1 ] || rmmod fragbuf_cases
+		rmmod fragbuf_test fragbuf
 		fails test -e $DEBUGFS/fragbuf
 		insmod "$modules/fragbuf.ko"
 		insmod "$modules/fragbuf_test.ko"
+		[ $((round % 10)) = 0 ] || continue
 		insmod "$modules/fragbuf_cases.ko"
-		[ $((round % 10)) != 0 ] || run_case "buffer/context.hard_interrupt $1"
+		run_case "buffer/context.hard_interrupt $1"
 	done
 }
 
