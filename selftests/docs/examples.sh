@@ -27,11 +27,11 @@ awk -v work="$work" '
 # quotes BLOCK FILE...: one of the files holds the block, line for line.
 quotes()
 {
-	block=$(cat "$1")
+	text=$(cat "$1")
 	shift
 	for file; do
 		case $(cat "$file") in
-		*"$block"*) return 0 ;;
+		*"$text"*) return 0 ;;
 		esac
 	done
 	return 1
