@@ -29,6 +29,7 @@ enum via {
 	PAGES,
 	REGION,		/* all of one */
 	PART,		/* of a region of all the scattered pages, which the lanes share */
+	WRAP,
 };
 
 static const struct ib_wc invalidated = { .wr_id = 1, .opcode = IB_WC_LOCAL_INV };
@@ -161,6 +162,24 @@ static __always_inline bool ours_on_region(struct lane *lane)
 				     DMA_FROM_DEVICE) || ours_mapped(lane, false);
 }
 
+/* For this side's own use, since a pooled MR gives no peer access to a wrap. */
+static bool wrap_of_iter(struct lane *lane, struct ib_pd *pd)
+{
+	struct iov_iter iter = lane->iter;
+	struct fragbuf *buf = fragbuf_wrap(pd, &iter, lane->len, GFP_KERNEL);
+	struct fragbuf_mr *mr;
+	struct ib_recv_wr wr;
+	bool failed;
+
+	if (IS_ERR(buf))
+		return true;
+	mr = fragbuf_mr_pool_get(lane->mrs, buf, 0, lane->len, IB_ACCESS_LOCAL_WRITE, GFP_ATOMIC);
+	failed = IS_ERR(mr) || fragbuf_mr_prep_recv(mr, &wr) || fragbuf_received(buf, lane->len);
+	fragbuf_mr_put(mr);
+	fragbuf_free(buf);
+	return failed;
+}
+
 /* By hand, user memory is pinned for each I/O. */
 static __always_inline void their_batch(struct duel *duel, enum source kind)
 {
@@ -180,6 +199,7 @@ static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 		[PAGES]		= "I/O of a page array",
 		[REGION]	= "I/O on a region",
 		[PART]		= "I/O in a region of 4 MiB",
+		[WRAP]		= "wrap and MR pool",
 	};
 	struct duel *duel = duel_start(b, lanes_for(len), "by hand", "%s, %zu KiB %s", names[way],
 				       len / SZ_1K, source_names[kind]);
@@ -205,6 +225,10 @@ static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 		case REGION:
 		case PART:
 			BATCH(duel, OURS, i, ours_on_region(&lanes[i]));
+			their_batch(duel, kind);
+			break;
+		case WRAP:
+			BATCH(duel, OURS, i, wrap_of_iter(&lanes[i], b->pd));
 			their_batch(duel, kind);
 		}
 	}
@@ -307,6 +331,7 @@ void bench_io(struct bench *b)
 	io_row(b, LOCAL_INV, SCATTERED, PAGE_SIZE);
 	rows_of_each_length(b, PAGES, SCATTERED);
 	io_row(b, PAGES, ADJACENT, SZ_1M);
+	rows_of_each_length(b, WRAP, SCATTERED);
 	for (len = SZ_4M; len <= LONGEST; len *= 4) {
 		length_row(b, SCATTERED, len);
 		length_row(b, ADJACENT, len);
