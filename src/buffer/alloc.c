@@ -36,7 +36,7 @@ static int map_frag(struct fragbuf *buf, void *addr, u32 len)
 	u64 *dma = &buf->sge[buf->nr_frags].addr;
 
 	if (fragbuf_should_fail(FRAGBUF_FAIL_MAP, len) ||
-	    fragbuf_ib_dma_map_single(buf->dev->ib, addr, len, fragbuf_dma_dir(buf), dma))
+	    fragbuf_ib_dma_map_single(buf->dev->ib, addr, len, buf->map_dir, dma))
 		return -ENOMEM;
 	fragbuf_note_mapping(buf, *dma);
 	return 0;
@@ -79,7 +79,6 @@ static int add_frag(struct fragbuf *buf, u32 len, gfp_t gfp)
 static void drop_frags(struct fragbuf *buf, enum fragbuf_context ctx)
 {
 	struct fragbuf_backing *backing = buf->layout.backing;
-	enum dma_data_direction dir = fragbuf_dma_dir(buf);
 	u32 i;
 
 	if (buf->nr_frags && fragbuf_origin(buf))
@@ -88,7 +87,7 @@ static void drop_frags(struct fragbuf *buf, enum fragbuf_context ctx)
 	for (i = 0; i < buf->nr_frags; i++) {
 		u32 alloc_len = ALIGN(buf->frag[i].len, BIT(buf->frag_shift));
 
-		ib_dma_unmap_single(buf->dev->ib, buf->sge[i].addr, alloc_len, dir);
+		ib_dma_unmap_single(buf->dev->ib, buf->sge[i].addr, alloc_len, buf->map_dir);
 		put_memory(backing, buf->frag[i].addr, alloc_len);
 		fragbuf_count(FRAGBUF_BYTES, -(long)fragbuf_footprint(backing, alloc_len));
 		fragbuf_cond_resched(i, ctx);

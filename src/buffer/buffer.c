@@ -44,6 +44,7 @@ struct fragbuf *fragbuf_new(struct fragbuf_dev *dev, const struct fragbuf_layout
 	buf->dev = dev;
 	buf->max_sge = layout->max_sge;
 	buf->synced_to = U32_MAX;
+	buf->map_dir = fragbuf_map_dir(dev, layout->dir);
 	buf->layout = *layout;
 	refcount_set(&buf->refs, 1);
 	if (inline_entries) {

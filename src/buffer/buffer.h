@@ -78,6 +78,7 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
  * @dirty_start: see dma.h
  * @dirty_end: likewise
  * @synced_to: likewise
+ * @map_dir: the direction of the mappings, which may be wider than the client's
  * @release: called when @refs runs out
  * @stock: of its pool
  * @arena: of a slot, or of an arena's memory
@@ -111,6 +112,7 @@ struct fragbuf {
 	u32 dirty_start;
 	u32 dirty_end;
 	u32 synced_to;
+	u8 map_dir;
 	fragbuf_release_fn release;
 	union {
 		struct fragbuf_stock *stock;
@@ -177,11 +179,6 @@ static inline struct fragbuf *fragbuf_of_item(struct fragbuf_item *item)
 static inline bool fragbuf_device_owns(const struct fragbuf *buf)
 {
 	return buf->owner >= FRAGBUF_DEVICE_READS;
-}
-
-static inline enum dma_data_direction fragbuf_dma_dir(const struct fragbuf *buf)
-{
-	return fragbuf_map_dir(buf->dev, buf->layout.dir);
 }
 
 /* Whether the device or a slice has a claim on the bytes. */

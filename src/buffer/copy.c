@@ -3,6 +3,7 @@
 #include <linux/uaccess.h>
 #include <fragbuf/copy.h>
 
+#include "../compat/extract.h"
 #include "dma.h"
 
 static inline int may_write(const struct fragbuf *buf)
@@ -71,8 +72,7 @@ static inline int may_fill(const struct fragbuf *buf, const struct iov_iter *fro
 	return iov_iter_rw(from) == WRITE ? may_write(buf) : -EINVAL;
 }
 
-/* Copies in behind the message, and returns how much it could. */
-static noinline u32 copy_pieces(struct fragbuf *buf, struct iov_iter *from, u32 len)
+static noinline ssize_t append_pieces(struct fragbuf *buf, struct iov_iter *from, u32 len)
 {
 	struct fragbuf_piece p;
 	u32 copied = 0;
@@ -85,17 +85,6 @@ static noinline u32 copy_pieces(struct fragbuf *buf, struct iov_iter *from, u32 
 			break;
 		resched_in_copy(&p, from);
 	}
-	return copied;
-}
-
-static __always_inline ssize_t append(struct fragbuf *buf, struct iov_iter *from, size_t count)
-{
-	u32 len = min_t(size_t, count, buf->size - buf->len), copied;
-
-	if (likely(buf->len + len <= buf->frag[0].len))
-		copied = copy_from(buf->frag[0].addr + buf->len, len, from);
-	else
-		copied = copy_pieces(buf, from, len);
 
 	wrote(buf, buf->len, copied);
 	if (unlikely(copied < len)) {
@@ -103,6 +92,20 @@ static __always_inline ssize_t append(struct fragbuf *buf, struct iov_iter *from
 		return -EFAULT;
 	}
 	buf->len += len;
+	return len;
+}
+
+/* The short way is for a header or a small message, from kernel memory. */
+static __always_inline ssize_t append(struct fragbuf *buf, struct iov_iter *from, size_t count)
+{
+	u32 offset = buf->len, len = min_t(size_t, count, buf->size - offset);
+	const void *src = offset + len <= buf->frag[0].len ? fragbuf_kvec_iter_take(from, len) : NULL;
+
+	if (!src)
+		return append_pieces(buf, from, len);
+	wrote(buf, offset, len);
+	buf->len = offset + len;
+	memcpy(buf->frag[0].addr + offset, src, len);
 	return len;
 }
 
@@ -123,19 +126,11 @@ ssize_t fragbuf_append_max(struct fragbuf *buf, struct iov_iter *from, size_t ma
 }
 EXPORT_FRAGBUF(fragbuf_append_max);
 
-ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
+static noinline ssize_t drain_pieces(struct fragbuf *buf, u32 offset, u32 len, struct iov_iter *to)
 {
 	struct fragbuf_piece p;
-	u32 len, copied = 0;
+	u32 copied = 0;
 
-	if (unlikely(iov_iter_rw(to) != READ))
-		return -EINVAL;
-	if (unlikely(buf->owner != FRAGBUF_CPU))
-		return -EBUSY;
-	if (unlikely(offset > buf->len))
-		return -EINVAL;
-
-	len = min_t(size_t, iov_iter_count(to), buf->len - offset);
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p)) {
 		size_t part = copy_to(buf, fragbuf_piece_addr(buf, &p), p.len, to);
 
@@ -150,6 +145,26 @@ ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
 		return copied;
 	iov_iter_revert(to, copied);
 	return -EFAULT;
+}
+
+ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
+{
+	void *dst;
+	u32 len;
+
+	if (unlikely(iov_iter_rw(to) != READ))
+		return -EINVAL;
+	if (unlikely(buf->owner != FRAGBUF_CPU))
+		return -EBUSY;
+	if (unlikely(offset > buf->len))
+		return -EINVAL;
+
+	len = min_t(size_t, iov_iter_count(to), buf->len - offset);
+	dst = offset + len <= buf->frag[0].len ? fragbuf_kvec_iter_take(to, len) : NULL;
+	if (!dst)
+		return drain_pieces(buf, offset, len, to);
+	memcpy(dst, buf->frag[0].addr + offset, len);
+	return len;
 }
 EXPORT_FRAGBUF(fragbuf_drain);
 

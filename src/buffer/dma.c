@@ -5,7 +5,6 @@
 
 void fragbuf_sync_for_device(const struct fragbuf *buf, u32 offset, u32 len)
 {
-	enum dma_data_direction dir = fragbuf_dma_dir(buf);
 	struct fragbuf_piece p;
 
 	if (buf->flags & FRAGBUF_F_WRAPPED) {
@@ -13,16 +12,17 @@ void fragbuf_sync_for_device(const struct fragbuf *buf, u32 offset, u32 len)
 		fragbuf_map_copy_tail(buf->map, fragbuf_origin(buf) + offset, len, false);
 	}
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p))
-		ib_dma_sync_single_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len, dir);
+		ib_dma_sync_single_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len,
+					      buf->map_dir);
 }
 
 static void sync_for_cpu(const struct fragbuf *buf, u32 offset, u32 len)
 {
-	enum dma_data_direction dir = fragbuf_dma_dir(buf);
 	struct fragbuf_piece p;
 
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p))
-		ib_dma_sync_single_for_cpu(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len, dir);
+		ib_dma_sync_single_for_cpu(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len,
+					   buf->map_dir);
 	if (buf->flags & FRAGBUF_F_WRAPPED) {
 		fragbuf_map_copy_tail(buf->map, fragbuf_origin(buf) + offset, len, true);
 		fragbuf_map_invalidate_aliases(buf->map);
@@ -81,7 +81,7 @@ static void zero(struct fragbuf *buf, u32 start, u32 end, enum fragbuf_context c
 		memset(fragbuf_piece_addr(buf, &p), 0, p.len);
 		if (buf->flags & FRAGBUF_F_SYNC)
 			ib_dma_sync_single_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p),
-						      p.len, fragbuf_dma_dir(buf));
+						      p.len, buf->map_dir);
 		if (ctx != FRAGBUF_ATOMIC)
 			cond_resched();
 	}

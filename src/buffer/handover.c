@@ -51,10 +51,28 @@ static __always_inline int prep(struct fragbuf *buf, enum dma_data_direction for
 	return 0;
 }
 
-int fragbuf_prep_send(struct fragbuf *buf, struct ib_send_wr *wr)
+static noinline int prep_send(struct fragbuf *buf, struct ib_send_wr *wr)
 {
 	return prep(buf, DMA_FROM_DEVICE, buf->len, buf->dev->ib->attrs.max_send_sge,
 		    &wr->sg_list, &wr->num_sge);
+}
+
+/* Most messages lie in the first fragment, and one SGE is within every limit. */
+int fragbuf_prep_send(struct fragbuf *buf, struct ib_send_wr *wr)
+{
+	u32 len = buf->len;
+
+	if (!len || len > buf->frag[0].len || buf->dirty_end ||
+	    fragbuf_may_hand_over(buf, DMA_FROM_DEVICE))
+		return prep_send(buf, wr);
+
+	buf->sge[0].length = len;
+	buf->sge[0].lkey = buf->pd->local_dma_lkey;
+	buf->sges_valid = false;
+	wr->sg_list = buf->sge;
+	wr->num_sge = 1;
+	fragbuf_hand_over(buf, len, false);
+	return 0;
 }
 EXPORT_FRAGBUF(fragbuf_prep_send);
 

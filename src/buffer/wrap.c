@@ -41,6 +41,8 @@ static int extract(struct fragbuf_map *map, struct iov_iter *iter, u32 max_frags
 
 	/* Behind a bounce buffer its runs may have to be shortened. */
 	if (!user_backed_iter(iter) && !map->dev->may_bounce) {
+		if (fragbuf_map_first_bvec(map, iter, iov_iter_count(iter)))
+			return max_frags ? 0 : -E2BIG;
 		added = fragbuf_map_add_iter(map, iter, iov_iter_count(iter), false);
 		if (added < 0)
 			return added;
@@ -116,6 +118,7 @@ static void fill_table(struct fragbuf *buf, const struct fragbuf_map *map)
 	/* A page that stands in for the tail is longer than that. */
 	frag->len = map->len - start;
 	buf->nr_frags = map->nents;
+	buf->map_dir = map->dir;
 	if (PAGE_ALIGNED(joints))
 		buf->flags |= FRAGBUF_F_GAPLESS;
 

@@ -35,6 +35,31 @@ static inline void fragbuf_bvec_iter_seek(struct iov_iter *iter, const struct bi
 	iter->count -= len;
 }
 
+/*
+ * The next @len bytes of @iter, which it advances, if they lie within one kvec;
+ * otherwise NULL. A small message costs less to copy than the general walk does.
+ */
+static inline void *fragbuf_kvec_iter_take(struct iov_iter *iter, size_t len)
+{
+	size_t skip = iter->iov_offset;
+	const struct kvec *kvec;
+
+	if (!iov_iter_is_kvec(iter) || !len)
+		return NULL;
+	kvec = iter->kvec;
+	if (len > kvec->iov_len - skip)
+		return NULL;
+
+	iter->count -= len;
+	iter->iov_offset += len;
+	if (iter->iov_offset == kvec->iov_len) {
+		iter->kvec++;
+		iter->nr_segs--;
+		iter->iov_offset = 0;
+	}
+	return kvec->iov_base + skip;
+}
+
 /* The first segment that is not empty; the iterator has one. */
 static inline unsigned long fragbuf_user_segment(const struct iov_iter *iter, size_t *len)
 {

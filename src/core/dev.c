@@ -47,11 +47,11 @@ struct fragbuf_dev *fragbuf_dev_of(const struct ib_device *ib)
 {
 	struct fragbuf_dev *dev;
 
-	rcu_read_lock();
+	rcu_read_lock_sched();
 	hash_for_each_possible_rcu(table, dev, node, (unsigned long)ib)
 		if (dev->ib == ib)
 			break;
-	rcu_read_unlock();
+	rcu_read_unlock_sched();
 	return dev;
 }
 

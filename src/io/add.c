@@ -2,7 +2,6 @@
 /* Giving an I/O its memory: added and mapped, adopted, or part of a region. */
 #include <linux/blk_types.h>
 
-#include "../compat/extract.h"
 #include "io.h"
 
 /* How much of @len there is room for. */
@@ -22,22 +21,6 @@ static inline ssize_t note_added(struct fragbuf_io *io, ssize_t added, enum dma_
 	return added;
 }
 
-/* Most small I/Os lie within one bvec. */
-static inline bool add_one_bvec(struct fragbuf_io *io, struct iov_iter *iter, u32 len)
-{
-	const struct bio_vec *bvec = iter->bvec;
-	u32 end = iter->iov_offset + len;
-
-	if (end > bvec->bv_len || !fragbuf_map_first_run(&io->map, bvec->bv_page,
-							 bvec->bv_offset + iter->iov_offset, len))
-		return false;
-	if (end == bvec->bv_len)
-		fragbuf_bvec_iter_seek(iter, bvec + 1, 0, len);
-	else
-		fragbuf_bvec_iter_seek(iter, bvec, end, len);
-	return true;
-}
-
 ssize_t fragbuf_io_add_iter(struct fragbuf_io *io, struct iov_iter *iter, size_t max_len)
 {
 	enum dma_data_direction dir = fragbuf_iter_dir(iter);
@@ -50,7 +33,7 @@ ssize_t fragbuf_io_add_iter(struct fragbuf_io *io, struct iov_iter *iter, size_t
 	if (unlikely(!len))
 		return 0;
 
-	if (iov_iter_is_bvec(iter) && add_one_bvec(io, iter, len))
+	if (fragbuf_map_first_bvec(&io->map, iter, len))
 		return note_added(io, len, dir);
 	return note_added(io, fragbuf_map_add_iter(&io->map, iter, len, false), dir);
 }

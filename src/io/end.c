@@ -2,7 +2,7 @@
 /* The end of an I/O's request: finishing, cancelling and aborting it. */
 #include "io.h"
 
-static inline void return_key(struct fragbuf_io *io, struct fragbuf_mr *key)
+static __always_inline void return_key(struct fragbuf_io *io, struct fragbuf_mr *key)
 {
 	fragbuf_key_trace(fragbuf_deregister, key, 0);
 	fragbuf_io_put_key(io, key);

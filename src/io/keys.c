@@ -34,10 +34,11 @@ static __always_inline int map_key(struct fragbuf_io *io, struct fragbuf_mr *key
 	key->access = access;
 	key->io = io;
 	if (unlikely(!span->exact || span->nents > key->shape.entries)) {
-		if (span->nents > 1 || io->map.nents)
+		if (span->nents > 1)
 			return map_copy(io, key, span, gfp);
-		fragbuf_sg_set_dma(io->map.sgl, sg_dma_address(sg) + span->start.skip, span->len);
-		sg = io->map.sgl;
+		fragbuf_sg_set_dma(key->short_list, sg_dma_address(sg) + span->start.skip,
+				   span->len);
+		sg = key->short_list;
 	}
 	return fragbuf_key_map(key, sg, span->nents, span->len, gfp);
 }

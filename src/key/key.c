@@ -4,7 +4,7 @@
 #include <linux/slab.h>
 
 #include "../map/dma.h"
-#include "list.h"
+#include "mr_pool.h"
 
 /* With an estimate for the driver's page list. */
 size_t fragbuf_key_bytes(const struct fragbuf_shape *shape)
@@ -53,8 +53,9 @@ struct fragbuf_mr *fragbuf_key_new(struct fragbuf_dev *dev, struct ib_pd *pd,
 		return ERR_PTR(-ENOMEM);
 	key->dev = dev;
 	key->shape = *shape;
+	sg_init_marker(key->short_list, FRAGBUF_KEY_LIST);
 
-	err = list_len > FRAGBUF_STACK_LIST ? sg_alloc_table(&key->list, list_len, gfp) : 0;
+	err = list_len > FRAGBUF_KEY_LIST ? sg_alloc_table(&key->list, list_len, gfp) : 0;
 	if (!err) {
 		err = alloc_mr(key, pd, gfp);
 		if (err)
@@ -70,7 +71,7 @@ struct fragbuf_mr *fragbuf_key_new(struct fragbuf_dev *dev, struct ib_pd *pd,
 	return key;
 }
 
-struct fragbuf_key_event fragbuf_key_event(const struct fragbuf_mr *key)
+static struct fragbuf_key_event event_of(const struct fragbuf_mr *key)
 {
 	return (struct fragbuf_key_event){
 		.device		= key->dev->name,
@@ -85,10 +86,18 @@ struct fragbuf_key_event fragbuf_key_event(const struct fragbuf_mr *key)
 	};
 }
 
+void __fragbuf_key_trace(void (*trace)(const struct fragbuf_key_event *event, int err),
+			 const struct fragbuf_mr *key, int err)
+{
+	struct fragbuf_key_event event = event_of(key);
+
+	trace(&event, err);
+}
+
 /* One attempt to destroy the MR. After success, only fragbuf_key_free() is left. */
 int fragbuf_key_dereg(struct fragbuf_mr *key)
 {
-	struct fragbuf_key_event event = fragbuf_key_event(key);
+	struct fragbuf_key_event event = event_of(key);
 	unsigned int scope;
 	int err;
 

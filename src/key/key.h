@@ -31,6 +31,9 @@
 /* Where a peer is told that the first page of every MR lies. */
 #define FRAGBUF_IOVA_BASE	BIT_ULL(32)
 
+/* Entries of a scatterlist that each key has room for; what its slab object has left. */
+#define FRAGBUF_KEY_LIST	6
+
 enum fragbuf_key_state {
 	FRAGBUF_KEY_IDLE,
 	FRAGBUF_KEY_BOUND,
@@ -61,7 +64,8 @@ enum fragbuf_key_state {
  * @map: borrowed memory that it holds once it is doomed, in place of @buf
  * @shape: what it was made with
  * @last_byte: see fragbuf_key_byte(); NULL if there is no need
- * @list: room for a scatterlist, if it has its own; see list.h
+ * @short_list: room for a scatterlist; see list.h
+ * @list: for a longer one, if it has its own
  * @since: without a pool, when its state last changed
  * @object: without a pool, its place on the device
  */
@@ -86,6 +90,7 @@ struct fragbuf_mr {
 	struct fragbuf_map *map;
 	struct fragbuf_shape shape;
 	u8 *last_byte;
+	struct scatterlist short_list[FRAGBUF_KEY_LIST];
 	struct sg_table list;
 	unsigned long since;
 	struct fragbuf_object object;
@@ -99,7 +104,8 @@ struct fragbuf_mr *fragbuf_key_new(struct fragbuf_dev *dev, struct ib_pd *pd,
 void fragbuf_key_list(struct fragbuf_mr *key, const char *module);
 int fragbuf_key_dereg(struct fragbuf_mr *key);
 void fragbuf_key_free(struct fragbuf_mr *key);
-struct fragbuf_key_event fragbuf_key_event(const struct fragbuf_mr *key);
+void __cold __fragbuf_key_trace(void (*trace)(const struct fragbuf_key_event *event, int err),
+				const struct fragbuf_mr *key, int err);
 
 /* doom.c */
 int fragbuf_key_destroy(struct fragbuf_mr *key);
@@ -107,12 +113,10 @@ void fragbuf_key_mark_stuck(struct fragbuf_mr *key, int err);
 void fragbuf_key_abandon(struct fragbuf_mr *key, int err);
 void fragbuf_key_discard(struct fragbuf_mr *key);
 
+/* The event is gathered out of line, so that no fast path needs room for one. */
 #define fragbuf_key_trace(event, key, err) do {					\
-	if (trace_##event##_enabled()) {					\
-		struct fragbuf_key_event __event = fragbuf_key_event(key);	\
-										\
-		trace_##event(&__event, err);					\
-	}									\
+	if (trace_##event##_enabled())						\
+		__fragbuf_key_trace(trace_##event, key, err);			\
 } while (0)
 
 static inline struct fragbuf_mr *fragbuf_item_key(struct fragbuf_item *item)
@@ -149,8 +153,8 @@ static inline int fragbuf_check_access(enum dma_data_direction dir, int *access)
 }
 
 /* Every registration comes through here. It is -EIO if the driver takes fewer than @len bytes. */
-static inline int fragbuf_key_map(struct fragbuf_mr *key, struct scatterlist *sgl, u32 nents,
-				  u32 len, gfp_t gfp)
+static __always_inline int fragbuf_key_map(struct fragbuf_mr *key, struct scatterlist *sgl,
+					   u32 nents, u32 len, gfp_t gfp)
 {
 	bool may_sleep = gfpflags_allow_blocking(gfp);
 	u32 page_size = key->shape.page_size;

@@ -2,16 +2,13 @@
 /*
  * A scatterlist for a driver, written for a range that has none of its own.
  *
- * Most registrations need none or a short one, so a pool's keys share the room for
- * a long one. Only those that sleep to map, or that have no pool, have their own.
+ * Most registrations need none, or the short one in the key. So a pool's keys share
+ * the room for a long one, unless they sleep to map.
  */
 #ifndef FRAGBUF_LIST_H
 #define FRAGBUF_LIST_H
 
 #include "mr_pool.h"
-
-/* A list of up to this many entries is written on the stack. */
-#define FRAGBUF_STACK_LIST	8
 
 /* Only DMA addresses and lengths are set. */
 struct fragbuf_list {
@@ -43,15 +40,11 @@ fragbuf_key_map_pieces(struct fragbuf_mr *key, u32 pieces, u32 len, struct scatt
 		       gfp_t gfp)
 {
 	struct fragbuf_list list = { .sgl = room ?: key->list.sgl };
-	struct scatterlist stack[FRAGBUF_STACK_LIST];
 	unsigned long flags;
 	int err;
 
-	pieces = min(pieces, key->shape.entries);
-	if (!list.sgl && pieces <= FRAGBUF_STACK_LIST) {
-		sg_init_table(stack, pieces);
-		list.sgl = stack;
-	}
+	if (!list.sgl && min(pieces, key->shape.entries) <= FRAGBUF_KEY_LIST)
+		list.sgl = key->short_list;
 	if (list.sgl) {
 		write(&list, arg);
 		return fragbuf_key_map(key, list.sgl, list.nents, len, gfp);

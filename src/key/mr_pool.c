@@ -2,7 +2,7 @@
 /* MR pools: the calls that make, limit and end one. */
 #include <linux/slab.h>
 
-#include "list.h"
+#include "mr_pool.h"
 
 static struct fragbuf_mr_pool *object_pool(struct fragbuf_object *object)
 {
@@ -76,7 +76,7 @@ static int share_list(struct fragbuf_mr_pool *pool, const struct fragbuf_dev *de
 {
 	struct sg_table list;
 
-	if (pool->shape.entries <= FRAGBUF_STACK_LIST || dev->quirks & FRAGBUF_MAP_SLEEPS)
+	if (pool->shape.entries <= FRAGBUF_KEY_LIST || dev->quirks & FRAGBUF_MAP_SLEEPS)
 		return 0;
 	if (sg_alloc_table(&list, pool->shape.entries, FRAGBUF_GFP_RESERVE))
 		return -ENOMEM;

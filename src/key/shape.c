@@ -115,9 +115,9 @@ u32 fragbuf_choose_page_size(struct scatterlist *sg, u32 nents, u32 len, u32 siz
 		end = sg_dma_address(sg) + sg_dma_len(sg);
 	}
 
-	while (sizes != size && (start & (size - 1)) + len > FRAGBUF_SHORT_LIST * size) {
-		sizes -= size;
-		size = sizes & -sizes;
-	}
-	return size;
+	/* Half of the size that holds them from its start is too small, and twice is enough. */
+	size = roundup_pow_of_two(DIV_ROUND_UP(len, FRAGBUF_SHORT_LIST));
+	if ((start & (size - 1)) + len > FRAGBUF_SHORT_LIST * size)
+		size *= 2;
+	return sizes >= size ? BIT(__ffs(sizes & -size)) : rounddown_pow_of_two(sizes);
 }

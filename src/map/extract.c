@@ -11,7 +11,6 @@
 #include <linux/sched/task_stack.h>
 #include <linux/vmalloc.h>
 
-#include "../compat/extract.h"
 #include "../core/stats.h"
 #include "map.h"
 
@@ -92,45 +91,44 @@ static int add_contiguous(struct fragbuf_map *map, struct page *page, size_t off
 
 /*
  * File data is nearly all whole pages. A loop adds those through this copy of the
- * end of the list, which stays in registers, and leaves any other to add_to_run().
+ * end of the list, which stays in registers. It leaves any other to add_to_run(),
+ * and also the step to the next page of the table.
  */
 struct appender {
 	struct scatterlist *last;
-	unsigned long next_pfn;
-	u32 join_room;
-	u32 free;
+	struct scatterlist *limit;
+	struct page *next;
 	u32 max_run;
 };
 
+/* For a list that has a run already. */
 static inline struct appender start_appending(const struct fragbuf_map *map)
 {
+	u32 in_page = FRAGBUF_RUNS_PER_PAGE - 1 - (map->nents - 1) % FRAGBUF_RUNS_PER_PAGE;
+	struct scatterlist *last = map->last;
+	bool open = map->join_room && PAGE_ALIGNED(map->join_at);
+
 	return (struct appender){
-		.last		= map->nents ? map->last : NULL,
-		.next_pfn	= PHYS_PFN(map->join_at),
-		.join_room	= PAGE_ALIGNED(map->join_at) ? map->join_room : 0,
-		.free		= map->max_nents - map->nents,
+		.last		= last,
+		.limit		= last + min(in_page, map->max_nents - map->nents),
+		.next		= open ? sg_page(last) + fragbuf_run_pages(last) : NULL,
 		.max_run	= map->dev->max_run,
 	};
 }
 
-static inline bool append_page(struct appender *to, struct scatterlist *sgl, struct page *page)
+static inline bool append_page(struct appender *to, struct page *page)
 {
 	if (unlikely(is_pci_p2pdma_page(page)))
 		return false;
 
-	if (page_to_pfn(page) == to->next_pfn && to->join_room &&
-	    fragbuf_page_adjoins(to->next_pfn)) {
+	if (page == to->next && to->last->offset + to->last->length < to->max_run &&
+	    fragbuf_page_adjoins(page_to_pfn(page)))
 		to->last->length += PAGE_SIZE;
-	} else {
-		if (unlikely(!to->free))
-			return false;
-		to->free--;
-		to->last = likely(to->last) ? fragbuf_sg_next(to->last) : sgl;
-		sg_set_page(to->last, page, PAGE_SIZE, 0);
-		to->join_room = to->max_run;
-	}
-	to->join_room -= PAGE_SIZE;
-	to->next_pfn = page_to_pfn(page) + 1;
+	else if (likely(to->last < to->limit))
+		sg_set_page(++to->last, page, PAGE_SIZE, 0);
+	else
+		return false;
+	to->next = page + 1;
 	return true;
 }
 
@@ -138,38 +136,42 @@ static inline bool append_page(struct appender *to, struct scatterlist *sgl, str
 static inline u32 end_appending(struct fragbuf_map *map, const struct appender *to, u32 count)
 {
 	if (count) {
+		map->nents += to->last - map->last;
 		map->last = to->last;
-		map->join_at = PFN_PHYS(to->next_pfn);
-		map->join_room = to->join_room;
-		map->nents = map->max_nents - to->free;
+		map->join_at = PFN_PHYS(page_to_pfn(to->next - 1) + 1);
+		map->join_room = to->max_run - to->last->offset - to->last->length;
 		map->len += count << PAGE_SHIFT;
 	}
 	return count << PAGE_SHIFT;
 }
 
+/* Adds up to @max whole pages, and returns how many. */
+static inline u32 append_array(struct fragbuf_map *map, struct page **start, u32 max)
+{
+	struct page **array = start, **end = start + max;
+	struct appender to = start_appending(map);
+
+	while (array < end && *array && append_page(&to, *array))
+		array++;
+	return PFN_DOWN(end_appending(map, &to, array - start));
+}
+
 static inline int add_array(struct fragbuf_map *map, struct page **array, u32 offset, u32 len)
 {
-	for (; len; array++, offset = 0) {
+	for (; len; offset = 0) {
 		int added;
-
-		if (!offset) {
-			struct page **start = array, **end = array + PFN_DOWN(len);
-			struct appender to = start_appending(map);
-			struct scatterlist *sgl = map->sgl;
-
-			while (array < end && *array && append_page(&to, sgl, *array))
-				array++;
-			len -= end_appending(map, &to, array - start);
-			if (!len)
-				break;
-		}
+		u32 count;
 
 		if (!*array)
 			return -EFAULT;
-		added = add_to_run(map, *array, offset, min_t(u32, len, PAGE_SIZE - offset));
+		added = add_to_run(map, *array++, offset, min_t(u32, len, PAGE_SIZE - offset));
 		if (added <= 0)
 			return added;
 		len -= added;
+
+		count = len < PAGE_SIZE ? 0 : append_array(map, array, PFN_DOWN(len));
+		array += count;
+		len -= count << PAGE_SHIFT;
 	}
 	return 0;
 }
@@ -179,10 +181,9 @@ static u32 add_page_bvecs(struct fragbuf_map *map, const struct bio_vec *start, 
 {
 	const struct bio_vec *bvec = start, *end = start + max;
 	struct appender to = start_appending(map);
-	struct scatterlist *sgl = map->sgl;
 
 	while (bvec < end && bvec->bv_len == PAGE_SIZE && !bvec->bv_offset &&
-	       append_page(&to, sgl, bvec->bv_page))
+	       append_page(&to, bvec->bv_page))
 		bvec++;
 	return end_appending(map, &to, bvec - start);
 }
@@ -197,7 +198,7 @@ static int add_bvecs(struct fragbuf_map *map, struct iov_iter *iter, u32 len)
 		u32 offset, part;
 		int added;
 
-		if (!skip && bvec->bv_len == PAGE_SIZE) {
+		if (!skip && bvec->bv_len == PAGE_SIZE && map->nents) {
 			added = add_page_bvecs(map, bvec, PFN_DOWN(left));
 			bvec += PFN_DOWN(added);
 			left -= added;
@@ -292,24 +293,36 @@ static noinline int add_kvecs(struct fragbuf_map *map, const struct iov_iter *it
 /* The list is the only record of the pins, so this drops each one that it does not stand for. */
 static int add_pinned(struct fragbuf_map *map, struct page **array, u32 offset, u32 len)
 {
-	int added = 1;
+	struct page **end = array + PFN_UP(offset + len);
+	u32 first = map->nents, pinned = 0;
+	int added = 0;
 
-	for (; len; array++, offset = 0) {
-		u32 part = min_t(u32, len, PAGE_SIZE - offset), nents = map->nents;
+	for (; len; offset = 0) {
+		u32 nents = map->nents, count;
 
-		if (added > 0)
-			added = add_to_run(map, *array, offset, part);
-		len -= part;
-
+		added = add_to_run(map, *array, offset, min_t(u32, len, PAGE_SIZE - offset));
+		if (added <= 0)
+			break;
+		len -= added;
 		/* A run that goes on in the middle of a page has that page's pin already. */
-		if (added <= 0 || (offset && map->nents == nents)) {
+		if (offset && map->nents == nents)
 			unpin_user_page(*array);
-			continue;
-		}
-		__set_bit(map->nents - 1, map->bits);
-		map->nr_pinned++;
-		fragbuf_count(FRAGBUF_PINNED, 1);
+		else
+			pinned++;
+		array++;
+
+		count = len < PAGE_SIZE ? 0 : append_array(map, array, PFN_DOWN(len));
+		array += count;
+		pinned += count;
+		len -= count << PAGE_SHIFT;
 	}
+	if (unlikely(array < end))
+		unpin_user_pages(array, end - array);
+
+	for (; first < map->nents; first++)
+		__set_bit(first, map->bits);
+	map->nr_pinned += pinned;
+	fragbuf_count(FRAGBUF_PINNED, pinned);
 	return min(added, 0);
 }
 

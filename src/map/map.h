@@ -22,11 +22,14 @@
 #include <linux/scatterlist.h>
 #include <linux/uio.h>
 
+#include "../compat/extract.h"
 #include "../core/dev.h"
 #include "../core/work.h"
 
 /* Memory in this many runs needs no table. */
 #define FRAGBUF_INLINE_RUNS	3
+/* Each page of a table but the last spends an entry on the link. */
+#define FRAGBUF_RUNS_PER_PAGE	((u32)SG_MAX_SINGLE_ALLOC - 1)
 
 enum fragbuf_map_state {
 	FRAGBUF_MAP_FILLING,
@@ -194,6 +197,22 @@ static inline bool fragbuf_map_first_run(struct fragbuf_map *map, struct page *p
 	map->len = len;
 	map->join_at = PFN_PHYS(page_to_pfn(page)) + offset + len;
 	map->join_room = room - len;
+	return true;
+}
+
+/* The same for the next @len bytes of an iterator, which it advances, if they lie in one bvec. */
+static inline bool fragbuf_map_first_bvec(struct fragbuf_map *map, struct iov_iter *iter, u32 len)
+{
+	const struct bio_vec *bvec = iter->bvec;
+	u32 skip = iter->iov_offset;
+
+	if (!iov_iter_is_bvec(iter) || skip + len > bvec->bv_len ||
+	    !fragbuf_map_first_run(map, bvec->bv_page, bvec->bv_offset + skip, len))
+		return false;
+	if (skip + len == bvec->bv_len)
+		fragbuf_bvec_iter_seek(iter, bvec + 1, 0, len);
+	else
+		fragbuf_bvec_iter_seek(iter, bvec, skip + len, len);
 	return true;
 }
 

@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A map's hold on its pages: pins on user memory, and references while it is abandoned. */
-#include "../compat/extract.h"
 #include "../core/stats.h"
 #include "map.h"
 
-static void unpin_run(struct fragbuf_map *map, struct scatterlist *sg, u32 index, bool dirty)
+/* Returns how many pages that were. */
+static inline u32 unpin_run(struct fragbuf_map *map, struct scatterlist *sg, u32 index, bool dirty)
 {
 	u32 count = fragbuf_run_pages(sg);
 
-	unpin_user_page_range_dirty_lock(sg_page(sg), count, dirty);
 	__clear_bit(index, map->bits);
+	unpin_user_page_range_dirty_lock(sg_page(sg), count, dirty);
+	return count;
+}
+
+static void note_unpinned(struct fragbuf_map *map, u32 count)
+{
 	map->nr_pinned -= count;
 	fragbuf_count(FRAGBUF_PINNED, -(long)count);
 }
@@ -18,15 +23,16 @@ static void unpin_run(struct fragbuf_map *map, struct scatterlist *sg, u32 index
 void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum fragbuf_context ctx)
 {
 	struct scatterlist *sg = map->sgl;
-	u32 i;
+	u32 count = 0, i;
 
 	for (i = 0; ; sg = fragbuf_sg_next(sg)) {
 		if (i >= first && test_bit(i, map->bits))
-			unpin_run(map, sg, i, dirty);
+			count += unpin_run(map, sg, i, dirty);
 		if (++i == map->nents)
 			break;
 		fragbuf_cond_resched(i, ctx);
 	}
+	note_unpinned(map, count);
 }
 
 static bool try_dirty_run(struct scatterlist *sg)
@@ -54,7 +60,7 @@ bool fragbuf_map_try_unpin(struct fragbuf_map *map)
 
 	for_each_sg(map->sgl, sg, map->nents, i) {
 		if (test_bit(i, map->bits) && try_dirty_run(sg))
-			unpin_run(map, sg, i, false);
+			note_unpinned(map, unpin_run(map, sg, i, false));
 		fragbuf_cond_resched(i, FRAGBUF_MAY_SLEEP);
 	}
 	return !map->nr_pinned;

@@ -6,8 +6,6 @@
 #include "../core/memory.h"
 #include "map.h"
 
-/* Each page of a table but the last spends an entry on the link. */
-#define PER_PAGE	(SG_MAX_SINGLE_ALLOC - 1)
 /* By how much fragbuf_map_shorten() shortens. */
 #define SHORTEN_BY	4
 
@@ -82,7 +80,7 @@ int fragbuf_map_reserve(struct fragbuf_map *map, u32 nents, gfp_t gfp)
 /* What that asks for. */
 size_t fragbuf_map_table_bytes(u32 nents)
 {
-	size_t links = nents > 1 ? (nents - 2) / PER_PAGE : 0;
+	size_t links = nents > 1 ? (nents - 2) / FRAGBUF_RUNS_PER_PAGE : 0;
 
 	if (nents <= FRAGBUF_INLINE_RUNS && !fragbuf_vmap_aliases())
 		return 0;
@@ -106,8 +104,10 @@ static struct scatterlist *entry_at(const struct fragbuf_map *map, u32 index)
 {
 	struct scatterlist *sg = map->sgl;
 
-	for (; index >= PER_PAGE && sg_is_chain(sg + PER_PAGE); index -= PER_PAGE)
-		sg = sg_chain_ptr(sg + PER_PAGE);
+	while (index >= FRAGBUF_RUNS_PER_PAGE && sg_is_chain(sg + FRAGBUF_RUNS_PER_PAGE)) {
+		sg = sg_chain_ptr(sg + FRAGBUF_RUNS_PER_PAGE);
+		index -= FRAGBUF_RUNS_PER_PAGE;
+	}
 	return sg + index;
 }
 
@@ -115,7 +115,7 @@ static struct scatterlist *entry_at(const struct fragbuf_map *map, u32 index)
 static struct scatterlist *step_back(const struct fragbuf_map *map, struct scatterlist *behind,
 				     u32 index)
 {
-	return behind && (index + 1) % PER_PAGE ? behind - 1 : entry_at(map, index);
+	return behind && (index + 1) % FRAGBUF_RUNS_PER_PAGE ? behind - 1 : entry_at(map, index);
 }
 
 /* Splits in place, from the end, so that no run has more than @max pages. */

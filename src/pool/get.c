@@ -5,7 +5,7 @@
 #include "../core/trace.h"
 #include "stock.h"
 
-static struct fragbuf_item *take_listed(struct fragbuf_cache *cache)
+static inline struct fragbuf_item *take_listed(struct fragbuf_cache *cache)
 {
 	struct fragbuf_item *item;
 	unsigned long flags;
@@ -27,10 +27,13 @@ static struct fragbuf_item *take_listed(struct fragbuf_cache *cache)
 struct fragbuf_item *fragbuf_stock_get_listed(struct fragbuf_cache *cache)
 {
 	struct fragbuf_item *item = take_listed(cache);
-	struct fragbuf_cache *supplier = READ_ONCE(cache->supplier);
+	struct fragbuf_cache *supplier;
 
-	if (item || !supplier)
+	if (item)
 		return item;
+	supplier = READ_ONCE(cache->supplier);
+	if (!supplier)
+		return NULL;
 	return fragbuf_cache_take_front(supplier) ?: take_listed(supplier);
 }
 

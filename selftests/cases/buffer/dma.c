@@ -139,8 +139,8 @@ static void free_unmaps(void)
 /* Translation cannot tell a mapping's direction, so this one looks inside. */
 static void direction_stays_narrow(void)
 {
-	CHECK_EQ(fragbuf_dma_dir(NEW_BUF(.size = 8192, .dir = DMA_FROM_DEVICE)), DMA_FROM_DEVICE);
-	CHECK_EQ(fragbuf_dma_dir(NEW_BUF(.size = 8192, .dir = DMA_TO_DEVICE)), DMA_TO_DEVICE);
+	CHECK_EQ(NEW_BUF(.size = 8192, .dir = DMA_FROM_DEVICE)->map_dir, DMA_FROM_DEVICE);
+	CHECK_EQ(NEW_BUF(.size = 8192, .dir = DMA_TO_DEVICE)->map_dir, DMA_TO_DEVICE);
 }
 
 /* No guest hands out DMA address 0, so this one moves the fragments there. */
@@ -210,7 +210,7 @@ static void shared_cache_lines(void)
 	iov_iter_kvec(&iter, READ, &kvec, 1, line);
 	kept_buf(fragbuf_wrap(env.pd, &iter, line, GFP_KERNEL));
 
-	CHECK_EQ(fragbuf_dma_dir(NEW_BUF(.size = 100, .dir = DMA_FROM_DEVICE)), DMA_BIDIRECTIONAL);
+	CHECK_EQ(NEW_BUF(.size = 100, .dir = DMA_FROM_DEVICE)->map_dir, DMA_BIDIRECTIONAL);
 }
 
 const struct test_case buffer_dma_cases[] = {
