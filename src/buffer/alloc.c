@@ -229,4 +229,4 @@ struct fragbuf *fragbuf_alloc(struct ib_pd *pd, const struct fragbuf_attr *attr,
 	fragbuf_make_plain(buf, pd);
 	return buf;
 }
-EXPORT_FRAGBUF(fragbuf_alloc);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_alloc);

@@ -201,7 +201,7 @@ struct fragbuf_arena *__fragbuf_arena_create(struct ib_pd *pd,
 	arena = create(pd, attr, gfp, module);
 	return IS_ERR(arena) ? fragbuf_failed_ptr(PTR_ERR(arena)) : arena;
 }
-EXPORT_FRAGBUF(__fragbuf_arena_create);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_arena_create);
 
 struct fragbuf *fragbuf_arena_get(struct fragbuf_arena *arena)
 {
@@ -226,18 +226,18 @@ struct fragbuf *fragbuf_arena_get(struct fragbuf_arena *arena)
 	slot->owner = FRAGBUF_CPU;
 	return slot;
 }
-EXPORT_FRAGBUF(fragbuf_arena_get);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_arena_get);
 
 struct fragbuf_mr *__fragbuf_arena_register(struct fragbuf_arena *arena, int access, gfp_t gfp,
 					    const char *module)
 {
 	return __fragbuf_register(arena->memory, 0, arena->memory->size, access, gfp, module);
 }
-EXPORT_FRAGBUF(__fragbuf_arena_register);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_arena_register);
 
 void fragbuf_arena_destroy(struct fragbuf_arena *arena)
 {
 	if (!IS_ERR_OR_NULL(arena))
 		destroy(arena, fragbuf_free_context(arena->memory));
 }
-EXPORT_FRAGBUF(fragbuf_arena_destroy);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_arena_destroy);

@@ -91,7 +91,7 @@ size_t fragbuf_contig_len(const struct fragbuf *buf, size_t offset)
 {
 	return offset < buf->size ? fragbuf_piece_first(buf, offset, buf->size - offset).len : 0;
 }
-EXPORT_FRAGBUF(fragbuf_contig_len);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_contig_len);
 
 int fragbuf_dma_addr(const struct fragbuf *buf, size_t offset, u64 *addr)
 {
@@ -103,4 +103,4 @@ int fragbuf_dma_addr(const struct fragbuf *buf, size_t offset, u64 *addr)
 	*addr = fragbuf_piece_dma(buf, &p);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_dma_addr);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_dma_addr);

@@ -99,8 +99,9 @@ static noinline ssize_t append_pieces(struct fragbuf *buf, struct iov_iter *from
 static __always_inline ssize_t append(struct fragbuf *buf, struct iov_iter *from, size_t count)
 {
 	u32 offset = buf->len, len = min_t(size_t, count, buf->size - offset);
-	const void *src = offset + len <= buf->frag[0].len ? fragbuf_kvec_iter_take(from, len) : NULL;
+	const void *src;
 
+	src = offset + len <= buf->frag[0].len ? fragbuf_kvec_iter_take(from, len) : NULL;
 	if (!src)
 		return append_pieces(buf, from, len);
 	wrote(buf, offset, len);
@@ -118,13 +119,13 @@ ssize_t fragbuf_fill(struct fragbuf *buf, struct iov_iter *from)
 	fragbuf_rewind(buf);
 	return append(buf, from, iov_iter_count(from));
 }
-EXPORT_FRAGBUF(fragbuf_fill);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_fill);
 
 ssize_t fragbuf_append_max(struct fragbuf *buf, struct iov_iter *from, size_t max_len)
 {
 	return may_fill(buf, from) ?: append(buf, from, min(iov_iter_count(from), max_len));
 }
-EXPORT_FRAGBUF(fragbuf_append_max);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_append_max);
 
 static noinline ssize_t drain_pieces(struct fragbuf *buf, u32 offset, u32 len, struct iov_iter *to)
 {
@@ -166,7 +167,7 @@ ssize_t fragbuf_drain(struct fragbuf *buf, size_t offset, struct iov_iter *to)
 	memcpy(dst, buf->frag[0].addr + offset, len);
 	return len;
 }
-EXPORT_FRAGBUF(fragbuf_drain);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_drain);
 
 int fragbuf_write(struct fragbuf *buf, size_t offset, const void *src, size_t len)
 {
@@ -187,7 +188,7 @@ int fragbuf_write(struct fragbuf *buf, size_t offset, const void *src, size_t le
 	buf->len = max_t(u32, buf->len, offset + len);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_write);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_write);
 
 static int may_read(const struct fragbuf *buf, size_t offset, size_t len)
 {
@@ -209,7 +210,7 @@ int fragbuf_read(struct fragbuf *buf, size_t offset, void *dst, size_t len)
 	}
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_read);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_read);
 
 static void *in_place(const struct fragbuf *buf, u32 offset, u32 len)
 {
@@ -226,7 +227,7 @@ const void *fragbuf_peek(struct fragbuf *buf, size_t offset, size_t len)
 
 	return err ? ERR_PTR(err) : in_place(buf, offset, len);
 }
-EXPORT_FRAGBUF(fragbuf_peek);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_peek);
 
 void *fragbuf_poke(struct fragbuf *buf, size_t offset, size_t len)
 {
@@ -246,7 +247,7 @@ void *fragbuf_poke(struct fragbuf *buf, size_t offset, size_t len)
 	}
 	return addr;
 }
-EXPORT_FRAGBUF(fragbuf_poke);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_poke);
 
 void *fragbuf_push(struct fragbuf *buf, size_t len)
 {
@@ -263,7 +264,7 @@ void *fragbuf_push(struct fragbuf *buf, size_t len)
 	fragbuf_mark_dirty(buf, 0, len);
 	return memset(buf->frag[0].addr, 0, len);
 }
-EXPORT_FRAGBUF(fragbuf_push);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_push);
 
 int fragbuf_set_len(struct fragbuf *buf, size_t len)
 {
@@ -276,7 +277,7 @@ int fragbuf_set_len(struct fragbuf *buf, size_t len)
 	buf->len = len;
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_set_len);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_set_len);
 
 int fragbuf_reset(struct fragbuf *buf)
 {
@@ -285,4 +286,4 @@ int fragbuf_reset(struct fragbuf *buf)
 	fragbuf_rewind(buf);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_reset);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_reset);

@@ -81,4 +81,4 @@ struct fragbuf *fragbuf_copy_or_wrap(struct fragbuf_pool *pool, struct ib_pd *pd
 	}
 	return buf;
 }
-EXPORT_FRAGBUF(fragbuf_copy_or_wrap);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_copy_or_wrap);

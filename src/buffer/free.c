@@ -48,7 +48,7 @@ void fragbuf_free(struct fragbuf *buf)
 	if (give_up(buf, _RET_IP_))
 		put(buf, fragbuf_free_context(buf));
 }
-EXPORT_FRAGBUF(fragbuf_free);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_free);
 
 void fragbuf_free_sync(struct fragbuf *buf)
 {
@@ -56,4 +56,4 @@ void fragbuf_free_sync(struct fragbuf *buf)
 	if (give_up(buf, _RET_IP_))
 		fragbuf_put(buf, FRAGBUF_MAY_LOCK_PAGES);
 }
-EXPORT_FRAGBUF(fragbuf_free_sync);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_free_sync);

@@ -74,7 +74,7 @@ int fragbuf_prep_send(struct fragbuf *buf, struct ib_send_wr *wr)
 	fragbuf_hand_over(buf, len, false);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_prep_send);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_send);
 
 int fragbuf_prep_recv(struct fragbuf *buf, struct ib_recv_wr *wr)
 {
@@ -85,7 +85,7 @@ int fragbuf_prep_recv(struct fragbuf *buf, struct ib_recv_wr *wr)
 		fragbuf_scrub(buf);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_prep_recv);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_recv);
 
 int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *sge,
 		       u32 max_sge, struct ib_send_wr *wr)
@@ -124,7 +124,7 @@ int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *
 	}
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_prep_sendv);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_sendv);
 
 /* A READ is posted to the send queue, so both limits bind it. */
 static u32 read_sge(const struct fragbuf_dev *dev)
@@ -141,7 +141,7 @@ int fragbuf_read_access(const struct fragbuf *buf, size_t len)
 		return IB_ACCESS_LOCAL_WRITE;
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_read_access);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_read_access);
 
 int fragbuf_prep_read(struct fragbuf *buf, size_t len, struct ib_rdma_wr *wr)
 {
@@ -151,7 +151,7 @@ int fragbuf_prep_read(struct fragbuf *buf, size_t len, struct ib_rdma_wr *wr)
 		return -EOPNOTSUPP;
 	return prep(buf, DMA_TO_DEVICE, len, read_sge(buf->dev), &wr->wr.sg_list, &wr->wr.num_sge);
 }
-EXPORT_FRAGBUF(fragbuf_prep_read);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_read);
 
 int fragbuf_prep_remote(struct fragbuf *buf)
 {
@@ -166,7 +166,7 @@ int fragbuf_prep_remote(struct fragbuf *buf)
 	fragbuf_hand_over(buf, buf->size, buf->layout.dir != DMA_TO_DEVICE);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_prep_remote);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_remote);
 
 /* For a take-back after which the device may have written more than the message. */
 static inline void note_untold(struct fragbuf *buf)
@@ -191,7 +191,7 @@ void fragbuf_sent(struct fragbuf *buf)
 	buf->owner = FRAGBUF_CPU;
 	trace_fragbuf_to_cpu(buf, 0);
 }
-EXPORT_FRAGBUF(fragbuf_sent);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_sent);
 
 /* @exact says that @len is the device's own word. */
 static inline int received(struct fragbuf *buf, size_t len, bool exact)
@@ -224,7 +224,7 @@ int fragbuf_received(struct fragbuf *buf, size_t len)
 {
 	return received(buf, len, false);
 }
-EXPORT_FRAGBUF(fragbuf_received);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_received);
 
 int fragbuf_received_wc(struct fragbuf *buf, const struct ib_wc *wc)
 {
@@ -234,10 +234,10 @@ int fragbuf_received_wc(struct fragbuf *buf, const struct ib_wc *wc)
 	return received(buf, wc->opcode == IB_WC_RECV_RDMA_WITH_IMM ? 0 : wc->byte_len,
 			wc->opcode & IB_WC_RECV);
 }
-EXPORT_FRAGBUF(fragbuf_received_wc);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_received_wc);
 
 void fragbuf_set_max_sge(struct fragbuf *buf, u32 max_sge)
 {
 	buf->max_sge = min_not_zero(max_sge, buf->layout.max_sge);
 }
-EXPORT_FRAGBUF(fragbuf_set_max_sge);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_set_max_sge);

@@ -127,7 +127,7 @@ int fragbuf_query(struct ib_device *ib, const struct fragbuf_attr *attr,
 		geo->limit = FRAGBUF_LIMIT_DEVICE_SGE;
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_query);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_query);
 
 const char *fragbuf_limit_text(enum fragbuf_limit limit)
 {
@@ -143,4 +143,4 @@ const char *fragbuf_limit_text(enum fragbuf_limit limit)
 
 	return (unsigned int)limit < ARRAY_SIZE(texts) ? texts[limit] : "unknown limit";
 }
-EXPORT_FRAGBUF(fragbuf_limit_text);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_limit_text);

@@ -13,7 +13,8 @@ static struct fragbuf_mr *get(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
 	if (READ_ONCE(pool->stock.dead))
 		return ERR_PTR(fragbuf_stock_failed(&pool->stock, 1, -ENODEV));
 	/* A discarded key lives on for a while, and the caller cannot know for how long. */
-	if (buf->pd != pool->pd || (buf->flags & FRAGBUF_F_WRAPPED && access & FRAGBUF_REMOTE_ACCESS))
+	if (buf->pd != pool->pd ||
+	    (buf->flags & FRAGBUF_F_WRAPPED && access & FRAGBUF_REMOTE_ACCESS))
 		return ERR_PTR(-EINVAL);
 	err = fragbuf_mr_check(buf, offset, len, &access);
 	if (err)
@@ -40,7 +41,7 @@ struct fragbuf_mr *fragbuf_mr_pool_get(struct fragbuf_mr_pool *pool, struct frag
 
 	return IS_ERR(mr) ? fragbuf_failed_ptr(PTR_ERR(mr)) : mr;
 }
-EXPORT_FRAGBUF(fragbuf_mr_pool_get);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_get);
 
 /*
  * A prep that gets as far as counting SGEs has passed every other check, so in
@@ -61,7 +62,7 @@ struct fragbuf_mr *fragbuf_mr_pool_prep_send(struct fragbuf_mr_pool *pool, struc
 		fragbuf_mr_prep_send(mr, wr);
 	return mr;
 }
-EXPORT_FRAGBUF(fragbuf_mr_pool_prep_send);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_prep_send);
 
 struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
 					     struct ib_recv_wr *wr, gfp_t gfp)
@@ -77,7 +78,7 @@ struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struc
 		fragbuf_mr_prep_recv(mr, wr);
 	return mr;
 }
-EXPORT_FRAGBUF(fragbuf_mr_pool_prep_recv);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_prep_recv);
 
 /* An MR from fragbuf_register() has no pool to go to, and cannot be destroyed here. */
 static bool can_return(const struct fragbuf_mr *mr, unsigned long caller)
@@ -115,11 +116,11 @@ void fragbuf_mr_put(struct fragbuf_mr *mr)
 	fragbuf_key_give_back(mr);
 	fragbuf_put(buf, FRAGBUF_ATOMIC);
 }
-EXPORT_FRAGBUF(fragbuf_mr_put);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_put);
 
 void fragbuf_mr_discard(struct fragbuf_mr *mr)
 {
 	if (can_return(mr, _RET_IP_))
 		discard(mr);
 }
-EXPORT_FRAGBUF(fragbuf_mr_discard);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_discard);

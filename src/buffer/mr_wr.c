@@ -30,7 +30,7 @@ int fragbuf_mr_iova_of(const struct fragbuf_mr *mr, const struct fragbuf *part, 
 	*iova = mr->ib->iova + fragbuf_origin(part) - mr->start;
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_mr_iova_of);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_iova_of);
 
 int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr)
 {
@@ -43,7 +43,7 @@ int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr)
 	fragbuf_key_note(mr);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_mr_prep_reg);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_reg);
 
 int fragbuf_mr_prep_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr)
 {
@@ -53,7 +53,7 @@ int fragbuf_mr_prep_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr)
 	fragbuf_key_note(mr);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_mr_prep_inv);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_inv);
 
 /* To its caller this only asks, so the registration is const. */
 bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *wc)
@@ -68,7 +68,7 @@ bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *
 	}
 	return true;
 }
-EXPORT_FRAGBUF(fragbuf_mr_invalidated_by);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_invalidated_by);
 
 void fragbuf_mr_rearm(struct fragbuf_mr *mr)
 {
@@ -82,7 +82,7 @@ void fragbuf_mr_rearm(struct fragbuf_mr *mr)
 		mr->state = FRAGBUF_KEY_LIVE;
 	fragbuf_key_note(mr);
 }
-EXPORT_FRAGBUF(fragbuf_mr_rearm);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_rearm);
 
 static int prep(struct fragbuf_mr *mr, enum dma_data_direction forbidden, size_t len,
 		struct ib_sge **sg_list, int *num_sge)
@@ -107,7 +107,7 @@ int fragbuf_mr_prep_send(struct fragbuf_mr *mr, struct ib_send_wr *wr)
 {
 	return prep(mr, DMA_FROM_DEVICE, mr->buf->len, &wr->sg_list, &wr->num_sge);
 }
-EXPORT_FRAGBUF(fragbuf_mr_prep_send);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_send);
 
 static bool is_sink(const struct fragbuf_mr *mr, int access)
 {
@@ -125,7 +125,7 @@ int fragbuf_mr_prep_recv(struct fragbuf_mr *mr, struct ib_recv_wr *wr)
 		fragbuf_scrub(mr->buf);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_mr_prep_recv);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_recv);
 
 int fragbuf_mr_prep_read(struct fragbuf_mr *mr, size_t len, struct ib_rdma_wr *wr)
 {
@@ -135,7 +135,7 @@ int fragbuf_mr_prep_read(struct fragbuf_mr *mr, size_t len, struct ib_rdma_wr *w
 		return -EINVAL;
 	return prep(mr, DMA_TO_DEVICE, len, &wr->wr.sg_list, &wr->wr.num_sge);
 }
-EXPORT_FRAGBUF(fragbuf_mr_prep_read);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_read);
 
 int fragbuf_mr_prep_remote(struct fragbuf_mr *mr)
 {
@@ -147,4 +147,4 @@ int fragbuf_mr_prep_remote(struct fragbuf_mr *mr)
 		fragbuf_hand_over(mr->buf, range_end(mr), mr->buf->layout.dir != DMA_TO_DEVICE);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_mr_prep_remote);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_remote);

@@ -146,7 +146,7 @@ struct fragbuf_pool *__fragbuf_pool_create(struct ib_device *dev,
 
 	return IS_ERR(pool) ? fragbuf_failed_ptr(PTR_ERR(pool)) : pool;
 }
-EXPORT_FRAGBUF(__fragbuf_pool_create);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_create);
 
 static bool matches(const struct fragbuf_pool *pool, struct ib_device *dev,
 		    const struct fragbuf_pool_attr *attr)
@@ -219,11 +219,11 @@ struct fragbuf_pool *__fragbuf_pool_share(struct ib_device *dev,
 		end(new);
 	return pool;
 }
-EXPORT_FRAGBUF(__fragbuf_pool_share);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_share);
 
 void fragbuf_pool_destroy(struct fragbuf_pool *pool)
 {
 	if (!IS_ERR_OR_NULL(pool) && leave(pool))
 		end(pool);
 }
-EXPORT_FRAGBUF(fragbuf_pool_destroy);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_pool_destroy);

@@ -106,15 +106,18 @@ static noinline int get_slow(struct fragbuf_pool *pool, struct ib_pd *pd, struct
 	LIST_HEAD(got);
 	int err;
 
-	if (!pd || pd->device != pool->ib || (count > stock->max && !stock->overflow))
-		err = fragbuf_stock_failed(stock, count, READ_ONCE(stock->dead) ? -ENODEV : -EINVAL);
+	if (READ_ONCE(stock->dead))
+		err = fragbuf_stock_failed(stock, count, -ENODEV);
+	else if (!pd || pd->device != pool->ib || (count > stock->max && !stock->overflow))
+		err = fragbuf_stock_failed(stock, count, -EINVAL);
 	else
 		err = fragbuf_stock_get_slow(stock, count, gfp, timeout, &got);
 	if (err)
 		return fragbuf_failed(err);
 
+	count = 0;
 	list_for_each_entry(item, &got, link)
-		*bufs++ = start_use(item, pd);
+		bufs[count++] = start_use(item, pd);
 	return 0;
 }
 
@@ -135,7 +138,7 @@ struct fragbuf *fragbuf_pool_get(struct fragbuf_pool *pool, struct ib_pd *pd, gf
 	item = get_fast(pool, pd);
 	return likely(item) ? start_use(item, pd) : get_one_slow(pool, pd, gfp);
 }
-EXPORT_FRAGBUF(fragbuf_pool_get);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_pool_get);
 
 int fragbuf_pool_get_bulk_timeout(struct fragbuf_pool *pool, struct ib_pd *pd,
 				  struct fragbuf **bufs, u32 count, gfp_t gfp,
@@ -151,4 +154,4 @@ int fragbuf_pool_get_bulk_timeout(struct fragbuf_pool *pool, struct ib_pd *pd,
 	*bufs = start_use(item, pd);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_pool_get_bulk_timeout);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_pool_get_bulk_timeout);

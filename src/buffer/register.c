@@ -137,7 +137,8 @@ static u32 best_fit(const struct fragbuf *buf, u32 offset, u32 len, struct fragb
 		return 0;
 
 	fit = fit_range(buf, offset, len, shape);
-	if (fit.len < len && buf->dev->max_mr_runs && !fragbuf_shape_init(&gaps, buf->dev, true, 0)) {
+	if (fit.len < len && buf->dev->max_mr_runs &&
+	    !fragbuf_shape_init(&gaps, buf->dev, true, 0)) {
 		with_gaps = fit_range(buf, offset, len, &gaps);
 		if (with_gaps.len > fit.len) {
 			fit = with_gaps;
@@ -154,7 +155,7 @@ size_t fragbuf_reg_max_len(const struct fragbuf *buf, size_t offset)
 
 	return offset < buf->size ? best_fit(buf, offset, buf->size - offset, &shape) : 0;
 }
-EXPORT_FRAGBUF(fragbuf_reg_max_len);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_reg_max_len);
 
 /* For a key that will outlive its user's call: lets a wrap end, and holds only its map. */
 void fragbuf_mr_let_wrap_end(struct fragbuf_mr *mr)
@@ -175,7 +176,7 @@ int fragbuf_try_deregister(struct fragbuf_mr *mr)
 		return 0;
 	return fragbuf_is_out(&mr->item, "an MR", _RET_IP_) ? fragbuf_key_destroy(mr) : -EINVAL;
 }
-EXPORT_FRAGBUF(fragbuf_try_deregister);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_try_deregister);
 
 int fragbuf_deregister(struct fragbuf_mr *mr)
 {
@@ -194,7 +195,7 @@ int fragbuf_deregister(struct fragbuf_mr *mr)
 	}
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_deregister);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_deregister);
 
 static struct fragbuf_mr *register_range(struct fragbuf *buf, u32 offset, u32 len, int access,
 					 gfp_t gfp, const char *module)
@@ -237,4 +238,4 @@ struct fragbuf_mr *__fragbuf_register(struct fragbuf *buf, size_t offset, size_t
 	trace_fragbuf_register(&event, PTR_ERR(mr));
 	return fragbuf_failed_ptr(PTR_ERR(mr));
 }
-EXPORT_FRAGBUF(__fragbuf_register);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_register);

@@ -43,4 +43,4 @@ int fragbuf_resize(struct fragbuf *buf, size_t size, gfp_t gfp)
 	fragbuf_put(new, max(ctx, fragbuf_free_context(new)));
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_resize);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_resize);

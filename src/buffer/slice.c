@@ -87,4 +87,4 @@ struct fragbuf *fragbuf_slice(struct fragbuf *buf, size_t offset, size_t len, gf
 	slice = fragbuf_view(buf, offset, len, gfp);
 	return IS_ERR(slice) ? fragbuf_failed_ptr(PTR_ERR(slice)) : slice;
 }
-EXPORT_FRAGBUF(fragbuf_slice);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_slice);

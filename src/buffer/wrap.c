@@ -239,10 +239,10 @@ struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max
 	buf = fragbuf_wrap_within(dev, pd, iter, max_len, FRAGBUF_MAX_FRAGS, gfp);
 	return IS_ERR(buf) ? fragbuf_failed_ptr(PTR_ERR(buf)) : buf;
 }
-EXPORT_FRAGBUF(fragbuf_wrap);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_wrap);
 
 bool fragbuf_is_wrap(const struct fragbuf *buf)
 {
 	return buf->flags & FRAGBUF_F_WRAPPED;
 }
-EXPORT_FRAGBUF(fragbuf_is_wrap);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_is_wrap);

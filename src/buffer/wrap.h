@@ -7,6 +7,7 @@
 #include "../core/dev.h"
 
 struct fragbuf *fragbuf_wrap_within(struct fragbuf_dev *dev, struct ib_pd *pd,
-				    struct iov_iter *iter, size_t max_len, u32 max_frags, gfp_t gfp);
+				    struct iov_iter *iter, size_t max_len, u32 max_frags,
+				    gfp_t gfp);
 
 #endif /* FRAGBUF_WRAP_H */

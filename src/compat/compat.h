@@ -17,11 +17,11 @@
 
 /* A copy inside a client exports nothing, and goes by a name of its own. */
 #ifdef FRAGBUF_VENDORED
-#define EXPORT_FRAGBUF(symbol) static_assert(sizeof(#symbol))
+#define EXPORT_SYMBOL_FRAGBUF(symbol) static_assert(sizeof(#symbol))
 #undef MODULE_PARAM_PREFIX
 #define MODULE_PARAM_PREFIX "fragbuf_"
 #else
-#define EXPORT_FRAGBUF(symbol) EXPORT_SYMBOL_GPL(symbol)
+#define EXPORT_SYMBOL_FRAGBUF(symbol) EXPORT_SYMBOL_GPL(symbol)
 #define FRAGBUF_INSTANCE fragbuf
 #endif
 #define FRAGBUF_NAME __stringify(FRAGBUF_INSTANCE)

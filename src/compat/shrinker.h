@@ -9,7 +9,7 @@
 #include "compat.h"
 
 #ifndef HAVE_SHRINKER_ALLOC
-#define shrinker_alloc(flags, ...) fragbuf_shrinker_alloc()
+#define shrinker_alloc(...) fragbuf_shrinker_alloc()
 #define shrinker_free(shrinker) fragbuf_shrinker_free(shrinker)
 
 static inline struct shrinker *fragbuf_shrinker_alloc(void)

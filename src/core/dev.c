@@ -153,4 +153,4 @@ void fragbuf_query_device(struct ib_device *ib, struct fragbuf_device_limits *li
 	limits->local_inv = !(dev->quirks & FRAGBUF_NO_LOCAL_INV);
 	limits->atomic_mr_get = !(dev->quirks & FRAGBUF_MAP_SLEEPS);
 }
-EXPORT_FRAGBUF(fragbuf_query_device);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_query_device);

@@ -70,7 +70,7 @@ static const struct fragbuf_backing_ops slab_ops = {
 };
 
 struct fragbuf_backing fragbuf_backing_kmalloc = { .ops = &slab_ops };
-EXPORT_FRAGBUF(fragbuf_backing_kmalloc);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_backing_kmalloc);
 
 static void *pages_alloc_frag(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
 {
@@ -91,4 +91,4 @@ static const struct fragbuf_backing_ops pages_ops = {
 };
 
 struct fragbuf_backing fragbuf_backing_pages = { .ops = &pages_ops };
-EXPORT_FRAGBUF(fragbuf_backing_pages);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_backing_pages);

@@ -66,8 +66,8 @@ static struct fragbuf_object *step(struct fragbuf_dev *dev, struct fragbuf_objec
 }
 
 /* Calls @fn under the device's lock, which it drops between objects. */
-void fragbuf_for_each_object(struct fragbuf_dev *dev,
-			     void (*fn)(struct fragbuf_object *object, void *arg), void *arg)
+void fragbuf_visit_objects(struct fragbuf_dev *dev,
+			   void (*fn)(struct fragbuf_object *object, void *arg), void *arg)
 {
 	struct fragbuf_object place = {}, *object;
 

@@ -58,8 +58,8 @@ void fragbuf_object_add(struct fragbuf_object *object, struct fragbuf_dev *dev,
 void fragbuf_object_del(struct fragbuf_object *object);
 int fragbuf_object_watch(struct fragbuf_object *object);
 void fragbuf_object_unwatch(struct fragbuf_object *object);
-void fragbuf_for_each_object(struct fragbuf_dev *dev,
-			     void (*fn)(struct fragbuf_object *object, void *arg), void *arg);
+void fragbuf_visit_objects(struct fragbuf_dev *dev,
+			   void (*fn)(struct fragbuf_object *object, void *arg), void *arg);
 void fragbuf_tell_objects(struct fragbuf_dev *dev, bool gone);
 
 /* report.c */

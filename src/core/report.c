@@ -28,7 +28,7 @@ static int show_all(struct seq_file *seq, void (*show)(struct fragbuf_object *ob
 	struct fragbuf_dev *dev = NULL;
 
 	while ((dev = fragbuf_dev_next(dev)))
-		fragbuf_for_each_object(dev, show, seq);
+		fragbuf_visit_objects(dev, show, seq);
 	return 0;
 }
 
@@ -87,7 +87,7 @@ static bool report_module(struct fragbuf_dev *dev, bool unloading)
 	int len = 0;
 
 	for (;; tally.ops = NULL, tally.count = 0, tally.lent = 0) {
-		fragbuf_for_each_object(dev, add_to_tally, &tally);
+		fragbuf_visit_objects(dev, add_to_tally, &tally);
 		if (!tally.ops)
 			break;
 		len += scnprintf(text + len, sizeof(text) - len, " %s=%u", tally.ops->kind,

@@ -46,7 +46,7 @@ void fragbuf_get_usage(struct fragbuf_usage *usage)
 	usage->stuck_mrs = total(FRAGBUF_STUCK_MRS);
 	usage->regions = total(FRAGBUF_REGIONS);
 }
-EXPORT_FRAGBUF(fragbuf_get_usage);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_get_usage);
 
 /* Prints "4096:12,65536:3", or "-". */
 void fragbuf_show_sizes(struct seq_file *seq, const unsigned long *sizes)

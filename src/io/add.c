@@ -37,7 +37,7 @@ ssize_t fragbuf_io_add_iter(struct fragbuf_io *io, struct iov_iter *iter, size_t
 		return note_added(io, len, dir);
 	return note_added(io, fragbuf_map_add_iter(&io->map, iter, len, false), dir);
 }
-EXPORT_FRAGBUF(fragbuf_io_add_iter);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_iter);
 
 ssize_t fragbuf_io_add_pages(struct fragbuf_io *io, struct page **pages, size_t offset, size_t len)
 {
@@ -52,7 +52,7 @@ ssize_t fragbuf_io_add_pages(struct fragbuf_io *io, struct page **pages, size_t 
 		return note_added(io, len, DMA_NONE);
 	return note_added(io, fragbuf_map_add_array(&io->map, pages, offset, len), DMA_NONE);
 }
-EXPORT_FRAGBUF(fragbuf_io_add_pages);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_pages);
 
 /* The bvecs hold @len bytes from @skip on, which lies within the first. */
 static int add_whole(struct fragbuf_io *io, const struct bio_vec *bvecs, u32 skip, size_t len,
@@ -90,7 +90,7 @@ int fragbuf_io_add_bvecs(struct fragbuf_io *io, const struct bio_vec *bvecs, u32
 		return -EINVAL;
 	return add_whole(io, bvecs, skip, len, DMA_NONE);
 }
-EXPORT_FRAGBUF(fragbuf_io_add_bvecs);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_bvecs);
 
 int fragbuf_io_add_bio(struct fragbuf_io *io, const struct bio *bio)
 {
@@ -103,7 +103,7 @@ int fragbuf_io_add_bio(struct fragbuf_io *io, const struct bio *bio)
 	return add_whole(io, bio->bi_io_vec + at->bi_idx, fragbuf_bvec_done(at), at->bi_size,
 			 op_is_write(op) ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
 }
-EXPORT_FRAGBUF(fragbuf_io_add_bio);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_bio);
 
 /* For an I/O whose span is set. */
 static inline void set_mapped(struct fragbuf_io *io, enum dma_data_direction dir)
@@ -164,7 +164,7 @@ int fragbuf_io_map(struct fragbuf_io *io, enum dma_data_direction dir)
 		err = map_own(io, dir);
 	return unlikely(err) ? fragbuf_failed(err) : 0;
 }
-EXPORT_FRAGBUF(fragbuf_io_map);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_map);
 
 static int adopt(struct fragbuf_io *io, struct scatterlist *sgl, u32 dma_nents, size_t skip,
 		 size_t len, enum dma_data_direction dir)
@@ -208,7 +208,7 @@ int fragbuf_io_adopt(struct fragbuf_io *io, struct scatterlist *sgl, u32 dma_nen
 
 	return err ? fragbuf_failed(err) : 0;
 }
-EXPORT_FRAGBUF(fragbuf_io_adopt);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_adopt);
 
 /* For a region without a standing mapping. Its pins stay the region's. */
 static noinline int map_part(struct fragbuf_io *io, struct fragbuf_region *region, u32 offset,
@@ -241,7 +241,7 @@ static inline int map_region(struct fragbuf_io *io, struct fragbuf_region *regio
 
 	if (unlikely(io->state != FRAGBUF_IO_EMPTY))
 		return -EBUSY;
-	if (unlikely(IS_ERR_OR_NULL(region)))
+	if (IS_ERR_OR_NULL(region))
 		return -EINVAL;
 	dev = region->map.dev;
 	if (unlikely(READ_ONCE(dev->removed)))
@@ -276,4 +276,4 @@ int fragbuf_io_map_region(struct fragbuf_io *io, struct fragbuf_region *region, 
 	fragbuf_count(FRAGBUF_REGION_MAPS, 1);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_io_map_region);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_map_region);

@@ -92,7 +92,7 @@ int fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc)
 	set_empty(io);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_io_finish);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_finish);
 
 int fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted)
 {
@@ -110,7 +110,7 @@ int fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted)
 	fragbuf_io_empty(io);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_io_cancel);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_cancel);
 
 /* Returns or destroys the key of @slot. One that the driver keeps stays with the I/O. */
 static int abort_key(struct fragbuf_io *io, struct fragbuf_io_key *slot)
@@ -201,7 +201,7 @@ int fragbuf_io_abort(struct fragbuf_io *io)
 	set_empty(io);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_io_abort);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_abort);
 
 /* Once its state has changed, the I/O is its owner's again. */
 static void call_done(struct fragbuf_io *io, int err)
@@ -266,4 +266,4 @@ int fragbuf_io_abort_async(struct fragbuf_io *io, void (*done)(void *ctx, int er
 	fragbuf_count(FRAGBUF_IO_ABORTS, !err && !empty);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_io_abort_async);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_abort_async);

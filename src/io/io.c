@@ -103,7 +103,7 @@ struct fragbuf_io *__fragbuf_io_alloc(struct ib_pd *pd, const struct fragbuf_io_
 	fragbuf_object_add(&io->object, dev, &io_ops, module);
 	return io;
 }
-EXPORT_FRAGBUF(__fragbuf_io_alloc);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_io_alloc);
 
 /* Leaves the I/O's memory to its stuck keys, and those to their pool or their device. */
 static void abandon_keys(struct fragbuf_io *io, int err)
@@ -144,4 +144,4 @@ int fragbuf_io_free(struct fragbuf_io *io)
 	fragbuf_map_put(&io->map, idle ? FRAGBUF_ATOMIC : FRAGBUF_MAY_SLEEP);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_io_free);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_free);

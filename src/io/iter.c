@@ -61,4 +61,4 @@ ssize_t fragbuf_io_register_iter(struct fragbuf_io *io, struct fragbuf_mr_pool *
 	*nr = len ? room : 0;
 	return len;
 }
-EXPORT_FRAGBUF(fragbuf_io_register_iter);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_register_iter);

@@ -181,4 +181,4 @@ ssize_t fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
 	trace_fragbuf_io_register(io, io->span.len, 0, covered);
 	return fragbuf_failed(covered);
 }
-EXPORT_FRAGBUF(fragbuf_io_register);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_register);

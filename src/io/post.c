@@ -47,7 +47,7 @@ ssize_t fragbuf_io_sges(const struct fragbuf_io *io, size_t offset, size_t len, 
 	*nr = count;
 	return done;
 }
-EXPORT_FRAGBUF(fragbuf_io_sges);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_sges);
 
 int fragbuf_io_key_sge(const struct fragbuf_io *io, u32 index, struct ib_sge *sge)
 {
@@ -64,7 +64,7 @@ int fragbuf_io_key_sge(const struct fragbuf_io *io, u32 index, struct ib_sge *sg
 	*sge = (struct ib_sge){ key->local_addr, key->len, key->ib->lkey };
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_io_key_sge);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_key_sge);
 
 struct ib_send_wr *fragbuf_io_prep_reg(struct fragbuf_io *io, struct ib_send_wr *next)
 {
@@ -86,7 +86,7 @@ struct ib_send_wr *fragbuf_io_prep_reg(struct fragbuf_io *io, struct ib_send_wr 
 	} while (i);
 	return next;
 }
-EXPORT_FRAGBUF(fragbuf_io_prep_reg);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_prep_reg);
 
 static void set_keys_bound(struct fragbuf_io *io, enum fragbuf_io_state state)
 {
@@ -129,7 +129,7 @@ bool fragbuf_io_invalidated_by(struct fragbuf_io *io, const struct ib_wc *wc)
 	}
 	return false;
 }
-EXPORT_FRAGBUF(fragbuf_io_invalidated_by);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_invalidated_by);
 
 struct ib_send_wr *fragbuf_io_prep_inv(struct fragbuf_io *io, struct ib_send_wr *next, u64 wr_id)
 {
@@ -156,4 +156,4 @@ struct ib_send_wr *fragbuf_io_prep_inv(struct fragbuf_io *io, struct ib_send_wr 
 	}
 	return next;
 }
-EXPORT_FRAGBUF(fragbuf_io_prep_inv);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_prep_inv);

@@ -149,4 +149,4 @@ int fragbuf_io_query(struct ib_device *ib, const struct fragbuf_io_attr *given,
 	limits->max_send_wr = 2 * limits->max_mrs;
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_io_query);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_query);

@@ -148,7 +148,7 @@ struct fragbuf_mr_pool *__fragbuf_mr_pool_create(struct ib_pd *pd,
 	}
 	return pool;
 }
-EXPORT_FRAGBUF(__fragbuf_mr_pool_create);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_mr_pool_create);
 
 int fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max)
 {
@@ -171,7 +171,7 @@ int fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max)
 	spin_unlock_irqrestore(&stock->lock, flags);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_mr_pool_set_max);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_set_max);
 
 int fragbuf_mr_pool_flush(struct fragbuf_mr_pool *pool)
 {
@@ -182,7 +182,7 @@ int fragbuf_mr_pool_flush(struct fragbuf_mr_pool *pool)
 	flush_work(&pool->grow);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_mr_pool_flush);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_flush);
 
 void fragbuf_mr_pool_destroy(struct fragbuf_mr_pool *pool)
 {
@@ -208,4 +208,4 @@ void fragbuf_mr_pool_destroy(struct fragbuf_mr_pool *pool)
 		pr_warn(FRAGBUF_NAME ": pool %s destroyed with %u MRs out\n", stock->name, out);
 	fragbuf_stock_unref(stock);
 }
-EXPORT_FRAGBUF(fragbuf_mr_pool_destroy);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_destroy);

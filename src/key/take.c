@@ -38,7 +38,8 @@ int fragbuf_keys_take(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t
 
 	if (stock->object.dev->quirks & FRAGBUF_MAP_SLEEPS && !gfpflags_allow_blocking(gfp)) {
 		replace_atomic(keys);
-		return fragbuf_stock_failed(stock, count, READ_ONCE(stock->dead) ? -ENODEV : -EAGAIN);
+		err = READ_ONCE(stock->dead) ? -ENODEV : -EAGAIN;
+		return fragbuf_stock_failed(stock, count, err);
 	}
 	if (count > 1 && fragbuf_should_fail_get(gfp))
 		return fragbuf_stock_refuse(stock, count);

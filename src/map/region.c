@@ -222,7 +222,7 @@ struct fragbuf_region *__fragbuf_region_pin(struct ib_device *dev, struct iov_it
 	*iter = part;
 	return region;
 }
-EXPORT_FRAGBUF(__fragbuf_region_pin);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_region_pin);
 
 /* Leaves out the empty entries, which a driver must not see. */
 static void copy_list(struct fragbuf_map *map, struct scatterlist *sgl, u32 nents)
@@ -263,7 +263,7 @@ struct fragbuf_region *__fragbuf_region_adopt(struct ib_device *dev, struct scat
 	}
 	return IS_ERR(region) ? fragbuf_failed_ptr(PTR_ERR(region)) : region;
 }
-EXPORT_FRAGBUF(__fragbuf_region_adopt);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_region_adopt);
 
 int fragbuf_region_free(struct fragbuf_region *region)
 {
@@ -298,4 +298,4 @@ int fragbuf_region_free(struct fragbuf_region *region)
 		fragbuf_map_disown(map, FRAGBUF_MAY_LOCK_PAGES);
 	return 0;
 }
-EXPORT_FRAGBUF(fragbuf_region_free);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_region_free);

@@ -112,7 +112,7 @@ static inline void fragbuf_region_enter(struct fragbuf_region *region)
 
 static inline void fragbuf_region_leave(struct fragbuf_region *region)
 {
-	/* The I/O's use of the region comes before a free that sees this. Pairs with count_ios(). */
+	/* The I/O's use of the region comes before a free that sees this; see count_ios(). */
 	smp_mb__before_atomic();
 	this_cpu_inc(region->uses->ended);
 }

@@ -142,7 +142,8 @@ static int next_step(struct fragbuf_stock *stock, struct get *get)
 	waiter->asleep = false;
 	if (stock->dead)
 		return -ENODEV;
-	yield = waiter->want && (get->may_wait || ops->order) && fragbuf_stock_yields(stock, waiter);
+	yield = waiter->want && (get->may_wait || ops->order) &&
+		fragbuf_stock_yields(stock, waiter);
 	if (!yield && fragbuf_stock_gather(stock, waiter->want)) {
 		list_splice_init(&get->made, &waiter->got);
 		get->nr_made = 0;

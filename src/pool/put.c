@@ -16,7 +16,8 @@ u32 fragbuf_stock_shed(struct fragbuf_stock *stock, u32 count, bool unused, stru
 	list_for_each_entry_safe_reverse(item, next, &stock->idle, link) {
 		if (taken == count)
 			break;
-		if ((item->keep && !stock->closed) || (unused && item->state != FRAGBUF_ITEM_UNUSED))
+		if ((item->keep && !stock->closed) ||
+		    (unused && item->state != FRAGBUF_ITEM_UNUSED))
 			continue;
 		list_move(&item->link, shed);
 		taken++;

@@ -122,7 +122,8 @@ void fragbuf_stock_serve(struct fragbuf_stock *stock)
 	}
 	if (list_empty(&stock->waiters))
 		stock->wait_logged = false;
-	if (stock->refused && stock->refused <= stock->nr_idle && !fragbuf_stock_yields(stock, NULL))
+	if (stock->refused && stock->refused <= stock->nr_idle &&
+	    !fragbuf_stock_yields(stock, NULL))
 		notify(stock);
 }
 

@@ -155,4 +155,4 @@ bool fragbuf_sq_completed(struct fragbuf_sq *sq, const struct ib_wc *wc)
 	wc->wr_cqe->done(NULL, (struct ib_wc *)wc);
 	return true;
 }
-EXPORT_FRAGBUF(fragbuf_sq_completed);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_completed);

@@ -136,4 +136,4 @@ int fragbuf_sq_end(struct fragbuf_sq *sq, struct fragbuf_req *req, const struct 
 		fragbuf_sq_finish(req);
 	return err;
 }
-EXPORT_FRAGBUF(fragbuf_sq_end);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_end);

@@ -104,7 +104,7 @@ int fragbuf_sq_reserve(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_wr
 	spin_unlock_irqrestore(&sq->lock, flags);
 	return err ? fragbuf_failed(err) : 0;
 }
-EXPORT_FRAGBUF(fragbuf_sq_reserve);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_reserve);
 
 static noinline void unprep_regs(struct fragbuf_req *req)
 {
@@ -235,7 +235,7 @@ int fragbuf_sq_send(struct fragbuf_sq *sq, struct fragbuf_req *req, struct fragb
 	/* Twice, so that a message alone pays for no look at a request. */
 	return req ? send(sq, req, msg, gfp) : send(sq, NULL, msg, gfp);
 }
-EXPORT_FRAGBUF(fragbuf_sq_send);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_send);
 
 /* Checks the client's work requests. Returns how many there are, or an error. */
 static int count_wrs(const struct fragbuf_sq *sq, struct ib_send_wr *wr)
@@ -271,4 +271,4 @@ int fragbuf_sq_post(struct fragbuf_sq *sq, struct fragbuf_req *req, struct ib_se
 	err = post(sq, req, wr, chain, gfp);
 	return err ? fragbuf_failed(err) : 0;
 }
-EXPORT_FRAGBUF(fragbuf_sq_post);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_post);

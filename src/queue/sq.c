@@ -148,7 +148,7 @@ struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq
 		fragbuf_stock_listen(&attr->mr_pool->stock, &sq->listener);
 	return sq;
 }
-EXPORT_FRAGBUF(__fragbuf_sq_create);
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_sq_create);
 
 void fragbuf_sq_drain(struct fragbuf_sq *sq)
 {
@@ -182,7 +182,7 @@ void fragbuf_sq_drain(struct fragbuf_sq *sq)
 	flush_work(&sq->room_work);
 	flush_work(&sq->doom_work);
 }
-EXPORT_FRAGBUF(fragbuf_sq_drain);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_drain);
 
 void fragbuf_sq_destroy(struct fragbuf_sq *sq)
 {
@@ -192,4 +192,4 @@ void fragbuf_sq_destroy(struct fragbuf_sq *sq)
 	fragbuf_object_del(&sq->object);
 	kvfree(sq);
 }
-EXPORT_FRAGBUF(fragbuf_sq_destroy);
+EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_destroy);
