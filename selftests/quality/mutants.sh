@@ -70,7 +70,7 @@ map_mutants()
 
 pool_mutants()
 {
-	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/get.c 's/item || !supplier/1/'
+	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/get.c 's/(!supplier)/(1)/'
 	mutant sleeper_is_passed iommu pool/buffers.bulk_is_not_starved pool/get.c \
 		's/yield = waiter/yield = 0 \&\& waiter/'
 	mutant caches_keep_their_items iommu key/caches pool/cache.c \
