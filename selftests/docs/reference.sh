@@ -41,11 +41,52 @@ cat <<'END'
 errno. [The guide](guide.md) shows how the calls fit together.
 END
 
-# The basics first, and then any header that is not named here.
-for header in $(printf '%s\n' buffer.h copy.h handover.h device.h mr.h pool.h mr_pool.h io.h ./*.h |
-		sed 's|^\./||; /^fragbuf\.h$/d; /^abi\.h$/d' | awk '!seen[$0]++'); do
-	# shellcheck disable=SC2016 # Markdown
-	printf '\n## `<fragbuf/%s>`\n\n' "$header"
-	text=$("$kernel_doc" -rst -sphinx-version 3 "$header")
-	printf '%s\n' "$text" | markdown
+# The entries that the guide opens with move to the front. The others stay with their headers.
+first=$(sed -n '/^## The calls that a client needs/,/^The other calls/p' ../../docs/guide.md |
+	grep -o 'fragbuf_[a-z_]*()')
+
+by_task()
+{
+	while read -r header task; do
+		# shellcheck disable=SC2016 # Markdown
+		printf '\n## %s: `<fragbuf/%s>`\n\n' "$task" "$header"
+		text=$("$kernel_doc" -rst -sphinx-version 3 "$header")
+		printf '%s\n' "$text" | markdown
+	done <<'END'
+buffer.h Buffers
+copy.h Copying
+handover.h Hand-over
+pool.h Pools
+io.h File data
+mr_pool.h MR pools
+region.h Regions
+sq.h The send queue
+mr.h Registering a buffer
+view.h Wraps and slices
+arena.h Arenas
+backing.h Backings
+device.h Devices
+stats.h Usage
+vendor.h Vendoring
+END
+}
+
+all=$(by_task)
+for header in *.h; do
+	case $header$all in
+	fragbuf.h* | abi.h* | *"<fragbuf/$header>"*) ;;
+	*) echo "reference.sh: $header has no section" >&2; exit 1 ;;
+	esac
 done
+
+printf '%s\n' "$all" | FIRST=$first perl -0pe '
+	my $front = "\n## The calls that a client needs\n\n";
+
+	$_ .= "\n";
+	for my $call (split " ", $ENV{FIRST}) {
+		s/^(### \Q$call\E\n.*?)(?=^##|\z)//ms or die "the guide names $call, but no header\n";
+		$front .= $1;
+	}
+	$_ = $front . $_;
+	s/\n{3,}/\n\n/g;
+	s/\n+\z/\n/'
