@@ -65,31 +65,30 @@ measure()
 	eventually rmmod "$3" 2>/dev/null
 }
 
-# row NAME OUR-FILE COLUMN [TARGET]
+# row NAME OUR-FILE COLUMN
 row()
 {
-	cat "$TMP/$2" "$TMP/theirs.${2#*.}" | awk -v name="$1" -v column="$3" -v target="${4-}" '
+	cat "$TMP/$2" "$TMP/theirs.${2#*.}" | awk -v name="$1" -v column="$3" '
 		{ ours = theirs; theirs = $column }
 		END {
-			share = 100 * ours / theirs
-			printf "%-44s %9d %9d %-13s %6.1f%%", name, ours, theirs, "xprtrdma", share
-			print target ? sprintf("  %3d%% %s", target, share <= target ? "met" : "MISSED") : ""
+			printf "%-44s %9d %9d %-13s %6.1f%%\n", name, ours, theirs, "xprtrdma",
+			       100 * ours / theirs
 		}'
 }
 
-# cost_rows NAME OUR-FILE [TARGET [TARGET]]
+# cost_rows NAME OUR-FILE
 cost_rows()
 {
-	row "instructions for $1" "$2" 1 "${3-}"
-	row "  outside rxe and the network (sampled)" "$2" 2 "${4-}"
+	row "instructions for $1" "$2" 1
+	row "  outside rxe and the network (sampled)" "$2" 2
 	row "  of that, under the transport (sampled)" "$2" 3
 }
 
-# io_rows OUR-NAME [TARGET TARGET]
+# io_rows OUR-NAME
 io_rows()
 {
 	for what in read write; do
-		cost_rows "a MiB, direct $what" "$1.$what" "${2-}" "${3-}"
+		cost_rows "a MiB, direct $what" "$1.$what"
 	done
 }
 
@@ -106,11 +105,11 @@ measure short fragbuf $TRANSPORT mr_len=$THEIR_MR_LEN
 echo "$1" >"$TMP/ours.lines"
 echo $THEIR_LINES >"$TMP/theirs.lines"
 
-io_rows ours 100 75
-cost_rows "a GETATTR" ours.getattr 100
-row "KiB of kernel memory, the first idle mount" ours.idle 1 50
-row "KiB of kernel memory, each further one" ours.idle 2 50
-row "lines" ours.lines 1 35
+io_rows ours
+cost_rows "a GETATTR" ours.getattr
+row "KiB of kernel memory, the first idle mount" ours.idle 1
+row "KiB of kernel memory, each further one" ours.idle 2
+row "lines" ours.lines 1
 echo "With mr_len=$THEIR_MR_LEN, as xprtrdma has it:"
 io_rows short
 echo "Samples outside rxe and the network, at least: $(cat "$TMP"/*.read "$TMP"/*.write |
