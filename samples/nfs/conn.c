@@ -94,9 +94,9 @@ static int create_qp(struct rpcfb_conn *conn)
 	struct ib_qp_init_attr attr = {
 		.qp_type	= IB_QPT_RC,
 		.sq_sig_type	= IB_SIGNAL_REQ_WR,
-		/* Draining takes one more entry of each queue. */
 		.cap = {
-			.max_send_wr	= RPCFB_SEND_WRS + RPCFB_MRS + 1,
+			.max_send_wr	= RPCFB_SEND_WRS,
+			/* Draining takes one more. */
 			.max_recv_wr	= RPCFB_RECVS + 1,
 			.max_send_sge	= 1,
 			.max_recv_sge	= 1,
@@ -130,7 +130,7 @@ static int create_pools(struct rpcfb_conn *conn)
 	struct fragbuf_pool_attr attr = {
 		.name	= "nfs-send",
 		.buf	= { .size = RPCFB_INLINE, .frag_size = RPCFB_INLINE, .dir = DMA_TO_DEVICE },
-		.min	= RPCFB_SIGNAL_PERIOD,
+		.min	= RPCFB_UNSIGNALED + 1,
 	};
 
 	conn->send_pool = fragbuf_pool_create(conn->pd->device, &attr);
@@ -142,6 +142,26 @@ static int create_pools(struct rpcfb_conn *conn)
 	attr.min = RPCFB_CALLBACKS + 1;
 	conn->recv_pool = fragbuf_pool_create(conn->pd->device, &attr);
 	return PTR_ERR_OR_ZERO(conn->recv_pool);
+}
+
+static void sq_failed(void *conn, const char *why)
+{
+	rpcfb_conn_fail(conn, why);
+}
+
+static int create_sq(struct rpcfb_conn *conn)
+{
+	struct fragbuf_sq_attr attr = {
+		.max_send_wr	= RPCFB_SEND_WRS,
+		.max_unsignaled	= RPCFB_UNSIGNALED,
+		.mr_pool	= conn->mrs,
+		.has_room	= rpcfb_has_room,
+		.failed		= sq_failed,
+		.ctx		= conn,
+	};
+
+	conn->sq = fragbuf_sq_create(conn->id->qp, &attr);
+	return PTR_ERR_OR_ZERO(conn->sq);
 }
 
 static int connect(struct rpcfb_conn *conn)
@@ -167,14 +187,13 @@ static int connect(struct rpcfb_conn *conn)
 static struct rpcfb_conn *conn_alloc(struct rpcfb_xprt *fx)
 {
 	struct rpcfb_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL);
-	int i;
 
 	if (!conn)
 		return NULL;
 	conn->fx = fx;
 	init_completion(&conn->event);
 	INIT_KFIFO(conn->aside);
-	conn->sent.done = rpcfb_sent;
+	init_waitqueue_head(&conn->keys_ended);
 	conn->received.done = rpcfb_received;
 	atomic_set(&conn->recvs_owed, RPCFB_CALLBACKS);
 	spin_lock_init(&conn->lock);
@@ -182,9 +201,6 @@ static struct rpcfb_conn *conn_alloc(struct rpcfb_xprt *fx)
 	conn->credits = 1;
 	INIT_LIST_HEAD(&conn->active_calls);
 	INIT_LIST_HEAD(&conn->idle_calls);
-	INIT_LIST_HEAD(&conn->idle_chunks);
-	for (i = 0; i < RPCFB_CREDITS; i++)
-		list_add_tail(&conn->calls[i].link, &conn->idle_calls);
 	return conn;
 }
 
@@ -203,7 +219,7 @@ struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx)
 	}
 
 	err = resolve(conn) ?: create_qp(conn) ?: create_pools(conn) ?: rpcfb_chunks_create(conn) ?:
-	      connect(conn);
+	      create_sq(conn) ?: connect(conn);
 	if (err) {
 		rpcfb_conn_destroy(conn);
 		return ERR_PTR(err);
@@ -211,34 +227,26 @@ struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx)
 	return conn;
 }
 
-static void free_buffers(struct rpcfb_conn *conn)
-{
-	int i;
-
-	for (i = 0; i < RPCFB_RECVS; i++)
-		fragbuf_free(conn->recvs[i]);
-	for (i = 0; i < RPCFB_SEND_WRS; i++)
-		fragbuf_free(conn->sends[i].buf);
-	for (i = 0; i < RPCFB_CREDITS; i++)
-		fragbuf_free(conn->calls[i].reply);
-	fragbuf_pool_destroy(conn->recv_pool);
-	fragbuf_pool_destroy(conn->send_pool);
-}
-
 /* Needs nothing of the server. Afterwards no key reaches any RPC's memory. */
 void rpcfb_conn_destroy(struct rpcfb_conn *conn)
 {
+	int i;
+
 	WRITE_ONCE(conn->failed, true);
 	if (conn->id->qp) {
 		rdma_disconnect(conn->id);
 		/* A handler that missed the failure has returned by the end of this. */
-		ib_drain_qp(conn->id->qp);
+		ib_drain_rq(conn->id->qp);
+		fragbuf_sq_destroy(conn->sq);
 		rdma_destroy_qp(conn->id);
 	}
 	if (conn->cq)
 		ib_free_cq(conn->cq);
 	rpcfb_chunks_destroy(conn);
-	free_buffers(conn);
+	for (i = 0; i < RPCFB_RECVS; i++)
+		fragbuf_free(conn->recvs[i]);
+	fragbuf_pool_destroy(conn->recv_pool);
+	fragbuf_pool_destroy(conn->send_pool);
 	if (conn->pd)
 		ib_dealloc_pd(conn->pd);
 	rdma_destroy_id(conn->id);

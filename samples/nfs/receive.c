@@ -6,6 +6,9 @@
  */
 #include "rpcfb.h"
 
+/* A LOCAL_INV can wait behind a SEND that nobody acknowledges. */
+#define INVALIDATE_TIMEOUT	(5 * HZ)
+
 /* Posts the RECVs that are owed, and @extra for the reply to a call that is about to go. */
 int rpcfb_post_recvs(struct rpcfb_conn *conn, int extra)
 {
@@ -113,19 +116,16 @@ void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid)
 	deliver(conn, &(struct rpcfb_header){ .xid = xid, .proc = RPCFB_ERROR });
 }
 
-/* None of @call's keys is valid any more. @wc is its last LOCAL_INV's, or NULL. */
-static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call, const struct ib_wc *wc)
+/* @call has its reply, and no keys. */
+static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call)
 {
-	if (rpcfb_chunk_put(conn, &call->source, wc) || rpcfb_chunk_put(conn, &call->sink, wc)) {
-		rpcfb_conn_fail(conn, "a key is still valid");
-		return;
-	}
-
-	deliver(conn, &call->hdr);
+	if (!READ_ONCE(call->abandoned))
+		deliver(conn, &call->hdr);
 	fragbuf_free(call->reply);
-	call->reply = NULL;
 
 	spin_lock(&conn->lock);
+	call->reply = NULL;
+	call->keys = 0;
 	list_move(&call->link, &conn->idle_calls);
 	conn->nr_active--;
 	conn->nr_abandoned -= call->abandoned;
@@ -134,39 +134,26 @@ static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call, const 
 	xprt_write_space(&conn->fx->xprt);
 }
 
-static void invalidated(struct ib_cq *cq, struct ib_wc *wc)
+/* After any error the connection is closed, and only then does the RPC get its memory back. */
+void rpcfb_keys_ended(struct fragbuf_req *req, int err)
 {
-	struct rpcfb_conn *conn = cq->cq_context;
+	struct rpcfb_call *call = container_of(req, struct rpcfb_call, req);
+	struct rpcfb_conn *conn = call->conn;
+	bool replied;
 
-	if (wc->status != IB_WC_SUCCESS)
-		rpcfb_conn_fail(conn, ib_wc_status_msg(wc->status));
-	if (!READ_ONCE(conn->failed))
-		finish_call(conn, container_of(wc->wr_cqe, struct rpcfb_call, invalidated), wc);
-}
-
-static struct ib_send_wr *chain_invs(struct rpcfb_call *call, struct rpcfb_chunk *chunk,
-				     struct ib_send_wr *next)
-{
-	if (!chunk || IS_ERR(next))
-		return next;
-	return fragbuf_io_prep_inv(chunk->io, next, fragbuf_io_wr_id(&call->invalidated));
-}
-
-/* Ends the keys that the server has not, and then finishes @call. */
-static void invalidate(struct rpcfb_conn *conn, struct rpcfb_call *call)
-{
-	struct ib_send_wr *wr = chain_invs(call, call->source, chain_invs(call, call->sink, NULL));
-
-	call->invalidated.done = invalidated;
-	if (!wr)
-		finish_call(conn, call, NULL);
-	else if (IS_ERR(wr) || ib_post_send(conn->id->qp, wr, NULL))
-		rpcfb_conn_fail(conn, "a LOCAL_INV could not be posted");
-}
-
-static bool ended_key_of(struct rpcfb_chunk *chunk, const struct ib_wc *wc)
-{
-	return chunk && fragbuf_io_invalidated_by(chunk->io, wc);
+	if (err == -EBUSY)
+		rpcfb_conn_fail(conn, "the driver will not end a key");
+	if (!err && !READ_ONCE(conn->failed)) {
+		spin_lock(&conn->lock);
+		replied = call->reply;
+		if (!replied)
+			call->keys = 0;
+		spin_unlock(&conn->lock);
+		if (replied)
+			finish_call(conn, call);
+	}
+	if (wq_has_sleeper(&conn->keys_ended))
+		wake_up(&conn->keys_ended);
 }
 
 /* Needs the lock. Replies come mostly in order, so the search is short. */
@@ -180,6 +167,21 @@ static struct rpcfb_call *find_call(struct rpcfb_conn *conn, __be32 xid)
 	return NULL;
 }
 
+/* Needs the lock. Gives @buf to @call, unless it returns what is wrong with the reply in there. */
+static const char *match_reply(struct rpcfb_call *call, struct fragbuf *buf,
+			       const struct rpcfb_header *hdr)
+{
+	const char *fault;
+
+	if (!call || call->reply)
+		return "a reply has an unknown XID";
+	call->hdr = *hdr;
+	fault = rpcfb_header_match(&call->hdr, call->sink.nr ? &call->sink : NULL);
+	if (!fault)
+		call->reply = buf;
+	return fault;
+}
+
 /* Takes over @buf, unless it returns what is wrong with the reply in there. */
 static const char *take_reply(struct rpcfb_conn *conn, struct fragbuf *buf,
 			      struct rpcfb_header *hdr, const struct ib_wc *wc)
@@ -188,28 +190,32 @@ static const char *take_reply(struct rpcfb_conn *conn, struct fragbuf *buf,
 	bool remote = wc->wc_flags & IB_WC_WITH_INVALIDATE;
 	struct rpcfb_call *call;
 	const char *fault;
+	bool abandoned;
+	u32 keys;
 
 	spin_lock(&conn->lock);
 	call = find_call(conn, hdr->xid);
 	conn->credits = min_t(u32, hdr->credits, RPCFB_CREDITS);
-	spin_unlock(&conn->lock);
-	if (!call || call->reply)
-		return "a reply has an unknown XID";
-
-	fault = rpcfb_header_match(hdr, rpcfb_offer(call->sink));
-	if (fault)
+	fault = match_reply(call, buf, hdr);
+	if (fault) {
+		spin_unlock(&conn->lock);
 		return fault;
-	if (remote && !ended_key_of(call->sink, wc) && !ended_key_of(call->source, wc))
-		return "a reply invalidated a key that is not its call's";
-
-	stats->written += hdr->written;
+	}
+	keys = call->keys;
+	abandoned = call->abandoned;
+	stats->written += call->hdr.written;
 	stats->copied_in += hdr->body_len;
-	stats->remote_invalidations += remote;
-	stats->local_invalidations += call->keys - remote;
+	if (keys && !abandoned) {
+		stats->remote_invalidations += remote;
+		stats->local_invalidations += keys - remote;
+	}
+	spin_unlock(&conn->lock);
 
-	call->reply = buf;
-	call->hdr = *hdr;
-	invalidate(conn, call);
+	/* An abandoned call's keys have been ended already. */
+	if (!abandoned && (keys ? fragbuf_sq_end(conn->sq, &call->req, wc) : remote))
+		bad_message(conn, "a reply invalidated a key that is not its call's");
+	else if (!keys)
+		finish_call(conn, call);
 	return NULL;
 }
 
@@ -248,7 +254,6 @@ void rpcfb_received(struct ib_cq *cq, struct ib_wc *wc)
 	struct fragbuf *buf;
 	const char *fault;
 
-	/* Some RECV is always posted, so this also tells of unsignaled requests that fail. */
 	if (wc->status != IB_WC_SUCCESS)
 		rpcfb_conn_fail(conn, ib_wc_status_msg(wc->status));
 	if (READ_ONCE(conn->failed))
@@ -266,23 +271,30 @@ void rpcfb_received(struct ib_cq *cq, struct ib_wc *wc)
 }
 
 /*
- * An RPC is ending without its reply. Its call keeps the credit until that comes.
- * Returns false if the server can still reach the RPC's memory.
+ * An RPC is ending without its reply. Its call loses its keys, and keeps the credit until the
+ * reply comes. Needs the mutex. Returns false if the server may still reach the RPC's memory.
  */
 bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid)
 {
 	struct rpcfb_call *call;
-	bool safe = true;
+	bool end = false;
 
 	spin_lock(&conn->lock);
 	call = find_call(conn, xid);
 	if (call && !call->abandoned) {
-		safe = !call->source && !call->sink;
+		end = call->keys && !call->reply;
+		conn->fx->stats.local_invalidations += end ? call->keys : 0;
 		call->abandoned = true;
 		conn->nr_abandoned++;
-		conn->releases++;
 	}
 	spin_unlock(&conn->lock);
-	xprt_write_space(&conn->fx->xprt);
-	return safe;
+	if (!call)
+		return true;
+
+	rpcfb_has_room(conn);
+	if (end)
+		fragbuf_sq_end(conn->sq, &call->req, NULL);
+	wait_event_timeout(conn->keys_ended, !READ_ONCE(call->keys) || READ_ONCE(conn->failed),
+			   INVALIDATE_TIMEOUT);
+	return !READ_ONCE(call->keys);
 }

@@ -5,9 +5,9 @@
  * Three actors share a connection:
  *
  * - The sender holds the transport's mutex. It never waits for the server.
- * - The completion handlers run one at a time, since there is one CQ. They do not
- *   take the mutex, and do nothing once the connection has failed.
- * - Whoever destroys the connection holds the mutex, and stops the handlers first.
+ * - The receive handler and the send queue's callbacks do not take the mutex, and
+ *   deliver nothing once the connection has failed.
+ * - Whoever destroys the connection holds the mutex, and stops those first.
  *   It frees all that the other two have left, so neither cleans up after a failure.
  */
 #ifndef RPCFB_RPCFB_H
@@ -37,11 +37,10 @@
 /* RPCs that the RPC layer may have at once. */
 #define RPCFB_SLOTS		(2 * RPCFB_CREDITS)
 
-/* The send queue has this many entries for SENDs and REG_MRs, and a LOCAL_INV for each MR. */
-#define RPCFB_SEND_WRS		126
+#define RPCFB_SEND_WRS		128
 #define RPCFB_MRS		128
-/* A SEND is signaled once this many entries have gone by without a completion. */
-#define RPCFB_SIGNAL_PERIOD	16
+/* Work requests in a row that have no completion. */
+#define RPCFB_UNSIGNALED	15
 
 /* Flat buffers that a transport keeps for the RPC layer to encode into. */
 #define RPCFB_SPARES		2
@@ -49,52 +48,31 @@
 /* Sending must not wait for memory: it may be what frees some. */
 #define RPCFB_GFP		(GFP_NOWAIT | __GFP_NOWARN)
 
-/**
- * struct rpcfb_chunk - part of an RPC's memory, registered
- * @link: in the connection's idle chunks
- * @io: holds the mapping and the keys
- * @offer: what the server is told
- */
-struct rpcfb_chunk {
-	struct list_head link;
-	struct fragbuf_io *io;
-	struct rpcfb_offer offer;
-};
+/* A call's two I/Os: what the server reads, and what it writes. */
+enum { RPCFB_SOURCE, RPCFB_SINK };
 
 /**
  * struct rpcfb_call - one credit, from a call's SEND until its reply is delivered
  * @link: in the connection's idle or active calls
+ * @conn: that connection
  * @xid: the RPC
  * @abandoned: the RPC has ended without its reply
- * @keys: how many its chunks have
- * @source: what the server reads, or NULL
- * @sink: what the server writes, or NULL
+ * @keys: how many it has; 0 once the RPC's memory is out of the server's reach
+ * @req: the send queue's side, if it has keys
+ * @sink: what the server may write
  * @reply: the buffer that the reply came in; NULL until then
  * @hdr: its header
- * @invalidated: for the last LOCAL_INV
  */
 struct rpcfb_call {
 	struct list_head link;
+	struct rpcfb_conn *conn;
 	__be32 xid;
 	bool abandoned;
 	u32 keys;
-	struct rpcfb_chunk *source;
-	struct rpcfb_chunk *sink;
+	struct fragbuf_req req;
+	struct rpcfb_offer sink;
 	struct fragbuf *reply;
 	struct rpcfb_header hdr;
-	struct ib_cqe invalidated;
-};
-
-/**
- * struct rpcfb_send - a SEND that is not known to have completed
- * @buf: its message
- * @wrs: the send queue entries that it and its REG_MRs take
- * @signaled: it will have a completion, which stands for those before it too
- */
-struct rpcfb_send {
-	struct fragbuf *buf;
-	u16 wrs;
-	bool signaled;
 };
 
 /**
@@ -103,6 +81,7 @@ struct rpcfb_send {
  * @id: destroyed last, which makes a device's removal wait for the rest
  * @pd: its own, so that its keys are of no use on another connection
  * @cq: for both queues
+ * @sq: does all the posting to the send queue
  * @send_pool: buffers for inline messages to the server
  * @recv_pool: and from it
  * @mrs: for chunks
@@ -113,8 +92,9 @@ struct rpcfb_send {
  * @send_inline: the longest message that the server takes
  * @recv_inline: the longest that it sends
  * @wants_pad: it may be from before RFC 8166, and write XDR padding into a Write chunk
+ * @source: what the server may read, for the call that is being sent
  * @aside: the XIDs of calls that found no memory, and wait outside the RPC layer's queue
- * @sent: for signaled SENDs
+ * @keys_ended: woken when an abandoned call's have
  * @received: for RECVs
  * @recvs_owed: RECVs to post before the server has one for each message that it may send
  * @recv_head: where in @recvs the sender puts the next buffer
@@ -126,20 +106,14 @@ struct rpcfb_send {
  * @nr_active: the length of @active_calls
  * @nr_abandoned: how many of those are abandoned
  * @active_calls: calls that were sent, oldest first
- * @idle_calls: the rest of @calls
- * @idle_chunks: chunks that no call has
- * @queued_wrs: the send queue entries that @sends take
- * @unsignaled_wrs: those of them that no completion will yet release
- * @send_head: where in @sends the next one goes
- * @send_tail: the oldest
- * @sends: in the order of posting
- * @calls: one for each credit
+ * @idle_calls: calls that can be used again
  */
 struct rpcfb_conn {
 	struct rpcfb_xprt *fx;
 	struct rdma_cm_id *id;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
+	struct fragbuf_sq *sq;
 	struct fragbuf_pool *send_pool;
 	struct fragbuf_pool *recv_pool;
 	struct fragbuf_mr_pool *mrs;
@@ -151,9 +125,10 @@ struct rpcfb_conn {
 	u32 send_inline;
 	u32 recv_inline;
 	bool wants_pad;
+	struct rpcfb_offer source;
 	DECLARE_KFIFO(aside, __be32, RPCFB_SLOTS);
+	wait_queue_head_t keys_ended;
 
-	struct ib_cqe sent;
 	struct ib_cqe received;
 	atomic_t recvs_owed;
 	u32 recv_head;
@@ -167,13 +142,6 @@ struct rpcfb_conn {
 	u32 nr_abandoned;
 	struct list_head active_calls;
 	struct list_head idle_calls;
-	struct list_head idle_chunks;
-	u32 queued_wrs;
-	u32 unsignaled_wrs;
-	u32 send_head;
-	u32 send_tail;
-	struct rpcfb_send sends[RPCFB_SEND_WRS];
-	struct rpcfb_call calls[RPCFB_CREDITS];
 };
 
 /* docs/nfs.md explains these. Each has one writer at a time, unless it is atomic. */
@@ -231,11 +199,6 @@ static inline struct rpcfb_xprt *rpcfb_xprt(struct rpc_xprt *xprt)
 	return container_of(xprt, struct rpcfb_xprt, xprt);
 }
 
-static inline const struct rpcfb_offer *rpcfb_offer(const struct rpcfb_chunk *chunk)
-{
-	return chunk ? &chunk->offer : NULL;
-}
-
 /* The bytes that @xdr has, or has room for. */
 static inline u32 rpcfb_xdr_size(const struct xdr_buf *xdr)
 {
@@ -273,20 +236,21 @@ void rpcfb_conn_destroy(struct rpcfb_conn *conn);
 /* send.c: calls, and replies to callbacks */
 int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req);
 void rpcfb_retry(struct work_struct *work);
-void rpcfb_sent(struct ib_cq *cq, struct ib_wc *wc);
+void rpcfb_has_room(void *ctx);
 
 /* receive.c: replies, and calls that will not get theirs */
 int rpcfb_post_recvs(struct rpcfb_conn *conn, int extra);
 void rpcfb_received(struct ib_cq *cq, struct ib_wc *wc);
+void rpcfb_keys_ended(struct fragbuf_req *req, int err);
 void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid);
 bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid);
 
 /* chunk.c: an RPC's memory, registered */
+struct rpcfb_call *rpcfb_call_alloc(struct rpcfb_conn *conn, gfp_t gfp);
 int rpcfb_chunks_create(struct rpcfb_conn *conn);
 void rpcfb_chunks_destroy(struct rpcfb_conn *conn);
-struct rpcfb_chunk *rpcfb_chunk_get(struct rpcfb_conn *conn, const struct xdr_buf *xdr, bool whole,
-				    enum dma_data_direction dir);
-int rpcfb_chunk_put(struct rpcfb_conn *conn, struct rpcfb_chunk **chunk, const struct ib_wc *wc);
+int rpcfb_register(struct rpcfb_call *call, int which, const struct xdr_buf *xdr, bool whole,
+		   struct rpcfb_offer *offer);
 
 /* callback.c: the backchannel of NFS 4.1 */
 const char *rpcfb_callback(struct rpcfb_conn *conn, const struct rpcfb_header *hdr);

@@ -6,25 +6,22 @@
  */
 #include "rpcfb.h"
 
-/* A SEND, and the REG_MRs of two chunks. */
-#define MAX_CHAIN	(1 + 2 * RPCFB_MAX_SEGS)
-
 #define RETRY_DELAY	(HZ / 4)
 
 /**
  * struct message - what is being put together
  * @req: the RPC
- * @is_call: it is not the reply to a callback
- * @source: the chunk that the server reads, or NULL
- * @sink: the chunk that it writes, or NULL
+ * @call: its credit; NULL for the reply to a callback
  * @buf: the inline part
+ * @sink: the chunk that the server writes, or NULL
+ * @source: the chunk that it reads, or NULL
  */
 struct message {
 	struct rpc_rqst *req;
-	bool is_call;
-	struct rpcfb_chunk *source;
-	struct rpcfb_chunk *sink;
+	struct rpcfb_call *call;
 	struct fragbuf *buf;
+	const struct rpcfb_offer *sink;
+	const struct rpcfb_offer *source;
 };
 
 /* Some callers leave it to the transport to allocate the reply's pages, and free them later. */
@@ -52,7 +49,6 @@ static int offer_sink(struct rpcfb_conn *conn, struct message *msg)
 {
 	struct xdr_buf *xdr = &msg->req->rq_rcv_buf;
 	u32 len = RPCFB_HEADER_MIN + rpcfb_xdr_size(xdr);
-	struct rpcfb_chunk *chunk;
 	bool whole;
 
 	if ((xdr->flags & XDRBUF_SPARSE_PAGES) && fill_sparse_pages(xdr))
@@ -62,39 +58,32 @@ static int offer_sink(struct rpcfb_conn *conn, struct message *msg)
 
 	whole = !has_payload(msg->req, xdr) ||
 		len - xdr->page_len + RPCFB_WRITE_LEN(RPCFB_MAX_SEGS) > conn->recv_inline;
-	chunk = rpcfb_chunk_get(conn, xdr, whole, DMA_FROM_DEVICE);
-	if (IS_ERR(chunk))
-		return PTR_ERR(chunk);
-	msg->sink = chunk;
-	return 0;
+	msg->sink = &msg->call->sink;
+	return rpcfb_register(msg->call, RPCFB_SINK, xdr, whole, &msg->call->sink);
 }
 
 /* If the call does not fit inline: a Read chunk for file data, or for all of a long call. */
 static int offer_source(struct rpcfb_conn *conn, struct message *msg)
 {
 	struct xdr_buf *xdr = &msg->req->rq_snd_buf;
-	u32 len = rpcfb_header_len(NULL, rpcfb_offer(msg->sink)) + rpcfb_xdr_size(xdr);
-	struct rpcfb_chunk *chunk;
+	u32 len = rpcfb_header_len(NULL, msg->sink) + rpcfb_xdr_size(xdr);
 	bool whole;
 
 	if (len <= conn->send_inline)
 		return 0;
-	if (!msg->is_call)
+	if (!msg->call)
 		return -EMSGSIZE;
 
 	whole = !has_payload(msg->req, xdr) ||
 		len - xdr->page_len + RPCFB_READ_LEN(RPCFB_MAX_SEGS) > conn->send_inline;
-	chunk = rpcfb_chunk_get(conn, xdr, whole, DMA_TO_DEVICE);
-	if (IS_ERR(chunk))
-		return PTR_ERR(chunk);
-	msg->source = chunk;
-	return 0;
+	msg->source = &conn->source;
+	return rpcfb_register(msg->call, RPCFB_SOURCE, xdr, whole, &conn->source);
 }
 
 /* Writes the header, and whatever of the RPC message is in no chunk. */
 static int encode(struct message *msg)
 {
-	const struct rpcfb_offer *source = rpcfb_offer(msg->source), *sink = rpcfb_offer(msg->sink);
+	const struct rpcfb_offer *source = msg->source, *sink = msg->sink;
 	u32 header_len = rpcfb_header_len(source, sink), body_len;
 	struct xdr_buf body = msg->req->rq_snd_buf;
 	void *p;
@@ -112,7 +101,7 @@ static int encode(struct message *msg)
 	p = fragbuf_poke(msg->buf, 0, header_len + body_len);
 	if (IS_ERR(p))
 		return PTR_ERR(p);
-	rpcfb_header_encode(p, msg->req->rq_xid, msg->is_call ? RPCFB_CREDITS : RPCFB_CALLBACKS,
+	rpcfb_header_encode(p, msg->req->rq_xid, msg->call ? RPCFB_CREDITS : RPCFB_CALLBACKS,
 			    source, sink);
 	if (read_bytes_from_xdr_buf(&body, 0, p + header_len, body_len))
 		return -EINVAL;
@@ -122,18 +111,18 @@ static int encode(struct message *msg)
 
 static int prepare(struct rpcfb_conn *conn, struct message *msg)
 {
-	int err = rpcfb_post_recvs(conn, msg->is_call);
+	int err = rpcfb_post_recvs(conn, !!msg->call);
 
 	if (err)
 		return err;
 	msg->buf = fragbuf_pool_get(conn->send_pool, conn->pd, RPCFB_GFP);
 	if (IS_ERR(msg->buf))
 		return PTR_ERR(msg->buf);
-	return (msg->is_call ? offer_sink(conn, msg) : 0) ?: offer_source(conn, msg) ?: encode(msg);
+	return (msg->call ? offer_sink(conn, msg) : 0) ?: offer_source(conn, msg) ?: encode(msg);
 }
 
-static u32 count_chunk(struct rpcfb_stats *stats, struct rpcfb_chunk_stats *kind,
-		       const struct rpcfb_offer *offer)
+static void count_chunk(struct rpcfb_stats *stats, struct rpcfb_chunk_stats *kind,
+			const struct rpcfb_offer *offer)
 {
 	u32 i;
 
@@ -141,155 +130,123 @@ static u32 count_chunk(struct rpcfb_stats *stats, struct rpcfb_chunk_stats *kind
 		stats->offered += offer->seg[i].len;
 	kind->chunks++;
 	kind->keys += offer->nr;
-	return offer->nr;
 }
 
-/* From here on the chunks belong to the call. Returns how many keys they have. */
-static u32 activate_call(struct rpcfb_conn *conn, const struct message *msg)
+/* From here on a reply can find the call. */
+static void activate_call(struct rpcfb_conn *conn, const struct message *msg)
 {
-	struct rpcfb_call *call = list_first_entry(&conn->idle_calls, struct rpcfb_call, link);
+	const struct rpcfb_offer *source = msg->source, *sink = msg->sink;
 	struct rpcfb_stats *stats = &conn->fx->stats;
+	struct rpcfb_call *call = msg->call;
 
 	call->xid = msg->req->rq_xid;
 	call->abandoned = false;
-	call->source = msg->source;
-	call->sink = msg->sink;
+	call->keys = (source ? source->nr : 0) + (sink ? sink->nr : 0);
 	list_move_tail(&call->link, &conn->active_calls);
 	conn->nr_active++;
 	atomic_inc(&conn->recvs_owed);
 
-	call->keys = 0;
-	if (msg->source) {
-		call->keys += count_chunk(stats, &stats->read, &msg->source->offer);
-		stats->long_calls += msg->source->offer.whole;
+	if (source) {
+		count_chunk(stats, &stats->read, source);
+		stats->long_calls += source->whole;
 	}
-	if (msg->sink)
-		call->keys += count_chunk(stats,
-					  msg->sink->offer.whole ? &stats->reply : &stats->write,
-					  &msg->sink->offer);
-	return call->keys;
+	if (sink)
+		count_chunk(stats, sink->whole ? &stats->reply : &stats->write, sink);
+	else
+		call->sink.nr = 0;
 }
 
-/* Keeps @buf until a completion shows that the device has finished with it. */
-static void queue_send(struct rpcfb_conn *conn, struct fragbuf *buf, u32 wrs, struct ib_send_wr *wr)
+/* Returns 0; or with nothing changed -EAGAIN, or -EIO for whatever the driver says. */
+static int post(struct rpcfb_conn *conn, const struct message *msg)
 {
-	struct rpcfb_send *send = &conn->sends[conn->send_head];
-
-	conn->send_head = (conn->send_head + 1) % RPCFB_SEND_WRS;
-	conn->queued_wrs += wrs;
-	conn->unsignaled_wrs += wrs;
-	*send = (struct rpcfb_send){
-		.buf		= buf,
-		.wrs		= wrs,
-		.signaled	= conn->unsignaled_wrs >= RPCFB_SIGNAL_PERIOD,
-	};
-	if (send->signaled) {
-		conn->unsignaled_wrs = 0;
-		wr->wr_cqe = &conn->sent;
-		wr->send_flags = IB_SEND_SIGNALED;
-	}
-}
-
-static struct ib_send_wr *chain_regs(struct rpcfb_chunk *chunk, struct ib_send_wr *next)
-{
-	return chunk && !IS_ERR(next) ? fragbuf_io_prep_reg(chunk->io, next) : next;
-}
-
-/* Hands all of @msg to the connection, even if it fails. */
-static int post(struct rpcfb_conn *conn, const struct message *msg, struct ib_send_wr *wr)
-{
-	struct ib_send_wr *first = chain_regs(msg->source, chain_regs(msg->sink, wr));
+	struct fragbuf_req *req = msg->source || msg->sink ? &msg->call->req : NULL;
 	int err;
 
-	/* Under the lock, so that not even a forged reply finds the call before it is posted. */
 	spin_lock(&conn->lock);
-	queue_send(conn, msg->buf, 1 + (msg->is_call ? activate_call(conn, msg) : 0), wr);
-	err = IS_ERR(first) ? PTR_ERR(first) : ib_post_send(conn->id->qp, first, NULL);
+	err = fragbuf_sq_send(conn->sq, req, msg->buf, RPCFB_GFP);
+	if (!err && msg->call)
+		activate_call(conn, msg);
 	spin_unlock(&conn->lock);
-
-	if (!err)
-		return 0;
-	rpcfb_conn_fail(conn, "a SEND could not be posted");
-	return -ENOTCONN;
+	return !err || err == -EAGAIN ? err : -EIO;
 }
 
-void rpcfb_sent(struct ib_cq *cq, struct ib_wc *wc)
+void rpcfb_has_room(void *ctx)
 {
-	struct rpcfb_conn *conn = cq->cq_context;
-	struct rpcfb_send *send;
-
-	if (wc->status != IB_WC_SUCCESS)
-		rpcfb_conn_fail(conn, ib_wc_status_msg(wc->status));
-	if (READ_ONCE(conn->failed))
-		return;
+	struct rpcfb_conn *conn = ctx;
 
 	spin_lock(&conn->lock);
-	do {
-		send = &conn->sends[conn->send_tail];
-		conn->send_tail = (conn->send_tail + 1) % RPCFB_SEND_WRS;
-		conn->queued_wrs -= send->wrs;
-		fragbuf_sent(send->buf);
-		fragbuf_free(send->buf);
-		send->buf = NULL;
-	} while (!send->signaled);
 	conn->releases++;
 	spin_unlock(&conn->lock);
 	xprt_write_space(&conn->fx->xprt);
 }
 
-/* Something has run out since @releases was read. Tells the RPC layer when to try again. */
-static int wait_for_room(struct rpcfb_conn *conn, u32 releases)
+/* @err says what has run out since @releases was read. Tells the RPC layer when to try again. */
+static int wait_for_room(struct rpcfb_conn *conn, u32 releases, int err)
 {
-	int err = -EAGAIN;
-
 	conn->fx->stats.waits++;
 	spin_lock(&conn->lock);
-	if (conn->releases == releases) {
-		if (conn->nr_active > conn->nr_abandoned || conn->queued_wrs > conn->unsignaled_wrs)
-			xprt_wait_for_buffer_space(&conn->fx->xprt);
-		else
-			err = conn->nr_active < conn->credits ? -ENOBUFS : -ENOTCONN;
+	if (conn->releases != releases) {
+		err = -EAGAIN;
+	} else if (err == -EAGAIN || conn->nr_active > conn->nr_abandoned) {
+		xprt_wait_for_buffer_space(&conn->fx->xprt);
+		err = -EAGAIN;
 	}
 	spin_unlock(&conn->lock);
+	if (err != -EBUSY)
+		return err == -ENOMEM ? -ENOBUFS : err;
 
 	/* No timer runs for those calls, so a server that has dropped them would stop us. */
-	if (err == -ENOTCONN)
-		rpcfb_conn_fail(conn, "abandoned calls hold every credit");
-	return err;
+	rpcfb_conn_fail(conn, "abandoned calls hold every credit");
+	return -ENOTCONN;
+}
+
+/* Finds an idle call, which stays in its list until it is sent. With no credit, it is -EBUSY. */
+static int find_credit(struct rpcfb_conn *conn, struct message *msg)
+{
+	bool granted;
+
+	spin_lock(&conn->lock);
+	granted = conn->nr_active < conn->credits;
+	msg->call = list_first_entry_or_null(&conn->idle_calls, struct rpcfb_call, link);
+	spin_unlock(&conn->lock);
+	if (!granted || msg->call)
+		return granted ? 0 : -EBUSY;
+
+	msg->call = rpcfb_call_alloc(conn, RPCFB_GFP);
+	if (!msg->call)
+		return -ENOMEM;
+	spin_lock(&conn->lock);
+	list_add(&msg->call->link, &conn->idle_calls);
+	spin_unlock(&conn->lock);
+	return 0;
 }
 
 /* Returns 0; -EAGAIN until there is room; -ENOBUFS if nothing will say when; or -ENOTCONN. */
 static int try_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
 {
-	struct message msg = { .req = req, .is_call = !bc_prealloc(req) };
-	struct ib_send_wr wr = { .opcode = IB_WR_SEND };
-	u32 releases;
-	bool room;
-	int err;
+	u32 releases = READ_ONCE(conn->releases);
+	struct message msg = { .req = req };
+	int err = bc_prealloc(req) ? 0 : find_credit(conn, &msg);
 
-	spin_lock(&conn->lock);
-	releases = conn->releases;
-	room = conn->queued_wrs + MAX_CHAIN <= RPCFB_SEND_WRS &&
-	       (!msg.is_call || conn->nr_active < conn->credits);
-	spin_unlock(&conn->lock);
-	if (!room)
-		return wait_for_room(conn, releases);
+	if (err)
+		return wait_for_room(conn, releases, err);
 
 	req->rq_xtime = ktime_get();
-	err = prepare(conn, &msg) ?: fragbuf_prep_send(msg.buf, &wr);
+	err = prepare(conn, &msg) ?: post(conn, &msg);
 	if (!err) {
 		req->rq_xmit_bytes_sent += req->rq_snd_buf.len;
-		return post(conn, &msg, &wr);
+		return 0;
 	}
 
-	rpcfb_chunk_put(conn, &msg.source, NULL);
-	rpcfb_chunk_put(conn, &msg.sink, NULL);
 	fragbuf_free(msg.buf);
+	if (msg.call && (fragbuf_io_cancel(msg.call->req.io[RPCFB_SOURCE], NULL) ||
+			 fragbuf_io_cancel(msg.call->req.io[RPCFB_SINK], NULL)))
+		err = -EIO;
 
 	switch (err) {
 	case -EAGAIN:
 	case -ENOMEM:
-		return wait_for_room(conn, releases);
+		return wait_for_room(conn, releases, err);
 	case -EMSGSIZE:
 	case -EINVAL:
 	case -EFAULT:
@@ -298,7 +255,7 @@ static int try_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
 		pr_err_ratelimited("a message of %u bytes, with a reply of %u, cannot be sent: %d\n",
 				   req->rq_snd_buf.len, req->rq_rcv_buf.buflen, err);
 		conn->fx->stats.refused++;
-		if (msg.is_call)
+		if (msg.call)
 			rpcfb_refuse(conn, req->rq_xid);
 		return 0;
 	default:

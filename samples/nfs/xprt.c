@@ -97,13 +97,9 @@ static void take_back(struct rpc_rqst *req)
 
 	if (req->rq_reply_bytes_recvd)
 		return;
-	/*
-	 * Invalidating its keys could wait behind a SEND that is stuck, and the server
-	 * would break the connection anyway when it came to use them.
-	 */
 	mutex_lock(&fx->mutex);
 	if (fx->conn && !rpcfb_abandon(fx->conn, req->rq_xid)) {
-		rpcfb_conn_fail(fx->conn, "a call with chunks was abandoned");
+		rpcfb_conn_fail(fx->conn, "the keys of an abandoned call have not ended");
 		drop_conn(fx);
 	}
 	mutex_unlock(&fx->mutex);

@@ -100,6 +100,31 @@ stale_connection()
 	end
 }
 
+# pose_as_hns Y|N
+pose_as_hns()
+{
+	rdma link delete rxe0
+	echo "$1" >/sys/module/rdma_rxe/parameters/rxe_as_hns
+	add_rxe
+}
+
+# The relay ends no key, and nfsd one of a call's three. Posting a LOCAL_INV would be a warning.
+without_local_inv()
+{
+	needs "SETUP=wire-bounce or wire-iommu" rxe_has_real_dma
+	pose_as_hns Y
+	start 4.2
+	round_trip "$DATA"
+	same "$(ls "$M")" file
+	has_used local_invalidations remote_invalidations
+	same "connects $(counter connects)" "connects 1"
+	end
+	plain_server
+	killed_with_keys
+	killed_with_unused_keys
+	pose_as_hns N
+}
+
 is_delegated()
 {
 	cat "$M/held" >/dev/null

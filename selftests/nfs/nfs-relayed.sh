@@ -146,15 +146,45 @@ kill_while_stalled()
 	fails wait $victim
 }
 
+# The connection lives until the server uses a key, and then the device refuses the WRITE.
 killed_with_keys()
 {
 	start_relayed
 	kill_while_stalled stall-readdir ls "$M"
-	logged 'a call with chunks was abandoned'
+	fails logged 'ends: '
 	on_server rm /tmp/fault
 	eventually relay_logged 'late reply'
 	relay_logged 'late reply failed'
 	same "$(ls "$M")" file
+	end
+}
+
+killed_with_unused_keys()
+{
+	start_relayed
+	kill_while_stalled stall-and-refuse ls "$M"
+	on_server rm /tmp/fault
+	eventually relay_logged 'late reply'
+	relay_logged 'late reply sent'
+	same "$(ls "$M")" file
+	round_trip "$TMP/part"
+	same "connects $(counter connects)" "connects 1"
+	end
+}
+
+# They need more MRs than a connection starts with, and no reply comes to say when there are.
+reads_to_a_stopped_server()
+{
+	start_relayed
+	head -c $((30 * 32768)) "$DATA" >"$TMP/part"
+	cp "$TMP/part" "$M/file"
+	on_server "echo stall-read >/tmp/fault"
+	dd if="$M/file" of="$TMP/read" bs=960K count=1 iflag=direct &
+	eventually exceeds write_chunks 29
+	same "connects $(counter connects)" "connects 1"
+	on_server rm /tmp/fault
+	wait $!
+	cmp "$TMP/read" "$TMP/part"
 	end
 }
 

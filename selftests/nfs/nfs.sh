@@ -388,6 +388,8 @@ long check more_bad_replies
 check short_chunk
 long check error_reply
 check killed_with_keys
+long check killed_with_unused_keys
+long check reads_to_a_stopped_server
 check killed_without_keys
 for version in 3 4.0 4.2; do
 	long check server_restart $version
@@ -396,6 +398,7 @@ long check interrupted 3 link_drop
 long check interrupted 4.2 link_drop
 long check interrupted 4.1 server_crash
 check interrupted 4.2 device_removal
+long check without_local_inv
 long check stale_connection
 long check restart_during_reclaim
 long check bounce_buffer_full

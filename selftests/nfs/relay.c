@@ -24,8 +24,10 @@
 #include <rdma/rdma_verbs.h>
 
 #define CREDITS		2
+/* What it grants while it is to hold back READs. */
+#define MANY_CREDITS	32
 /* More than it grants, so that a client which sends too many is seen to. */
-#define RECVS		8
+#define RECVS		40
 #define INLINE		1024
 #define SLOT_WORDS	2048
 #define MAX_SEGS	16
@@ -48,6 +50,8 @@ struct conn {
 	int nfsd;
 	/* Calls that have come, and calls that have been answered. */
 	unsigned int received, answered;
+	__u32 credits;
+	bool refuses;
 	__u32 lens[RECVS];
 	__be32 calls[RECVS][SLOT_WORDS];
 	__be32 out[SLOT_WORDS];
@@ -228,10 +232,10 @@ static size_t build_reply(struct conn *conn, const struct call *call, size_t len
 
 	*p++ = conn->message[0];
 	*p++ = htonl(1);
-	*p++ = htonl(CREDITS);
+	*p++ = htonl(conn->credits);
 	*p++ = htonl(in_chunk ? RDMA_NOMSG : RDMA_MSG);
 	*p++ = 0;
-	if (has_too_many_segments(call))
+	if (conn->refuses || has_too_many_segments(call))
 		return refuse(conn);
 	if (call->write) {
 		size_t count = len > READ_HEAD ? ntohl(conn->message[READ_HEAD / 4 - 1]) : 0;
@@ -316,7 +320,9 @@ static size_t spoil(struct conn *conn, const char *fault, size_t len, struct ibv
 static bool hold_back(const char *fault, __u32 proc)
 {
 	if (strcmp(fault, proc == NFS_LOOKUP ? "stall-lookup" :
-			  proc == NFS_READDIRPLUS ? "stall-readdir" : "none"))
+			  proc == NFS_READ ? "stall-read" :
+			  proc == NFS_READDIRPLUS ? "stall-readdir" : "none") &&
+	    !(proc == NFS_READDIRPLUS && !strcmp(fault, "stall-and-refuse")))
 		return false;
 	printf("stalled\n");
 	while (!access(fault_file, F_OK))
@@ -362,8 +368,10 @@ static void *serve(void *arg)
 			break;
 		read_fault(fault);
 		late = hold_back(fault, proc);
+		conn->credits = strcmp(fault, "stall-read") ? CREDITS : MANY_CREDITS;
+		conn->refuses = late && !strcmp(fault, "stall-and-refuse");
 		works = send_reply(conn, &call, ask_nfsd(conn, len),
-				   proc == NFS_READ && call.write ? fault : "");
+				   proc == NFS_READ && call.write && !late ? fault : "");
 		if (late)
 			printf("late reply %s\n", works ? "sent" : "failed");
 	}

@@ -16,6 +16,7 @@
 
 #undef ib_register_device
 #undef ib_umem_get
+#undef ib_device_get_by_netdev
 
 /* QEMU's pci-testdev, which has no driver. The test adapter has "edu" to itself. */
 #define TESTDEV_ID	0x0005
@@ -24,7 +25,31 @@ static int rxe_max_mr_pages = -1;
 module_param(rxe_max_mr_pages, int, 0644);
 MODULE_PARM_DESC(rxe_max_mr_pages, "Pages in an MR of the next device; 0: no fast registration");
 
+static bool rxe_as_hns;
+module_param(rxe_as_hns, bool, 0644);
+MODULE_PARM_DESC(rxe_as_hns, "The next device has the driver ID of hns, and no LOCAL_INV");
+
 static struct device *dma_device;
+static typeof_member(struct ib_device_ops, post_send) rxe_post;
+
+static int post_as_hns(struct ib_qp *qp, const struct ib_send_wr *first,
+		       const struct ib_send_wr **bad)
+{
+	const struct ib_send_wr *wr;
+
+	for (wr = first; wr; wr = wr->next) {
+		if (WARN_ONCE(wr->opcode == IB_WR_LOCAL_INV, "rxe: hns has no LOCAL_INV\n")) {
+			*bad = first;
+			return -EINVAL;
+		}
+	}
+	return rxe_post(qp, first, bad);
+}
+
+struct ib_device *rxe_dma_by_netdev(struct net_device *ndev, enum rdma_driver_id id)
+{
+	return ib_device_get_by_netdev(ndev, id) ?: ib_device_get_by_netdev(ndev, RDMA_DRIVER_HNS);
+}
 
 /* rxe reaches a process's memory by its pages, so a server's must not be bounced. */
 struct ib_umem *rxe_dma_umem_get(struct ib_device *dev, unsigned long addr, size_t size,
@@ -50,6 +75,11 @@ int rxe_dma_register(struct ib_device *dev, const char *name, struct device *non
 		attr->max_fast_reg_page_list_len = rxe_max_mr_pages;
 	if (!rxe_max_mr_pages)
 		attr->device_cap_flags &= ~IB_DEVICE_MEM_MGT_EXTENSIONS;
+	if (rxe_as_hns) {
+		dev->ops.driver_id = RDMA_DRIVER_HNS;
+		rxe_post = dev->ops.post_send;
+		dev->ops.post_send = post_as_hns;
+	}
 
 	dma_set_max_seg_size(dma_device, SZ_2G);
 	return dma_set_mask_and_coherent(dma_device, DMA_BIT_MASK(64)) ?:
