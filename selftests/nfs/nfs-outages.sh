@@ -141,7 +141,8 @@ restart_during_reclaim()
 	sends=$(counter sends) connects=$(counter connects)
 
 	cut_off "$SERVER"
-	{ echo 2 >/proc/sys/vm/drop_caches; touch "$TMP/dropped"; } &
+	# What was used lately is spared at first.
+	{ for _ in 1 2 3; do echo 3 >/proc/sys/vm/drop_caches; done; touch "$TMP/dropped"; } &
 	eventually exceeds sends "$sends"
 	on_server restart_nfsd
 	fails test -e "$TMP/dropped"
