@@ -33,20 +33,22 @@ static void call_free(struct rpcfb_call *call)
 	kfree(call);
 }
 
-struct rpcfb_call *rpcfb_call_alloc(struct rpcfb_conn *conn, gfp_t gfp)
+struct rpcfb_call *rpcfb_call_alloc(struct rpcfb_conn *conn, u32 index, gfp_t gfp)
 {
 	struct rpcfb_call *call = kzalloc(sizeof(*call), gfp);
 
 	if (!call)
 		return NULL;
 	call->conn = conn;
+	call->index = index;
 	call->req.done = rpcfb_keys_ended;
 	call->req.io[RPCFB_SOURCE] = fragbuf_io_alloc(conn->pd, &io_attr, gfp);
 	call->req.io[RPCFB_SINK] = fragbuf_io_alloc(conn->pd, &io_attr, gfp);
-	if (!IS_ERR(call->req.io[RPCFB_SOURCE]) && !IS_ERR(call->req.io[RPCFB_SINK]))
-		return call;
-	call_free(call);
-	return NULL;
+	if (IS_ERR(call->req.io[RPCFB_SOURCE]) || IS_ERR(call->req.io[RPCFB_SINK]))
+		call_free(call);
+	else
+		conn->calls[index] = call;
+	return conn->calls[index];
 }
 
 static int create_mr_pool(struct rpcfb_conn *conn)
@@ -81,21 +83,15 @@ static int create_mr_pool(struct rpcfb_conn *conn)
 /* One call and its MRs are in reserve, so that write-back goes on without free memory. */
 int rpcfb_chunks_create(struct rpcfb_conn *conn)
 {
-	struct rpcfb_call *call = rpcfb_call_alloc(conn, GFP_KERNEL);
-
-	if (!call)
-		return -ENOMEM;
-	list_add(&call->link, &conn->idle_calls);
-	return create_mr_pool(conn);
+	return rpcfb_call_alloc(conn, 0, GFP_KERNEL) ? create_mr_pool(conn) : -ENOMEM;
 }
 
 void rpcfb_chunks_destroy(struct rpcfb_conn *conn)
 {
-	struct rpcfb_call *call, *next;
+	int i;
 
-	list_splice(&conn->active_calls, &conn->idle_calls);
-	list_for_each_entry_safe(call, next, &conn->idle_calls, link)
-		call_free(call);
+	for (i = 0; i < RPCFB_CREDITS && conn->calls[i]; i++)
+		call_free(conn->calls[i]);
 	fragbuf_mr_pool_destroy(conn->mrs);
 }
 

@@ -199,8 +199,6 @@ static struct rpcfb_conn *conn_alloc(struct rpcfb_xprt *fx)
 	spin_lock_init(&conn->lock);
 	/* Until the first reply grants more. */
 	conn->credits = 1;
-	INIT_LIST_HEAD(&conn->active_calls);
-	INIT_LIST_HEAD(&conn->idle_calls);
 	return conn;
 }
 
@@ -245,6 +243,7 @@ void rpcfb_conn_destroy(struct rpcfb_conn *conn)
 	rpcfb_chunks_destroy(conn);
 	for (i = 0; i < RPCFB_RECVS; i++)
 		fragbuf_free(conn->recvs[i]);
+	fragbuf_free(conn->spare);
 	fragbuf_pool_destroy(conn->recv_pool);
 	fragbuf_pool_destroy(conn->send_pool);
 	if (conn->pd)

@@ -10,17 +10,6 @@
 #define PRESENT		cpu_to_be32(1)
 #define ABSENT		cpu_to_be32(0)
 
-u32 rpcfb_header_len(const struct rpcfb_offer *source, const struct rpcfb_offer *sink)
-{
-	u32 len = RPCFB_HEADER_MIN;
-
-	if (source)
-		len += RPCFB_READ_LEN(source->nr);
-	if (sink)
-		len += sink->whole ? RPCFB_REPLY_LEN(sink->nr) : RPCFB_WRITE_LEN(sink->nr);
-	return len;
-}
-
 static __be32 *encode_seg(__be32 *p, const struct fragbuf_seg *seg)
 {
 	*p++ = cpu_to_be32(seg->rkey);
@@ -41,9 +30,10 @@ static __be32 *encode_sink(__be32 *p, const struct rpcfb_offer *sink)
 	return p;
 }
 
-void rpcfb_header_encode(__be32 *p, __be32 xid, u32 credits, const struct rpcfb_offer *source,
-			 const struct rpcfb_offer *sink)
+u32 rpcfb_header_encode(__be32 *start, __be32 xid, u32 credits, const struct rpcfb_offer *source,
+			const struct rpcfb_offer *sink)
 {
+	__be32 *p = start;
 	u32 i;
 
 	*p++ = xid;
@@ -64,9 +54,10 @@ void rpcfb_header_encode(__be32 *p, __be32 xid, u32 credits, const struct rpcfb_
 	*p++ = ABSENT;
 
 	if (sink && sink->whole)
-		encode_sink(p, sink);
+		p = encode_sink(p, sink);
 	else
-		*p = ABSENT;
+		*p++ = ABSENT;
+	return (p - start) * sizeof(*p);
 }
 
 /* Steps over a chunk that may be absent. Returns NULL if it is malformed or passes @end. */

@@ -9,11 +9,12 @@
 /* A server need take no more in one chunk (RFC 8267, 6.4.2). Two such chunks fit in 1 KiB. */
 #define RPCFB_MAX_SEGS		16
 
-/* Sizes on the wire: a header with no chunk, and what chunks add to it. */
+/* Sizes on the wire: a header with no chunk, and what chunks add to it at most. */
 #define RPCFB_HEADER_MIN	28
 #define RPCFB_READ_LEN(nr)	(24 * (nr))
 #define RPCFB_WRITE_LEN(nr)	(8 + 16 * (nr))
-#define RPCFB_REPLY_LEN(nr)	(4 + 16 * (nr))
+#define RPCFB_HEADER_MAX \
+	(RPCFB_HEADER_MIN + RPCFB_READ_LEN(RPCFB_MAX_SEGS) + RPCFB_WRITE_LEN(RPCFB_MAX_SEGS))
 
 enum rpcfb_proc {
 	RPCFB_MSG	= 0,	/* an RPC message follows the header */
@@ -59,10 +60,9 @@ struct rpcfb_header {
 	u32 written;
 };
 
-/* The server reads @source and writes @sink. Either may be NULL. */
-u32 rpcfb_header_len(const struct rpcfb_offer *source, const struct rpcfb_offer *sink);
-void rpcfb_header_encode(__be32 *p, __be32 xid, u32 credits, const struct rpcfb_offer *source,
-			 const struct rpcfb_offer *sink);
+/* The server reads @source and writes @sink. Either may be NULL. Returns the length. */
+u32 rpcfb_header_encode(__be32 *start, __be32 xid, u32 credits, const struct rpcfb_offer *source,
+			const struct rpcfb_offer *sink);
 
 /* Both return NULL, or what is wrong with the message. */
 const char *rpcfb_header_parse(struct rpcfb_header *hdr, const __be32 *p, u32 len);

@@ -13,9 +13,10 @@
 int rpcfb_post_recvs(struct rpcfb_conn *conn, int extra)
 {
 	while (atomic_read_acquire(&conn->recvs_owed) + extra > 0) {
-		struct fragbuf *buf = fragbuf_pool_get(conn->recv_pool, conn->pd, RPCFB_GFP);
+		struct fragbuf *buf = xchg(&conn->spare, NULL);
 		struct ib_recv_wr wr = { .wr_cqe = &conn->received };
 
+		buf = buf ?: fragbuf_pool_get(conn->recv_pool, conn->pd, RPCFB_GFP);
 		if (IS_ERR(buf))
 			return PTR_ERR(buf);
 		conn->recvs[conn->recv_head] = buf;
@@ -84,6 +85,10 @@ static int place(struct rpc_rqst *req, const struct rpcfb_header *hdr)
 	if (hdr->written)
 		return place_around_payload(req, hdr);
 
+	if (hdr->body_len <= xdr->head->iov_len) {
+		memcpy(xdr->head->iov_base, hdr->body, hdr->body_len);
+		return hdr->body_len;
+	}
 	/* As over TCP, what the caller has left no room for is dropped. */
 	len = min(hdr->body_len, rpcfb_xdr_size(xdr));
 	return write_bytes_to_xdr_buf(xdr, 0, (void *)hdr->body, len) ? -EMSGSIZE : len;
@@ -121,12 +126,12 @@ static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call)
 {
 	if (!READ_ONCE(call->abandoned))
 		deliver(conn, &call->hdr);
-	fragbuf_free(call->reply);
+	fragbuf_free(xchg(&conn->spare, call->reply));
 
 	spin_lock(&conn->lock);
 	call->reply = NULL;
 	call->keys = 0;
-	list_move(&call->link, &conn->idle_calls);
+	__clear_bit(call->index, conn->active);
 	conn->nr_active--;
 	conn->nr_abandoned -= call->abandoned;
 	conn->releases++;
@@ -156,14 +161,14 @@ void rpcfb_keys_ended(struct fragbuf_req *req, int err)
 		wake_up(&conn->keys_ended);
 }
 
-/* Needs the lock. Replies come mostly in order, so the search is short. */
+/* Needs the lock. */
 static struct rpcfb_call *find_call(struct rpcfb_conn *conn, __be32 xid)
 {
-	struct rpcfb_call *call;
+	unsigned long i;
 
-	list_for_each_entry(call, &conn->active_calls, link)
-		if (call->xid == xid)
-			return call;
+	for_each_set_bit(i, conn->active, RPCFB_CREDITS)
+		if (conn->calls[i]->xid == xid)
+			return conn->calls[i];
 	return NULL;
 }
 

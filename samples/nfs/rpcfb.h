@@ -53,8 +53,8 @@ enum { RPCFB_SOURCE, RPCFB_SINK };
 
 /**
  * struct rpcfb_call - one credit, from a call's SEND until its reply is delivered
- * @link: in the connection's idle or active calls
- * @conn: that connection
+ * @conn: its connection
+ * @index: its place in there
  * @xid: the RPC
  * @abandoned: the RPC has ended without its reply
  * @keys: how many it has; 0 once the RPC's memory is out of the server's reach
@@ -64,8 +64,8 @@ enum { RPCFB_SOURCE, RPCFB_SINK };
  * @hdr: its header
  */
 struct rpcfb_call {
-	struct list_head link;
 	struct rpcfb_conn *conn;
+	u32 index;
 	__be32 xid;
 	bool abandoned;
 	u32 keys;
@@ -92,7 +92,8 @@ struct rpcfb_call {
  * @send_inline: the longest message that the server takes
  * @recv_inline: the longest that it sends
  * @wants_pad: it may be from before RFC 8166, and write XDR padding into a Write chunk
- * @source: what the server may read, for the call that is being sent
+ * @source: what the server may read, for the message that is being sent
+ * @header: and that message's header
  * @aside: the XIDs of calls that found no memory, and wait outside the RPC layer's queue
  * @keys_ended: woken when an abandoned call's have
  * @received: for RECVs
@@ -100,13 +101,14 @@ struct rpcfb_call {
  * @recv_head: where in @recvs the sender puts the next buffer
  * @recv_tail: where the handler finds the next
  * @recvs: the buffers of posted RECVs, in order
+ * @spare: the latest reply's buffer, for the next RECV; from the pool it would be cleared
  * @lock: for the fields from here on
  * @releases: counts the times that something came back which a sender may wait for
  * @credits: the server's latest grant
- * @nr_active: the length of @active_calls
+ * @nr_active: calls that were sent
  * @nr_abandoned: how many of those are abandoned
- * @active_calls: calls that were sent, oldest first
- * @idle_calls: calls that can be used again
+ * @active: a bit for each of them
+ * @calls: one for each credit, made when it is first needed
  */
 struct rpcfb_conn {
 	struct rpcfb_xprt *fx;
@@ -126,6 +128,7 @@ struct rpcfb_conn {
 	u32 recv_inline;
 	bool wants_pad;
 	struct rpcfb_offer source;
+	__be32 header[RPCFB_HEADER_MAX / 4];
 	DECLARE_KFIFO(aside, __be32, RPCFB_SLOTS);
 	wait_queue_head_t keys_ended;
 
@@ -134,14 +137,15 @@ struct rpcfb_conn {
 	u32 recv_head;
 	u32 recv_tail;
 	struct fragbuf *recvs[RPCFB_RECVS];
+	struct fragbuf *spare;
 
 	spinlock_t lock;	/* see above */
 	u32 releases;
 	u32 credits;
 	u32 nr_active;
 	u32 nr_abandoned;
-	struct list_head active_calls;
-	struct list_head idle_calls;
+	DECLARE_BITMAP(active, RPCFB_CREDITS);
+	struct rpcfb_call *calls[RPCFB_CREDITS];
 };
 
 /* docs/nfs.md explains these. Each has one writer at a time, unless it is atomic. */
@@ -246,7 +250,7 @@ void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid);
 bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid);
 
 /* chunk.c: an RPC's memory, registered */
-struct rpcfb_call *rpcfb_call_alloc(struct rpcfb_conn *conn, gfp_t gfp);
+struct rpcfb_call *rpcfb_call_alloc(struct rpcfb_conn *conn, u32 index, gfp_t gfp);
 int rpcfb_chunks_create(struct rpcfb_conn *conn);
 void rpcfb_chunks_destroy(struct rpcfb_conn *conn);
 int rpcfb_register(struct rpcfb_call *call, int which, const struct xdr_buf *xdr, bool whole,

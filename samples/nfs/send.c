@@ -66,9 +66,11 @@ static int offer_sink(struct rpcfb_conn *conn, struct message *msg)
 static int offer_source(struct rpcfb_conn *conn, struct message *msg)
 {
 	struct xdr_buf *xdr = &msg->req->rq_snd_buf;
-	u32 len = rpcfb_header_len(NULL, msg->sink) + rpcfb_xdr_size(xdr);
+	u32 len = RPCFB_HEADER_MIN + rpcfb_xdr_size(xdr);
 	bool whole;
 
+	if (msg->sink)
+		len += RPCFB_WRITE_LEN(msg->sink->nr);
 	if (len <= conn->send_inline)
 		return 0;
 	if (!msg->call)
@@ -80,33 +82,37 @@ static int offer_source(struct rpcfb_conn *conn, struct message *msg)
 	return rpcfb_register(msg->call, RPCFB_SOURCE, xdr, whole, &conn->source);
 }
 
-/* Writes the header, and whatever of the RPC message is in no chunk. */
-static int encode(struct message *msg)
+static int append_pages(struct fragbuf *buf, const struct xdr_buf *xdr)
 {
-	const struct rpcfb_offer *source = msg->source, *sink = msg->sink;
-	u32 header_len = rpcfb_header_len(source, sink), body_len;
-	struct xdr_buf body = msg->req->rq_snd_buf;
-	void *p;
+	size_t at = fragbuf_len(buf);
+	void *p = fragbuf_poke(buf, at, xdr->page_len);
 
-	if (source && !source->whole) {
-		/* The tail starts with the payload's padding, which is left out with it. */
-		u32 pad = xdr_pad_size(body.page_len);
-
-		body.tail->iov_base += pad;
-		body.tail->iov_len -= pad;
-		body.page_len = 0;
-	}
-	body_len = source && source->whole ? 0 : rpcfb_xdr_size(&body);
-
-	p = fragbuf_poke(msg->buf, 0, header_len + body_len);
-	if (IS_ERR(p))
-		return PTR_ERR(p);
-	rpcfb_header_encode(p, msg->req->rq_xid, msg->call ? RPCFB_CREDITS : RPCFB_CALLBACKS,
-			    source, sink);
-	if (read_bytes_from_xdr_buf(&body, 0, p + header_len, body_len))
+	if (IS_ERR(p) || read_bytes_from_xdr_buf(xdr, xdr->head->iov_len, p, xdr->page_len))
 		return -EINVAL;
-	rpcfb_xprt(msg->req->rq_xprt)->stats.copied_out += body_len;
-	return fragbuf_set_len(msg->buf, header_len + body_len);
+	return fragbuf_set_len(buf, at + xdr->page_len);
+}
+
+/* Writes the header, and whatever of the RPC message is in no chunk. */
+static int encode(struct rpcfb_conn *conn, const struct message *msg)
+{
+	const struct xdr_buf *xdr = &msg->req->rq_snd_buf;
+	u32 len = rpcfb_header_encode(conn->header, msg->req->rq_xid,
+				      msg->call ? RPCFB_CREDITS : RPCFB_CALLBACKS,
+				      msg->source, msg->sink);
+	/* The tail starts with the payload's padding, which is left out with it. */
+	u32 skip = msg->source ? xdr_pad_size(xdr->page_len) : 0;
+	int err = fragbuf_write(msg->buf, 0, conn->header, len);
+
+	if (err || (msg->source && msg->source->whole))
+		return err;
+	err = fragbuf_write(msg->buf, len, xdr->head->iov_base, xdr->head->iov_len);
+	if (!err && xdr->page_len && !msg->source)
+		err = append_pages(msg->buf, xdr);
+	if (!err && xdr->tail->iov_len > skip)
+		err = fragbuf_write(msg->buf, fragbuf_len(msg->buf), xdr->tail->iov_base + skip,
+				    xdr->tail->iov_len - skip);
+	conn->fx->stats.copied_out += fragbuf_len(msg->buf) - len;
+	return err;
 }
 
 static int prepare(struct rpcfb_conn *conn, struct message *msg)
@@ -118,7 +124,8 @@ static int prepare(struct rpcfb_conn *conn, struct message *msg)
 	msg->buf = fragbuf_pool_get(conn->send_pool, conn->pd, RPCFB_GFP);
 	if (IS_ERR(msg->buf))
 		return PTR_ERR(msg->buf);
-	return (msg->call ? offer_sink(conn, msg) : 0) ?: offer_source(conn, msg) ?: encode(msg);
+	return (msg->call ? offer_sink(conn, msg) : 0) ?: offer_source(conn, msg) ?:
+	       encode(conn, msg);
 }
 
 static void count_chunk(struct rpcfb_stats *stats, struct rpcfb_chunk_stats *kind,
@@ -142,7 +149,7 @@ static void activate_call(struct rpcfb_conn *conn, const struct message *msg)
 	call->xid = msg->req->rq_xid;
 	call->abandoned = false;
 	call->keys = (source ? source->nr : 0) + (sink ? sink->nr : 0);
-	list_move_tail(&call->link, &conn->active_calls);
+	__set_bit(call->index, conn->active);
 	conn->nr_active++;
 	atomic_inc(&conn->recvs_owed);
 
@@ -200,25 +207,20 @@ static int wait_for_room(struct rpcfb_conn *conn, u32 releases, int err)
 	return -ENOTCONN;
 }
 
-/* Finds an idle call, which stays in its list until it is sent. With no credit, it is -EBUSY. */
+/* Finds an idle call, which stays so until it is sent. With no credit, it is -EBUSY. */
 static int find_credit(struct rpcfb_conn *conn, struct message *msg)
 {
-	bool granted;
+	u32 i = RPCFB_CREDITS;
 
 	spin_lock(&conn->lock);
-	granted = conn->nr_active < conn->credits;
-	msg->call = list_first_entry_or_null(&conn->idle_calls, struct rpcfb_call, link);
+	if (conn->nr_active < conn->credits)
+		i = find_first_zero_bit(conn->active, RPCFB_CREDITS);
 	spin_unlock(&conn->lock);
-	if (!granted || msg->call)
-		return granted ? 0 : -EBUSY;
+	if (i == RPCFB_CREDITS)
+		return -EBUSY;
 
-	msg->call = rpcfb_call_alloc(conn, RPCFB_GFP);
-	if (!msg->call)
-		return -ENOMEM;
-	spin_lock(&conn->lock);
-	list_add(&msg->call->link, &conn->idle_calls);
-	spin_unlock(&conn->lock);
-	return 0;
+	msg->call = conn->calls[i] ?: rpcfb_call_alloc(conn, i, RPCFB_GFP);
+	return msg->call ? 0 : -ENOMEM;
 }
 
 /* Returns 0; -EAGAIN until there is room; -ENOBUFS if nothing will say when; or -ENOTCONN. */
