@@ -125,6 +125,23 @@ without_local_inv()
 	pose_as_hns N
 }
 
+# The reply is not delivered while its key lives. The call goes again, on a new connection and PD.
+key_that_will_not_end()
+{
+	needs "SETUP=wire-bounce or wire-iommu" rxe_has_real_dma
+	pose_as_hns Y
+	start_relayed
+	exec 4<"$M/file"
+	forget_cache
+	echo 1 >/sys/module/rdma_rxe/parameters/rxe_refusals
+	cmp - "$TMP/part" <&4
+	exec 4<&-
+	logged 'ends: the driver will not end a key'
+	same "connects $(counter connects)" "connects 2"
+	end
+	pose_as_hns N
+}
+
 is_delegated()
 {
 	cat "$M/held" >/dev/null

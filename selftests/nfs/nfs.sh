@@ -399,6 +399,7 @@ long check interrupted 4.2 link_drop
 long check interrupted 4.1 server_crash
 check interrupted 4.2 device_removal
 long check without_local_inv
+long check key_that_will_not_end
 long check stale_connection
 long check restart_during_reclaim
 long check bounce_buffer_full

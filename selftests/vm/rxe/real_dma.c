@@ -29,8 +29,13 @@ static bool rxe_as_hns;
 module_param(rxe_as_hns, bool, 0644);
 MODULE_PARM_DESC(rxe_as_hns, "The next device has the driver ID of hns, and no LOCAL_INV");
 
+static unsigned int rxe_refusals;
+module_param(rxe_refusals, uint, 0644);
+MODULE_PARM_DESC(rxe_refusals, "How many more times such a device will not destroy an MR");
+
 static struct device *dma_device;
-static typeof_member(struct ib_device_ops, post_send) rxe_post;
+static typeof_member(struct ib_device, ops.dereg_mr) rxe_dereg;
+static typeof_member(struct ib_device, ops.post_send) rxe_post;
 
 static int post_as_hns(struct ib_qp *qp, const struct ib_send_wr *first,
 		       const struct ib_send_wr **bad)
@@ -44,6 +49,15 @@ static int post_as_hns(struct ib_qp *qp, const struct ib_send_wr *first,
 		}
 	}
 	return rxe_post(qp, first, bad);
+}
+
+static int dereg_or_refuse(struct ib_mr *mr, struct ib_udata *udata)
+{
+	unsigned int left = READ_ONCE(rxe_refusals);
+
+	if (left && cmpxchg(&rxe_refusals, left, left - 1) == left)
+		return -EIO;
+	return rxe_dereg(mr, udata);
 }
 
 struct ib_device *rxe_dma_by_netdev(struct net_device *ndev, enum rdma_driver_id id)
@@ -79,6 +93,8 @@ int rxe_dma_register(struct ib_device *dev, const char *name, struct device *non
 		dev->ops.driver_id = RDMA_DRIVER_HNS;
 		rxe_post = dev->ops.post_send;
 		dev->ops.post_send = post_as_hns;
+		rxe_dereg = dev->ops.dereg_mr;
+		dev->ops.dereg_mr = dereg_or_refuse;
 	}
 
 	dma_set_max_seg_size(dma_device, SZ_2G);
