@@ -150,12 +150,14 @@ kill_while_stalled()
 killed_with_keys()
 {
 	start_relayed
+	# Too many for the listing to come inline.
+	on_server "cd $EXPORT; touch \$(seq 10 39)"
 	kill_while_stalled stall-readdir ls "$M"
 	fails logged 'ends: '
 	on_server rm /tmp/fault
 	eventually relay_logged 'late reply'
 	relay_logged 'late reply failed'
-	same "$(ls "$M")" file
+	same "$(cd "$M" && echo *)" "$(seq -s ' ' 10 39) file"
 	end
 }
 
