@@ -9,7 +9,7 @@ set -e
 # shellcheck source=selftests/nfs/nfs-lib.sh
 . /selftests/nfs-lib.sh
 
-M=/mnt/nfs MIB=8 GETATTRS=200 MOUNTS=4
+M=/mnt/nfs MIB=8 GETATTRS=500 MOUNTS=4
 # xprtrdma's client in Linux 6.12, and the MR length that it chooses on Soft-RoCE.
 THEIR_LINES=5856 THEIR_MR_LEN=131072
 

@@ -8,6 +8,9 @@
  * It then runs the workload again while it samples call chains. By those it estimates two more
  * figures: what is left outside Soft-RoCE and the network stack, and how much of that is in the
  * MODULEs, which are the transport's, or in what they call.
+ *
+ * Soft-RoCE's post of a send counts as its caller's. No sample is taken while interrupts are off,
+ * so for a caller that posts like that it could not be told apart.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -33,11 +36,12 @@
 #define MAX_SYMBOLS	400000
 
 /* A sample belongs to the last of these that any of its frames does. */
-enum part { OTHER, TRANSPORT, IDLE, NETWORK, NR_PARTS };
+enum part { OTHER, TRANSPORT, IDLE, DRIVER, NETWORK, NR_PARTS };
 
 static struct symbol {
 	__u64 addr;
 	enum part part;
+	bool posts;
 } symbols[MAX_SYMBOLS];
 
 static size_t nr_symbols;
@@ -61,8 +65,7 @@ static void read_symbols(char *const *transport)
 {
 	/* No device but the network's interrupts while a workload runs. */
 	static char *const network[] = {
-		"rdma_rxe", "virtio_net", "net_rx_action", "net_tx_action", "asm_common_interrupt",
-		NULL
+		"virtio_net", "net_rx_action", "net_tx_action", "asm_common_interrupt", NULL
 	};
 	FILE *file = fopen("/proc/kallsyms", "r");
 	char line[1024], name[512], module[64];
@@ -73,8 +76,11 @@ static void read_symbols(char *const *transport)
 		module[0] = '\0';
 		if (sscanf(line, "%llx %*[tT] %511s [%63[^]]", &symbol->addr, name, module) < 2)
 			continue;
+		symbol->posts = !strcmp(name, "rxe_post_send");
 		if (is_in(name, network) || is_in(module, network))
 			symbol->part = NETWORK;
+		else if (!strcmp(module, "rdma_rxe"))
+			symbol->part = DRIVER;
 		else if (!strcmp(name, "default_idle_call"))
 			symbol->part = IDLE;
 		else
@@ -87,12 +93,13 @@ static void read_symbols(char *const *transport)
 	qsort(symbols, nr_symbols, sizeof(*symbols), by_address);
 }
 
-static enum part part_of(__u64 addr)
+static const struct symbol *symbol_at(__u64 addr)
 {
+	static const struct symbol unknown;
 	size_t low = 0, high = nr_symbols;
 
 	if (addr >= PERF_CONTEXT_MAX || addr < symbols[0].addr)
-		return OTHER;
+		return &unknown;
 	while (high - low > 1) {
 		size_t middle = (low + high) / 2;
 
@@ -101,7 +108,7 @@ static enum part part_of(__u64 addr)
 		else
 			high = middle;
 	}
-	return symbols[low].part;
+	return &symbols[low];
 }
 
 static void work(const char *what, int fd, int count)
@@ -176,9 +183,14 @@ static void count_samples(const struct perf_event_mmap_page *ring, long samples[
 
 		if (header->type != PERF_RECORD_SAMPLE)
 			errx(1, "samples were lost: there is a record of type %u", header->type);
-		for (i = 1; i <= chain[0]; i++)
-			if (part_of(chain[i]) > part)
-				part = part_of(chain[i]);
+		for (i = 1; i <= chain[0]; i++) {
+			const struct symbol *symbol = symbol_at(chain[i]);
+
+			if (symbol->posts && part <= DRIVER)
+				part = OTHER;
+			else if (symbol->part > part)
+				part = symbol->part;
+		}
 		samples[part]++;
 		at += header->size;
 	}
@@ -230,7 +242,7 @@ int main(int argc, char **argv)
 	for (run = 0; run < SAMPLED_RUNS; run++)
 		sample(argv[1], fd, count, samples);
 	outside = samples[OTHER] + samples[TRANSPORT];
-	each = whole / (outside + samples[NETWORK]);
+	each = whole / (outside + samples[DRIVER] + samples[NETWORK]);
 	return printf("%.0f %.0f %.0f %ld %ld\n", whole, each * outside, each * samples[TRANSPORT],
 		      outside, samples[TRANSPORT]) < 0;
 }
