@@ -87,6 +87,7 @@ void fragbuf_sq_sweep(struct fragbuf_sq *sq)
 	unsigned long flags;
 
 	spin_lock_irqsave(&sq->lock, flags);
+	sq->unsignaled = 0;
 	while (sq->tail != sq->head) {
 		chain = pop(sq);
 		req = chain->req;

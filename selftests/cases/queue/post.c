@@ -2,7 +2,7 @@
 /* Posting through a send queue: what is refused, room, and what a request costs. */
 #include <linux/sched/signal.h>
 
-#include "hooks/link.h"
+#include "files.h"
 #include "queue.h"
 
 static void ignore_room(void *ctx)
@@ -342,6 +342,31 @@ static void idle_buffers(void)
 	}
 }
 
+static void check_listed(const char *state, const char *counts)
+{
+	char *line = strstr(read_text("/sys/kernel/debug/fragbuf/objects"),
+			    "kind=sq module=" KBUILD_MODNAME " device=edu");
+
+	*strchrnul(MUST(line), '\n') = '\0';
+	if (!strstr(line, state) || !strstr(line, counts))
+		FAIL("no \"%s\" and \"%s\" in: %s", state, counts, line);
+}
+
+static void listed_in_debugfs(void)
+{
+	struct test_req *req = new_req(new_sink(1), NULL);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8, .max_unsignaled = 2);
+
+	CHECK_OK(send_some(q, req, GFP_NOWAIT));
+	check_listed(" state=open age_ms=", " entries=7 used=2 unsignaled=2 requests=1");
+	fill_up(q);
+	check_listed(" state=full ", " used=7 ");
+	fragbuf_sq_drain(q->sq);
+	check_listed(" state=flushed ", " used=0 unsignaled=0 requests=0");
+	close_queue(q);
+	CHECK(!strstr(read_text("/sys/kernel/debug/fragbuf/objects"), "kind=sq "));
+}
+
 /* Over siw, TCP would go on reading a long message that was not signaled. */
 static void long_messages_on_siw(void)
 {
@@ -379,6 +404,7 @@ const struct test_case queue_post_cases[] = {
 	CASE(reserved_room, ON_ADAPTER),
 	CASE(told_of_an_mr, ON_ADAPTER),
 	CASE(idle_buffers, ON_ADAPTER),
+	CASE(listed_in_debugfs, ON_ADAPTER),
 	CASE(long_messages_on_siw, ON_WIRE),
 	{}
 };
