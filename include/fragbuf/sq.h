@@ -72,13 +72,16 @@ struct fragbuf_req {
 	size_t received;
 	/* private: */
 	struct fragbuf_sq *sq;
-	struct list_head link;
+	union {
+		struct hlist_node open;
+		struct list_head link;
+	};
 	u32 reserved;
 	int err;
-	bool ended;
+	bool is_open;
 	bool running;
 	bool mr_live;
-	u8 next_io;
+	bool bare;
 };
 
 struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq_attr *attr,

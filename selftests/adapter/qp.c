@@ -157,7 +157,7 @@ static int run(struct adapter_qp *qp, struct adapter_wqe *wqe)
 	case IB_WR_RDMA_READ:
 		for (i = 0; i < wqe->wr.num_sge; i++)
 			len += wqe->sge[i].length;
-		return ops->access(qp->peer, rdma->rkey, rdma->remote_addr, qp->message, len, false) ?:
+		return ops->access(qp->peer, rdma->rkey, rdma->remote_addr, qp->message, len, 0) ?:
 		       ops->serve(qp->peer, rdma, qp->message, len);
 	default:
 		check_mr_is_there(qp, wqe, "an MR has ended while its REG_MR was queued");

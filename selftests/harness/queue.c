@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A send queue for a case, and requests for it. */
+#include <linux/wait_bit.h>
+
 #include "hooks/link.h"
 #include "queue.h"
 
@@ -100,6 +102,7 @@ void count_done(struct fragbuf_req *req, int err)
 
 	test->err = err;
 	atomic_inc_return(&test->dones);
+	wake_up_var(&test->dones);
 }
 
 void count_sent(struct fragbuf_req *req, int err)

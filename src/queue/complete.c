@@ -2,48 +2,53 @@
 /* The send queue: retiring chains, by their completions or once the QP has been flushed. */
 #include "sq.h"
 
-static struct fragbuf_chain *pop(struct fragbuf_sq *sq)
+static inline struct fragbuf_chain *pop(struct fragbuf_sq *sq)
 {
 	struct fragbuf_chain *chain = &sq->ring[sq->tail++ & sq->mask];
 
 	lockdep_assert_held(&sq->lock);
 	sq->room += chain->nr_wrs;
-	if (chain->msg) {
-		fragbuf_sent(chain->msg);
+	if (chain->msg)
 		fragbuf_put(chain->msg, FRAGBUF_ATOMIC);
-	}
 	return chain;
 }
 
-static void keys_ended(struct fragbuf_req *req)
+static inline void keys_ended(struct fragbuf_req *req)
 {
-	u32 i;
-
-	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
-		if (req->io[i])
-			fragbuf_io_keys_ended(req->io[i]);
+	if (req->io[0])
+		fragbuf_io_keys_ended(req->io[0]);
+	if (req->io[1])
+		fragbuf_io_keys_ended(req->io[1]);
 	req->mr_live = false;
 }
 
+/* An end meanwhile still finds it running, and so done() comes after this. */
+static noinline void call_sent(struct fragbuf_sq *sq, struct fragbuf_req *req, int err,
+			       unsigned long flags)
+	__must_hold(&sq->lock)
+{
+	spin_unlock_irqrestore(&sq->lock, flags);
+	req->sent(req, err);
+	spin_lock_irqsave(&sq->lock, flags);
+}
+
 /* The chain that @req waits for is over. May drop the lock. True if @req is to be finished. */
-static bool stop_running(struct fragbuf_sq *sq, struct fragbuf_req *req, bool invalidates, int err,
-			 unsigned long *flags)
+static __always_inline bool stop_running(struct fragbuf_sq *sq, struct fragbuf_req *req,
+					 bool invalidates, int err, unsigned long flags)
 	__must_hold(&sq->lock)
 {
 	if (invalidates) {
+		/* Whatever keys a flush has left are destroyed. */
 		if (!err)
 			keys_ended(req);
-	} else {
-		req->err = req->err ?: err;
-		/* An end meanwhile still finds it running, and so done() comes after this. */
-		if (req->sent) {
-			spin_unlock_irqrestore(&sq->lock, *flags);
-			req->sent(req, err);
-			spin_lock_irqsave(&sq->lock, *flags);
-		}
+		req->running = false;
+		return true;
 	}
+	req->err = req->err ?: err;
+	if (req->sent)
+		call_sent(sq, req, err, flags);
 	req->running = false;
-	return req->ended && fragbuf_sq_advance(sq, req);
+	return !req->is_open && fragbuf_sq_advance(sq, req);
 }
 
 static void retire(struct fragbuf_sq *sq)
@@ -64,15 +69,15 @@ static void retire(struct fragbuf_sq *sq)
 	while (!chain->signaled);
 
 	req = chain->req;
-	finish = req && stop_running(sq, req, chain->invalidates, 0, &flags);
+	finish = req && stop_running(sq, req, chain->invalidates, 0, flags);
 	if (unlikely(sq->state == FRAGBUF_SQ_FULL)) {
 		has_room = fragbuf_sq_reopen(sq);
-		sq->users += has_room;
+		sq->entered += has_room;
 	}
 	spin_unlock_irqrestore(&sq->lock, flags);
 
 	if (finish)
-		fragbuf_sq_finish(req);
+		fragbuf_sq_finish(sq, req);
 	if (has_room) {
 		sq->attr.has_room(sq->attr.ctx);
 		fragbuf_sq_leave(sq);
@@ -91,41 +96,41 @@ void fragbuf_sq_sweep(struct fragbuf_sq *sq)
 	while (sq->tail != sq->head) {
 		chain = pop(sq);
 		req = chain->req;
-		if (req && stop_running(sq, req, chain->invalidates, -ECONNABORTED, &flags))
+		if (req && stop_running(sq, req, chain->invalidates, -ECONNABORTED, flags))
 			list_add_tail(&req->link, &sq->ended);
 	}
 	while ((req = list_first_entry_or_null(&sq->ended, struct fragbuf_req, link))) {
 		list_del(&req->link);
 		spin_unlock_irqrestore(&sq->lock, flags);
-		fragbuf_sq_finish(req);
+		__fragbuf_sq_finish(req);
 		spin_lock_irqsave(&sq->lock, flags);
 	}
 	spin_unlock_irqrestore(&sq->lock, flags);
 }
 
-static bool succeeded(struct fragbuf_sq *sq, const struct ib_wc *wc)
+static noinline void fail_by(struct fragbuf_sq *sq, const struct ib_wc *wc)
 {
 	unsigned long flags;
 
-	if (likely(wc->status == IB_WC_SUCCESS))
-		return true;
 	spin_lock_irqsave(&sq->lock, flags);
 	fragbuf_sq_fail(sq, ib_wc_status_msg(wc->status));
 	spin_unlock_irqrestore(&sq->lock, flags);
-	return false;
 }
 
 static void on_signal(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct fragbuf_sq *sq = container_of(wc->wr_cqe, struct fragbuf_sq, signal);
 
-	if (succeeded(sq, wc))
+	if (likely(wc->status == IB_WC_SUCCESS))
 		retire(sq);
+	else
+		fail_by(sq, wc);
 }
 
 static void on_quiet(struct ib_cq *cq, struct ib_wc *wc)
 {
-	succeeded(container_of(wc->wr_cqe, struct fragbuf_sq, quiet), wc);
+	if (wc->status != IB_WC_SUCCESS)
+		fail_by(container_of(wc->wr_cqe, struct fragbuf_sq, quiet), wc);
 }
 
 static void on_flushed(struct ib_cq *cq, struct ib_wc *wc)

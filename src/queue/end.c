@@ -2,57 +2,62 @@
 /* The send queue: ending a request, and its keys. */
 #include "sq.h"
 
-static u32 live_keys(const struct fragbuf_req *req)
+static __always_inline u32 live_keys(const struct fragbuf_req *req)
 {
-	u32 i, count = req->mr_live;
-
-	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
-		if (req->io[i])
-			count += req->io[i]->nr_live;
-	return count;
+	return (req->io[0] ? req->io[0]->nr_live : 0) + (req->io[1] ? req->io[1]->nr_live : 0) +
+	       req->mr_live;
 }
 
-static void invalidate(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_keys)
+static __always_inline struct ib_send_wr *prep_invs(struct fragbuf_io *io, struct ib_send_wr *next)
 {
-	struct ib_send_wr inv = {}, *wr = NULL;
-	u32 i;
+	return io && io->nr_live ? fragbuf_io_prep_inv(io, next, 0) : next;
+}
+
+static __always_inline void invalidate(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_keys)
+{
+	struct ib_send_wr *wr = NULL;
 
 	if (req->mr_live) {
-		fragbuf_mr_prep_inv(req->mr, &inv);
-		wr = &inv;
+		wr = &req->mr->wr.wr;
+		wr->next = NULL;
+		fragbuf_mr_prep_inv(req->mr, wr);
 	}
-	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
-		if (req->io[i] && req->io[i]->nr_live)
-			wr = fragbuf_io_prep_inv(req->io[i], wr, 0);
+	wr = prep_invs(req->io[1], prep_invs(req->io[0], wr));
 	fragbuf_sq_label(sq, wr, true);
 
 	req->running = true;
 	fragbuf_sq_push(sq, (struct fragbuf_chain){
 		.req = req, .nr_wrs = nr_keys, .signaled = true, .invalidates = true,
 	});
-	if (ib_post_send(sq->qp, wr, NULL))
+	if (ib_post_send(sq->qp, wr, &sq->bad_wr))
 		fragbuf_sq_fail(sq, "the driver refused a LOCAL_INV");
 }
 
 /* Moves a request on that is ended and not running. True if the caller is to finish it. */
-bool fragbuf_sq_advance(struct fragbuf_sq *sq, struct fragbuf_req *req)
+static __always_inline bool advance(struct fragbuf_sq *sq, struct fragbuf_req *req)
 {
 	u32 nr_keys = live_keys(req);
 
 	lockdep_assert_held(&sq->lock);
-	if (!nr_keys || sq->state == FRAGBUF_SQ_FLUSHED ||
-	    (sq->object.dev->quirks & FRAGBUF_NO_LOCAL_INV))
+	if (!nr_keys)
+		return true;
+	if (unlikely(sq->state == FRAGBUF_SQ_FLUSHED ||
+		     (sq->object.dev->quirks & FRAGBUF_NO_LOCAL_INV)))
 		return true;
 
-	if (fragbuf_sq_has_failed(sq)) {
-		list_add_tail(&req->link, &sq->ended);
-	} else if (nr_keys > sq->room || !list_empty(&sq->ended)) {
-		list_add_tail(&req->link, &sq->ended);
-		fragbuf_sq_set_state(sq, FRAGBUF_SQ_FULL);
-	} else {
+	if (likely(!fragbuf_sq_has_failed(sq) && nr_keys <= sq->room && list_empty(&sq->ended))) {
 		invalidate(sq, req, nr_keys);
+	} else {
+		list_add_tail(&req->link, &sq->ended);
+		if (!fragbuf_sq_has_failed(sq))
+			fragbuf_sq_set_state(sq, FRAGBUF_SQ_FULL);
 	}
 	return false;
+}
+
+bool fragbuf_sq_advance(struct fragbuf_sq *sq, struct fragbuf_req *req)
+{
+	return advance(sq, req);
 }
 
 /* Hands out room that has come, to LOCAL_INVs first. True if has_room() is to be called. */
@@ -78,13 +83,11 @@ bool fragbuf_sq_reopen(struct fragbuf_sq *sq)
 	return refused;
 }
 
-static bool ended_own_key(struct fragbuf_req *req, const struct ib_wc *reply)
+static __always_inline bool ended_own_key(struct fragbuf_req *req, const struct ib_wc *reply)
 {
-	u32 i;
-
-	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
-		if (req->io[i] && fragbuf_io_invalidated_by(req->io[i], reply))
-			return true;
+	if ((req->io[0] && fragbuf_io_invalidated_by(req->io[0], reply)) ||
+	    (req->io[1] && fragbuf_io_invalidated_by(req->io[1], reply)))
+		return true;
 	if (!req->mr_live || !fragbuf_mr_invalidated_by(req->mr, reply))
 		return false;
 	req->mr_live = false;
@@ -102,7 +105,12 @@ static int take_reply(struct fragbuf_req *req, const struct ib_wc *reply)
 	return 0;
 }
 
-/* For a request that is not open. */
+static bool is_open(const struct fragbuf_sq *sq, const struct fragbuf_req *req)
+{
+	return req->is_open && req->sq == sq;
+}
+
+/* For a request that is not. */
 static noinline int end_unposted(struct fragbuf_sq *sq, struct fragbuf_req *req,
 				 const struct ib_wc *reply)
 {
@@ -115,25 +123,49 @@ static noinline int end_unposted(struct fragbuf_sq *sq, struct fragbuf_req *req,
 	return -EINVAL;
 }
 
-int fragbuf_sq_end(struct fragbuf_sq *sq, struct fragbuf_req *req, const struct ib_wc *reply)
+static noinline int end_in_full(struct fragbuf_sq *sq, struct fragbuf_req *req,
+				const struct ib_wc *reply)
 {
 	bool finish = false;
 	unsigned long flags;
 	int err;
 
 	spin_lock_irqsave(&sq->lock, flags);
-	if (unlikely(READ_ONCE(req->sq) != sq || req->reserved || req->ended)) {
-		err = end_unposted(sq, req, reply);
-	} else {
+	if (likely(is_open(sq, req))) {
 		err = reply ? take_reply(req, reply) : 0;
-		req->ended = true;
-		list_del(&req->link);
-		finish = !req->running && fragbuf_sq_advance(sq, req);
+		fragbuf_req_close(req);
+		finish = !req->running && advance(sq, req);
+	} else {
+		err = end_unposted(sq, req, reply);
 	}
 	spin_unlock_irqrestore(&sq->lock, flags);
 
 	if (finish)
-		fragbuf_sq_finish(req);
+		fragbuf_sq_finish(sq, req);
 	return err;
+}
+
+static noinline int end_bare(struct fragbuf_sq *sq, struct fragbuf_req *req,
+			     const struct ib_wc *reply)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&sq->lock, flags);
+	if (unlikely(!is_open(sq, req) || !req->bare)) {
+		spin_unlock_irqrestore(&sq->lock, flags);
+		return end_in_full(sq, req, reply);
+	}
+	fragbuf_req_close(req);
+	spin_unlock_irqrestore(&sq->lock, flags);
+	fragbuf_sq_call_done(sq, req, 0);
+	return 0;
+}
+
+int fragbuf_sq_end(struct fragbuf_sq *sq, struct fragbuf_req *req, const struct ib_wc *reply)
+{
+	if (READ_ONCE(req->bare) &&
+	    (!reply || (reply->status == IB_WC_SUCCESS && !fragbuf_wc_invalidates(reply))))
+		return end_bare(sq, req, reply);
+	return end_in_full(sq, req, reply);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_end);

@@ -5,28 +5,23 @@
  */
 #include "sq.h"
 
-static void carry_on(void *ctx, int err)
+static void carry_on(void *req, int err)
 {
-	struct fragbuf_req *req = ctx;
-
-	if (err)
-		req->err = -EBUSY;
-	fragbuf_sq_finish(req);
+	__fragbuf_sq_finish(req);
 }
 
-/* Returns false if a worker has taken over. */
-static bool finish_io(struct fragbuf_req *req, struct fragbuf_io *io)
+static bool worker_takes_over(struct fragbuf_req *req, struct fragbuf_io *io)
 {
-	if (likely(!io->nr_live && !fragbuf_io_finish_sleeps(io) && !fragbuf_io_finish(io, NULL)))
-		return true;
-	/* Only a client that has aborted the I/O behind the queue's back makes this fail. */
-	if (!fragbuf_io_end_async(io, carry_on, req))
+	if (!io || fragbuf_sq_finish_io(io))
 		return false;
+	/* One that the worker has left STUCK comes here again. */
+	if (io->state != FRAGBUF_IO_STUCK && !fragbuf_io_end_async(io, carry_on, req))
+		return true;
 	req->err = -EBUSY;
-	return true;
+	return false;
 }
 
-static noinline void doom_mr(struct fragbuf_sq *sq, struct fragbuf_req *req)
+static void doom_mr(struct fragbuf_sq *sq, struct fragbuf_req *req)
 {
 	unsigned long flags;
 
@@ -38,24 +33,21 @@ static noinline void doom_mr(struct fragbuf_sq *sq, struct fragbuf_req *req)
 
 static void take_back(struct fragbuf_req *req)
 {
-	if (req->buf[0] && req->received && !req->err)
-		req->err = fragbuf_received(req->buf[0], req->received);
-	if (req->buf[0])
+	if (req->buf[0]) {
+		if (req->received && !req->err)
+			req->err = fragbuf_received(req->buf[0], req->received);
 		fragbuf_sent(req->buf[0]);
+	}
 	if (req->buf[1])
 		fragbuf_sent(req->buf[1]);
 }
 
-void fragbuf_sq_finish(struct fragbuf_req *req)
+void __fragbuf_sq_finish(struct fragbuf_req *req)
 {
 	struct fragbuf_sq *sq = req->sq;
 
-	while (req->next_io < FRAGBUF_REQ_IOS) {
-		struct fragbuf_io *io = req->io[req->next_io++];
-
-		if (io && !finish_io(req, io))
-			return;
-	}
+	if (worker_takes_over(req, req->io[0]) || worker_takes_over(req, req->io[1]))
+		return;
 	if (req->mr) {
 		if (req->mr_live) {
 			doom_mr(sq, req);
@@ -65,11 +57,7 @@ void fragbuf_sq_finish(struct fragbuf_req *req)
 		req->mr = NULL;
 	}
 	take_back(req);
-
-	/* A second end may be looking at this. */
-	WRITE_ONCE(req->sq, NULL);
-	req->done(req, req->err);
-	fragbuf_sq_leave(sq);
+	fragbuf_sq_call_done(sq, req, req->err);
 }
 
 void fragbuf_sq_destroy_mrs(struct work_struct *work)
@@ -83,10 +71,9 @@ void fragbuf_sq_destroy_mrs(struct work_struct *work)
 	spin_unlock_irq(&sq->lock);
 
 	list_for_each_entry_safe(req, next, &doomed, link) {
-		int err = fragbuf_deregister(req->mr);
-
+		if (fragbuf_deregister(req->mr))
+			req->err = -EBUSY;
 		req->mr = NULL;
-		req->mr_live = false;
-		carry_on(req, err);
+		__fragbuf_sq_finish(req);
 	}
 }

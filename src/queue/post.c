@@ -2,20 +2,20 @@
 /* The send queue: finding room, and posting a request behind its REG_MRs. */
 #include "sq.h"
 
-static int keys_of_io(const struct fragbuf_sq *sq, const struct fragbuf_io *io)
+static inline int keys_of_io(const struct fragbuf_sq *sq, const struct fragbuf_io *io)
 {
 	if (!io)
 		return 0;
-	if (unlikely(io->pd != sq->qp->pd || io->state == FRAGBUF_IO_ADDING))
+	if (unlikely(io->pd != sq->pd || io->state == FRAGBUF_IO_ADDING))
 		return -EINVAL;
 	return likely(io->state <= FRAGBUF_IO_REGISTERED) ? io->nr_keys : -EBUSY;
 }
 
-static int keys_of_mr(const struct fragbuf_sq *sq, const struct fragbuf_mr *mr)
+static inline int keys_of_mr(const struct fragbuf_sq *sq, const struct fragbuf_mr *mr)
 {
 	if (!mr)
 		return 0;
-	if (IS_ERR(mr) || !mr->pool || mr->ib->pd != sq->qp->pd)
+	if (IS_ERR(mr) || !mr->pool || mr->ib->pd != sq->pd)
 		return -EINVAL;
 	return mr->state == FRAGBUF_KEY_BOUND ? 1 : -EBUSY;
 }
@@ -36,11 +36,20 @@ static __always_inline int count_keys(const struct fragbuf_sq *sq, const struct 
 	return unlikely((first | second | mr) < 0) ? min3(first, second, mr) : first + second + mr;
 }
 
-/* May drop the lock. */
-static noinline int wait_for_room(struct fragbuf_sq *sq, u32 nr_wrs, gfp_t gfp,
-				  unsigned long *flags)
+/* After success, @nr_wrs fit for as long as the lock is held. It may have been dropped. */
+static noinline int find_room(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_wrs, gfp_t gfp)
 	__must_hold(&sq->lock)
 {
+	if (req && req->reserved) {
+		bool enough = nr_wrs <= req->reserved;
+
+		fragbuf_sq_unreserve(sq, req);
+		if (enough && !fragbuf_sq_has_failed(sq))
+			return 0;
+	}
+	if (nr_wrs > sq->max_wrs)
+		return -EMSGSIZE;
+
 	while (!fragbuf_sq_has_failed(sq)) {
 		if (sq->state == FRAGBUF_SQ_OPEN && nr_wrs <= sq->room)
 			return 0;
@@ -50,29 +59,10 @@ static noinline int wait_for_room(struct fragbuf_sq *sq, u32 nr_wrs, gfp_t gfp,
 			sq->refused = sq->attr.has_room;
 			return -EAGAIN;
 		}
-		if (fragbuf_sq_wait(sq, true, flags))
+		if (fragbuf_sq_wait(sq, true))
 			return -EINTR;
 	}
 	return -ENOTCONN;
-}
-
-/* After success, @nr_wrs fit for as long as the lock is held. It may have been dropped. */
-static __always_inline int find_room(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_wrs,
-				     gfp_t gfp, unsigned long *flags)
-	__must_hold(&sq->lock)
-{
-	if (req && unlikely(req->reserved)) {
-		bool enough = nr_wrs <= req->reserved;
-
-		fragbuf_sq_unreserve(sq, req);
-		if (enough && !fragbuf_sq_has_failed(sq))
-			return 0;
-	}
-	if (unlikely(nr_wrs > sq->max_wrs))
-		return -EMSGSIZE;
-	if (likely(sq->state == FRAGBUF_SQ_OPEN && nr_wrs <= sq->room))
-		return 0;
-	return wait_for_room(sq, nr_wrs, gfp, flags);
 }
 
 /* A call that fails gives up the room that has been reserved, if find_room() has not. */
@@ -95,7 +85,7 @@ int fragbuf_sq_reserve(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_wr
 		return refuse(sq, req, -EINVAL);
 
 	spin_lock_irqsave(&sq->lock, flags);
-	err = find_room(sq, req, nr_wrs, gfp, &flags);
+	err = find_room(sq, req, nr_wrs, gfp);
 	if (!err) {
 		sq->room -= nr_wrs;
 		req->reserved = nr_wrs;
@@ -117,70 +107,78 @@ static noinline void unprep_regs(struct fragbuf_req *req)
 		req->mr->state = FRAGBUF_KEY_BOUND;
 }
 
-/* Puts the REG_MRs before *@first. After an error too, each key counts as live. */
-static __always_inline int prep_regs(struct fragbuf_req *req, struct ib_reg_wr *reg,
-				     struct ib_send_wr **first)
+static __always_inline struct ib_send_wr *prep_regs(struct fragbuf_io *io, struct ib_send_wr *next)
 {
-	u32 i;
-
-	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
-		if (req->io[i] && req->io[i]->nr_keys)
-			*first = fragbuf_io_prep_reg(req->io[i], *first);
-	if (!req->mr)
-		return 0;
-	*reg = (struct ib_reg_wr){ .wr.next = *first };
-	*first = &reg->wr;
-	return fragbuf_mr_prep_reg(req->mr, reg);
+	return io && io->nr_keys ? fragbuf_io_prep_reg(io, next) : next;
 }
 
 static __always_inline void open_request(struct fragbuf_sq *sq, struct fragbuf_req *req,
-					 bool running)
+					 bool running, bool bare)
 {
 	req->sq = sq;
 	req->err = 0;
-	req->ended = false;
+	req->is_open = true;
 	req->running = running;
-	req->mr_live = req->mr;
-	req->next_io = 0;
-	list_add_tail(&req->link, &sq->open);
-	sq->users++;
+	req->mr_live = !bare && req->mr;
+	req->bare = bare;
+	hlist_add_head(&req->open, &sq->open);
+	sq->entered++;
 }
 
-/* Posts the REG_MRs of @req, which may be NULL, and @wr behind them. There is room. */
+/* Posts the REG_MRs of @req, and @wr behind them. If @bare, @wr is all, and @req may be NULL. */
 static __always_inline int post_chain(struct fragbuf_sq *sq, struct fragbuf_req *req,
-				      struct ib_send_wr *wr, struct fragbuf_chain chain)
+				      struct ib_send_wr *wr, struct fragbuf_chain chain, bool bare)
 {
-	const struct ib_send_wr *bad;
-	struct ib_reg_wr reg;
-	int err = req ? prep_regs(req, &reg, &wr) : 0;
+	int err = 0;
 
+	/* A driver that does not say where it has stopped may have taken some. */
+	sq->bad_wr = NULL;
 	chain.signaled |= sq->unsignaled + chain.nr_wrs > sq->attr.max_unsignaled;
-	fragbuf_sq_label(sq, wr, chain.signaled);
-	bad = err ? wr : NULL;
-	err = err ?: ib_post_send(sq->qp, wr, &bad);
+	if (bare) {
+		fragbuf_sq_label_last(sq, wr, chain.signaled);
+	} else {
+		wr = prep_regs(req->io[1], prep_regs(req->io[0], wr));
+		if (req->mr) {
+			req->mr->wr.wr.next = wr;
+			wr = &req->mr->wr.wr;
+			wr->send_flags = 0;
+			err = fragbuf_mr_prep_reg(req->mr, &req->mr->wr);
+			sq->bad_wr = err ? wr : NULL;
+		}
+		fragbuf_sq_label(sq, wr, chain.signaled);
+	}
+
+	err = err ?: ib_post_send(sq->qp, wr, &sq->bad_wr);
 	if (unlikely(err)) {
-		if (bad == wr) {
-			if (req)
+		if (sq->bad_wr == wr) {
+			if (!bare)
 				unprep_regs(req);
 			return err;
 		}
 		fragbuf_sq_fail(sq, "the driver refused a work request");
 	}
 
+	/* The client's reference is ours now, so that a free of its own is caught. */
+	if (chain.msg)
+		chain.msg->item.state = FRAGBUF_ITEM_USED;
 	fragbuf_sq_push(sq, chain);
 	if (req)
-		open_request(sq, req, chain.req);
+		open_request(sq, req, chain.req, bare);
 	return 0;
 }
 
 static __always_inline int post(struct fragbuf_sq *sq, struct fragbuf_req *req,
-				struct ib_send_wr *wr, struct fragbuf_chain chain, gfp_t gfp)
+				struct ib_send_wr *wr, struct fragbuf_chain chain, gfp_t gfp,
+				bool bare)
 {
 	unsigned long flags;
-	int err;
+	int err = 0;
 
 	spin_lock_irqsave(&sq->lock, flags);
-	err = find_room(sq, req, chain.nr_wrs, gfp, &flags) ?: post_chain(sq, req, wr, chain);
+	if (unlikely(sq->state != FRAGBUF_SQ_OPEN || chain.nr_wrs > sq->room ||
+		     (!bare && (req->reserved || chain.nr_wrs > sq->max_wrs))))
+		err = find_room(sq, req, chain.nr_wrs, gfp);
+	err = err ?: post_chain(sq, req, wr, chain, bare);
 	spin_unlock_irqrestore(&sq->lock, flags);
 	return err;
 }
@@ -201,15 +199,15 @@ static noinline void signal_if_long(struct ib_send_wr *wr)
 }
 
 static __always_inline int send(struct fragbuf_sq *sq, struct fragbuf_req *req,
-				struct fragbuf *msg, gfp_t gfp)
+				struct fragbuf *msg, gfp_t gfp, bool bare)
 {
 	/* A wrap's owner can learn in no other way that its memory is free. */
 	struct fragbuf_chain chain = { .msg = msg, .signaled = msg->flags & FRAGBUF_F_WRAPPED };
 	struct ib_send_wr wr = { .opcode = IB_WR_SEND };
-	int keys = req ? count_keys(sq, req) : 0;
+	int keys = bare ? 0 : count_keys(sq, req);
 	int err;
 
-	if (unlikely(keys < 0 || msg->pd != sq->qp->pd))
+	if (unlikely(keys < 0 || msg->pd != sq->pd))
 		return refuse(sq, req, keys < 0 ? keys : -EINVAL);
 	err = fragbuf_prep_send(msg, &wr);
 	if (unlikely(err))
@@ -218,11 +216,11 @@ static __always_inline int send(struct fragbuf_sq *sq, struct fragbuf_req *req,
 		signal_if_long(&wr);
 
 	chain.nr_wrs = keys + 1;
-	if (req && unlikely(chain.signaled || req->sent || (keys && sq->awaits_regs))) {
+	if (!bare && unlikely(chain.signaled || req->sent || (sq->awaits_regs && keys))) {
 		chain.req = req;
 		chain.signaled = true;
 	}
-	err = likely(wr.num_sge <= sq->qp->max_write_sge) ? post(sq, req, &wr, chain, gfp) :
+	err = likely(wr.num_sge <= sq->qp->max_write_sge) ? post(sq, req, &wr, chain, gfp, bare) :
 							    -EMSGSIZE;
 	if (likely(!err))
 		return 0;
@@ -230,10 +228,24 @@ static __always_inline int send(struct fragbuf_sq *sq, struct fragbuf_req *req,
 	return refuse(sq, req, err);
 }
 
+static noinline int send_in_full(struct fragbuf_sq *sq, struct fragbuf_req *req,
+				 struct fragbuf *msg, gfp_t gfp)
+{
+	return send(sq, req, msg, gfp, false);
+}
+
+static noinline int send_bare(struct fragbuf_sq *sq, struct fragbuf_req *req, struct fragbuf *msg,
+			      gfp_t gfp)
+{
+	return send(sq, req, msg, gfp, true);
+}
+
 int fragbuf_sq_send(struct fragbuf_sq *sq, struct fragbuf_req *req, struct fragbuf *msg, gfp_t gfp)
 {
-	/* Twice, so that a message alone pays for no look at a request. */
-	return req ? send(sq, req, msg, gfp) : send(sq, NULL, msg, gfp);
+	if (req && (req->io[0] || req->io[1] || req->mr || req->buf[0] || req->buf[1] ||
+		    req->sent || req->sq || !req->done || (msg->flags & FRAGBUF_F_WRAPPED)))
+		return send_in_full(sq, req, msg, gfp);
+	return send_bare(sq, req, msg, gfp);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_send);
 
@@ -243,7 +255,8 @@ static int count_wrs(const struct fragbuf_sq *sq, struct ib_send_wr *wr)
 	u32 count;
 
 	for (count = 0; wr; wr = wr->next) {
-		bool reads = wr->opcode == IB_WR_RDMA_READ || wr->opcode == IB_WR_RDMA_READ_WITH_INV;
+		bool reads = wr->opcode == IB_WR_RDMA_READ ||
+			     wr->opcode == IB_WR_RDMA_READ_WITH_INV;
 
 		/* A driver would copy from the SGEs' addresses, which are not the CPU's. */
 		if (wr->send_flags & IB_SEND_INLINE)
@@ -268,7 +281,7 @@ int fragbuf_sq_post(struct fragbuf_sq *sq, struct fragbuf_req *req, struct ib_se
 	if (wrs < 0 || !(keys + wrs))
 		return refuse(sq, req, wrs ?: -EINVAL);
 	chain.nr_wrs = keys + wrs;
-	err = post(sq, req, wr, chain, gfp);
+	err = post(sq, req, wr, chain, gfp, false);
 	return err ? fragbuf_failed(err) : 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_post);

@@ -2,6 +2,7 @@
 /* The send queue: its life, from its making to the flush of its QP and the drain. */
 #include <linux/log2.h>
 #include <linux/mm.h>
+#include <linux/sched/mm.h>
 
 #include "sq.h"
 
@@ -40,6 +41,7 @@ static void flush_qp(struct fragbuf_sq *sq, bool empty)
 static void flush(struct work_struct *work)
 {
 	struct fragbuf_sq *sq = container_of(work, struct fragbuf_sq, flush_work);
+	unsigned int scope;
 	bool failed, empty;
 
 	spin_lock_irq(&sq->lock);
@@ -54,7 +56,10 @@ static void flush(struct work_struct *work)
 			sq->attr.failed(sq->attr.ctx, sq->why);
 		if (sq->refused)
 			sq->attr.has_room(sq->attr.ctx);
+		/* Drivers allocate to modify a QP, and write-back may be waiting for this. */
+		scope = memalloc_noio_save();
 		flush_qp(sq, empty);
+		memalloc_noio_restore(scope);
 	}
 	if (READ_ONCE(sq->state) == FRAGBUF_SQ_FLUSHED)
 		fragbuf_sq_sweep(sq);
@@ -90,7 +95,8 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 	/* Without the queue's lock, under which a freed buffer may take the device's. */
 	fragbuf_show_state(seq, states[READ_ONCE(sq->state)], READ_ONCE(sq->since));
 	seq_printf(seq, " entries=%u used=%u unsignaled=%u requests=%u", depth,
-		   depth - READ_ONCE(sq->room), READ_ONCE(sq->unsignaled), READ_ONCE(sq->users));
+		   depth - READ_ONCE(sq->room), READ_ONCE(sq->unsignaled),
+		   READ_ONCE(sq->entered) + atomic_read(&sq->users));
 }
 
 static const struct fragbuf_object_ops sq_ops = { .kind = "sq", .show = show };
@@ -123,7 +129,6 @@ struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq
 		return fragbuf_failed_ptr(-ENOMEM);
 
 	spin_lock_init(&sq->lock);
-	INIT_LIST_HEAD(&sq->open);
 	INIT_LIST_HEAD(&sq->ended);
 	INIT_LIST_HEAD(&sq->doomed);
 	init_waitqueue_head(&sq->wait);
@@ -133,6 +138,7 @@ struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq
 	fragbuf_sq_init_completions(sq);
 	sq->since = jiffies;
 	sq->qp = qp;
+	sq->pd = qp->pd;
 	sq->room = depth;
 	sq->mask = roundup_pow_of_two(depth) - 1;
 	sq->max_wrs = attr->max_send_wr / 2;
@@ -153,31 +159,31 @@ EXPORT_SYMBOL_FRAGBUF(__fragbuf_sq_create);
 void fragbuf_sq_drain(struct fragbuf_sq *sq)
 {
 	struct fragbuf_mr_pool *mr_pool = xchg(&sq->attr.mr_pool, NULL);
+	struct hlist_node *next;
 	struct fragbuf_req *req;
-	unsigned long flags;
 
 	might_sleep();
 	if (mr_pool)
 		fragbuf_stock_unlisten(&mr_pool->stock, &sq->listener);
 
-	spin_lock_irqsave(&sq->lock, flags);
+	spin_lock_irq(&sq->lock);
 	fragbuf_sq_fail(sq, NULL);
 	while (sq->state != FRAGBUF_SQ_FLUSHED)
-		fragbuf_sq_wait(sq, false, &flags);
+		fragbuf_sq_wait(sq, false);
 
-	while ((req = list_first_entry_or_null(&sq->open, struct fragbuf_req, link))) {
+	hlist_for_each_entry_safe(req, next, &sq->open, open) {
 		req->err = -ECONNABORTED;
-		req->ended = true;
-		list_del(&req->link);
+		fragbuf_req_close(req);
 		if (!req->running)
-			list_add_tail(&req->link, &sq->ended);
+			list_add(&req->link, &sq->ended);
 	}
-	spin_unlock_irqrestore(&sq->lock, flags);
-	fragbuf_sq_sweep(sq);
-
-	spin_lock_irq(&sq->lock);
-	wait_event_lock_irq(sq->wait, !sq->users, sq->lock);
+	/* Nobody enters a FLUSHED queue. */
+	atomic_add(sq->entered, &sq->users);
+	sq->entered = 0;
 	spin_unlock_irq(&sq->lock);
+
+	fragbuf_sq_sweep(sq);
+	wait_var_event(&sq->users, !atomic_read_acquire(&sq->users));
 	flush_work(&sq->flush_work);
 	flush_work(&sq->room_work);
 	flush_work(&sq->doom_work);

@@ -30,10 +30,12 @@
  *
  * So a LOCAL_INV never follows a work request that uses the key and has not completed,
  * and an MR is never destroyed while the QP or its CQ still knows of the REG_MR.
+ * A bare request has nothing to wait for or to give back, and skips all that.
  */
 #ifndef FRAGBUF_SQ_H
 #define FRAGBUF_SQ_H
 
+#include <linux/wait_bit.h>
 #include <fragbuf/handover.h>
 #include <fragbuf/sq.h>
 
@@ -75,7 +77,8 @@ struct fragbuf_chain {
  * @unsignaled: work requests since the last signaled one
  * @head: counts the chains that have been posted
  * @tail: and those that have been retired
- * @users: requests whose done() has not returned, and running calls of has_room()
+ * @entered: counts the requests, and the calls of has_room() from a completion
+ * @users: less those that are over, and plus @entered once a drain waits for them
  * @open: the requests that have not been ended
  * @ended: see above
  * @doomed: finishing requests whose MR is to be destroyed
@@ -83,8 +86,10 @@ struct fragbuf_chain {
  * @refused: has_room() is owed
  * @changes: counts the changes of @state
  * @since: the time of the last one
+ * @bad_wr: where the driver has stopped in a chain
  * @why: for failed(), or NULL if a drain has come first
  * @qp: the client's
+ * @pd: that one's
  * @mask: the ring's size less 1
  * @max_wrs: the longest chain
  * @awaits_regs: a request with keys waits for its REG_MRs in any case
@@ -93,7 +98,7 @@ struct fragbuf_chain {
  * @signal: see above
  * @quiet: see above
  * @flushed: the id of the last work request, where the core does not poll the CQ
- * @wait: for a change of @state, and for no @users once FLUSHED
+ * @wait: for a change of @state
  * @mrs_are_back: the MR pool has told @listener so
  * @listener: at the MR pool
  * @room_work: tells of room that has come where no callback may run
@@ -109,17 +114,20 @@ struct fragbuf_sq {
 	u32 unsignaled;
 	u32 head;
 	u32 tail;
-	u32 users;
-	struct list_head open;
+	u32 entered;
+	atomic_t users;
+	struct hlist_head open;
 	struct list_head ended;
 	struct list_head doomed;
 	u32 wanted;
 	bool refused;
 	u32 changes;
 	unsigned long since;
+	const struct ib_send_wr *bad_wr;
 	const char *why;
 
 	struct ib_qp *qp;
+	struct ib_pd *pd;
 	u32 mask;
 	u32 max_wrs;
 	bool awaits_regs;
@@ -143,11 +151,10 @@ struct fragbuf_sq {
 /* state.c */
 void fragbuf_sq_set_state(struct fragbuf_sq *sq, enum fragbuf_sq_state state);
 void fragbuf_sq_fail(struct fragbuf_sq *sq, const char *why);
-void fragbuf_sq_leave(struct fragbuf_sq *sq);
-int fragbuf_sq_wait(struct fragbuf_sq *sq, bool killable, unsigned long *flags);
+int fragbuf_sq_wait(struct fragbuf_sq *sq, bool killable);
 
 /* finish.c */
-void fragbuf_sq_finish(struct fragbuf_req *req);
+void __fragbuf_sq_finish(struct fragbuf_req *req);
 void fragbuf_sq_destroy_mrs(struct work_struct *work);
 
 /* end.c */
@@ -172,14 +179,58 @@ static inline void fragbuf_sq_push(struct fragbuf_sq *sq, struct fragbuf_chain c
 	sq->unsignaled = chain.signaled ? 0 : sq->unsignaled + chain.nr_wrs;
 }
 
+static inline void fragbuf_sq_label_last(struct fragbuf_sq *sq, struct ib_send_wr *wr,
+					 bool signaled)
+{
+	wr->wr_id = fragbuf_io_wr_id(signaled ? &sq->signal : &sq->quiet);
+	if (signaled)
+		wr->send_flags |= IB_SEND_SIGNALED;
+}
+
 /* Gives every work request its id. */
 static inline void fragbuf_sq_label(struct fragbuf_sq *sq, struct ib_send_wr *wr, bool signaled)
 {
 	for (; wr->next; wr = wr->next)
 		wr->wr_id = fragbuf_io_wr_id(&sq->quiet);
-	wr->wr_id = fragbuf_io_wr_id(signaled ? &sq->signal : &sq->quiet);
-	if (signaled)
-		wr->send_flags |= IB_SEND_SIGNALED;
+	fragbuf_sq_label_last(sq, wr, signaled);
+}
+
+static inline void fragbuf_req_close(struct fragbuf_req *req)
+{
+	req->is_open = false;
+	__hlist_del(&req->open);
+}
+
+/* Ends one of @sq's users, after which it may be freed. */
+static inline void fragbuf_sq_leave(struct fragbuf_sq *sq)
+{
+	if (unlikely(atomic_dec_and_test(&sq->users)))
+		wake_up_var(&sq->users);
+}
+
+static inline void fragbuf_sq_call_done(struct fragbuf_sq *sq, struct fragbuf_req *req, int err)
+{
+	/* A second end may be looking at this. */
+	WRITE_ONCE(req->sq, NULL);
+	req->done(req, err);
+	fragbuf_sq_leave(sq);
+}
+
+/* False if that takes a worker. An I/O that is empty already stays so. */
+static __always_inline bool fragbuf_sq_finish_io(struct fragbuf_io *io)
+{
+	return !fragbuf_io_finish_sleeps(io) && !fragbuf_io_finish(io, NULL);
+}
+
+/* Most requests have only I/Os, of kernel memory. */
+static __always_inline void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req)
+{
+	if (likely((!req->io[0] || fragbuf_sq_finish_io(req->io[0])) &&
+		   (!req->io[1] || fragbuf_sq_finish_io(req->io[1])) &&
+		   !((uintptr_t)req->mr | (uintptr_t)req->buf[0] | (uintptr_t)req->buf[1])))
+		fragbuf_sq_call_done(sq, req, req->err);
+	else
+		__fragbuf_sq_finish(req);
 }
 
 static inline void fragbuf_sq_unreserve(struct fragbuf_sq *sq, struct fragbuf_req *req)

@@ -24,19 +24,8 @@ void fragbuf_sq_fail(struct fragbuf_sq *sq, const char *why)
 	queue_work(fragbuf_free_wq, &sq->flush_work);
 }
 
-/* Ends one of @sq's users, after which it may be freed. */
-void fragbuf_sq_leave(struct fragbuf_sq *sq)
-{
-	unsigned long flags;
-
-	spin_lock_irqsave(&sq->lock, flags);
-	if (!--sq->users && unlikely(sq->state == FRAGBUF_SQ_FLUSHED))
-		wake_up_all(&sq->wait);
-	spin_unlock_irqrestore(&sq->lock, flags);
-}
-
-/* Drops the lock until the state may have changed. Returns 0 or -EINTR. */
-int fragbuf_sq_wait(struct fragbuf_sq *sq, bool killable, unsigned long *flags)
+/* For a caller that may sleep: drops the lock until a change is likely. Returns 0 or -EINTR. */
+int fragbuf_sq_wait(struct fragbuf_sq *sq, bool killable)
 	__must_hold(&sq->lock)
 {
 	struct ib_cq *cq = sq->qp->send_cq;
@@ -44,7 +33,7 @@ int fragbuf_sq_wait(struct fragbuf_sq *sq, bool killable, unsigned long *flags)
 	long left = polls ? 1 : MAX_SCHEDULE_TIMEOUT;
 	u32 seen = sq->changes;
 
-	spin_unlock_irqrestore(&sq->lock, *flags);
+	spin_unlock_irq(&sq->lock);
 	if (sq->attr.poll)
 		sq->attr.poll(sq->attr.ctx);
 	else if (polls)
@@ -54,6 +43,6 @@ int fragbuf_sq_wait(struct fragbuf_sq *sq, bool killable, unsigned long *flags)
 		left = wait_event_killable_timeout(sq->wait, READ_ONCE(sq->changes) != seen, left);
 	else
 		wait_event_timeout(sq->wait, READ_ONCE(sq->changes) != seen, left);
-	spin_lock_irqsave(&sq->lock, *flags);
+	spin_lock_irq(&sq->lock);
 	return left < 0 ? -EINTR : 0;
 }

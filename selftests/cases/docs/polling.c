@@ -155,7 +155,8 @@ static void reads(void)
 	CHECK_OK(fetch(conn, mrs, buf, fragbuf_mr_rkey(mr), fragbuf_mr_iova(mr)));
 	CHECK_MESSAGE(buf, want, 5000);
 	/* The far end refuses this one, which ends the connection. */
-	CHECK_EQ(fetch(conn, mrs, buf, fragbuf_mr_rkey(mr), fragbuf_mr_iova(mr) + 1), -ECONNABORTED);
+	CHECK_EQ(fetch(conn, mrs, buf, fragbuf_mr_rkey(mr), fragbuf_mr_iova(mr) + 1),
+		 -ECONNABORTED);
 	CHECK_EQ(fetch(conn, mrs, buf, fragbuf_mr_rkey(mr), fragbuf_mr_iova(mr)), -ENOTCONN);
 }
 

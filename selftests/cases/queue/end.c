@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Ending a send queue's requests: by a reply, without one, and when things fail. */
+#include <linux/delay.h>
+#include <linux/wait_bit.h>
+
 #include "queue.h"
 
 static bool is_driver(enum rdma_driver_id id)
@@ -225,6 +228,69 @@ static void dead_device(void)
 	CHECK_EQ(atomic_read(&req->dones), 1);
 }
 
+struct racer {
+	struct test_queue *q;
+	struct test_io *io;
+	struct page_set *set;
+	struct test_req *req;
+	atomic_t *rounds;
+};
+
+/* Posts and ends until the queue has failed. Returns 0 if each done() came once, and in time. */
+static int race(struct job *job)
+{
+	struct racer *r = job->arg;
+	struct fragbuf_io *io = r->io->io;
+	int err;
+
+	for (;;) {
+		if (fragbuf_io_add_pages(io, r->set->pages, 0, ISLAND_LEN) != ISLAND_LEN ||
+		    fragbuf_io_map(io, DMA_TO_DEVICE) ||
+		    try_register(r->io, IB_ACCESS_REMOTE_READ, GFP_KERNEL) != ISLAND_LEN)
+			return -EIO;
+		err = send_some(r->q, NULL, GFP_KERNEL) ?: send_some(r->q, r->req, GFP_KERNEL);
+		if (err)
+			return err == -ENOTCONN ? fragbuf_io_cancel(io, NULL) : err;
+		fragbuf_sq_end(r->q->sq, &r->req->req, NULL);
+		wait_var_event(&r->req->dones, atomic_read_acquire(&r->req->dones));
+		if (atomic_xchg(&r->req->dones, 0) != 1 || r->req->err == -EBUSY)
+			return -EBADE;
+		atomic_inc(r->rounds);
+	}
+}
+
+/* Threads that wait for room, the completions, and at last a drain all meet. */
+static void threads_and_a_drain(void)
+{
+	struct racer *racers = (struct racer *)scratch(3 * sizeof(*racers));
+	atomic_t *rounds = (atomic_t *)scratch(sizeof(*rounds));
+	unsigned long deadline = jiffies + PATIENCE;
+	struct test_queue *q;
+	struct job *jobs[3];
+	u32 i;
+
+	for (i = 0; i < ARRAY_SIZE(jobs); i++) {
+		racers[i].set = new_page_set(PAGE_SIZE, 0);
+		racers[i].io = NEW_REQUEST(NULL, .max_len = PAGE_SIZE);
+		racers[i].req = new_req(racers[i].io, NULL);
+		racers[i].rounds = rounds;
+	}
+	q = NEW_QUEUE(.max_send_wr = 5, .max_unsignaled = 2);
+	for (i = 0; i < ARRAY_SIZE(jobs); i++) {
+		racers[i].q = q;
+		jobs[i] = start_job(race, &racers[i], -1);
+	}
+	while (atomic_read(rounds) < 100 && time_before(jiffies, deadline)) {
+		if (run_queue(q))
+			usleep_range(50, 100);
+	}
+	fragbuf_sq_drain(q->sq);
+	for (i = 0; i < ARRAY_SIZE(jobs); i++)
+		CHECK_OK(join_job(jobs[i]));
+	CHECK(atomic_read(rounds) >= 100 && !atomic_read(&q->failures));
+	close_queue(q);
+}
+
 /* An rdma_cm client hears of it after fragbuf has, and drains then. */
 static void device_removed(void)
 {
@@ -271,6 +337,7 @@ const struct test_case queue_end_cases[] = {
 	CASE(done_waits_for_a_wrap, ON_ADAPTER),
 	CASE(message_too_long_for_its_buffer, ON_ADAPTER),
 	CASE(dead_device, ON_ADAPTER),
+	CASE(threads_and_a_drain, ON_ADAPTER, "hns"),
 	CASE(device_removed, ON_ADAPTER, "qedr"),
 	{}
 };

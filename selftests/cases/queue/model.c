@@ -123,16 +123,17 @@ static void add_io(struct slot *s, u32 which, u32 keys)
 	s->io[which]->nr = 0;
 	if (!keys)
 		return;
-	register_islands(s->io[which], s->set[which], keys, which ? DMA_FROM_DEVICE : DMA_TO_DEVICE);
+	register_islands(s->io[which], s->set[which], keys,
+			 which ? DMA_FROM_DEVICE : DMA_TO_DEVICE);
 	memcpy(&s->keys[s->nr_keys], s->io[which]->segs, keys * sizeof(s->keys[0]));
 	s->nr_keys += keys;
 }
 
 static struct fragbuf_mr *add_mr(struct slot *s)
 {
-	struct fragbuf_mr *mr = MUST(try_pool_mr(m->mrs, s->buf, IB_ACCESS_REMOTE_WRITE, GFP_KERNEL));
+	struct fragbuf_mr *mr = try_pool_mr(m->mrs, s->buf, IB_ACCESS_REMOTE_WRITE, GFP_KERNEL);
 
-	s->test.req.mr = mr;
+	s->test.req.mr = MUST(mr);
 	s->test.req.buf[0] = s->buf;
 	s->keys[s->nr_keys++] = (struct fragbuf_seg){
 		.addr = fragbuf_mr_iova(mr), .len = ISLAND_LEN, .rkey = fragbuf_mr_rkey(mr),
@@ -393,7 +394,8 @@ static void use_keys(struct slot *s)
 	for (i = 0; i < s->io[0]->nr; i++)
 		CHECK_REMOTE(s->io[0], i * ISLAND_LEN, s->set[0]->want + ISLAND_AT(i), ISLAND_LEN);
 	for (i = 0; i < s->io[1]->nr; i++)
-		remote_scribble(s->io[1], i * ISLAND_LEN, s->set[1]->want + ISLAND_AT(i), ISLAND_LEN);
+		remote_scribble(s->io[1], i * ISLAND_LEN, s->set[1]->want + ISLAND_AT(i),
+				ISLAND_LEN);
 }
 
 static void op_reply(struct slot *s)

@@ -308,7 +308,8 @@ static void reserved_room(void)
 
 static void told_of_an_mr(void)
 {
-	struct test_io *holder = new_sink(1), *next = NEW_REQUEST(holder->mrs, .max_len = PAGE_SIZE);
+	struct test_io *holder = new_sink(1);
+	struct test_io *next = NEW_REQUEST(holder->mrs, .max_len = PAGE_SIZE);
 	struct page_set *set = new_page_set(PAGE_SIZE, 0);
 	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8, .mr_pool = holder->mrs);
 
