@@ -13,12 +13,21 @@ static inline struct fragbuf_chain *pop(struct fragbuf_sq *sq)
 	return chain;
 }
 
-static inline void keys_ended(struct fragbuf_req *req)
+/* A finish takes ENDING keys as they are, but the worker that dirties pages would destroy them. */
+static __always_inline void io_keys_ended(struct fragbuf_io *io)
+{
+	if (unlikely(fragbuf_io_finish_sleeps(io)))
+		fragbuf_io_keys_ended(io);
+	else
+		io->nr_live = 0;
+}
+
+static __always_inline void keys_ended(struct fragbuf_req *req)
 {
 	if (req->io[0])
-		fragbuf_io_keys_ended(req->io[0]);
+		io_keys_ended(req->io[0]);
 	if (req->io[1])
-		fragbuf_io_keys_ended(req->io[1]);
+		io_keys_ended(req->io[1]);
 	req->mr_live = false;
 }
 

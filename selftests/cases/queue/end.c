@@ -143,9 +143,9 @@ static int end_errand(void *arg)
 	return fragbuf_sq_end(e->q->sq, &e->req->req, &e->wc);
 }
 
-/* Dirtying them sleeps. */
-static void user_pages_in_an_interrupt(void)
+static void end_user_pages(bool by_peer)
 {
+	int deregs = atomic_read(&env.adapter->deregs_begun);
 	struct area *area = new_area(PAGE_SIZE);
 	struct test_io *sink = NEW_REQUEST(NULL, .max_len = PAGE_SIZE);
 	u8 *want = scratch(PAGE_SIZE), *got = scratch(PAGE_SIZE);
@@ -160,13 +160,22 @@ static void user_pages_in_an_interrupt(void)
 	CHECK_OK(send_some(e.q, e.req, GFP_NOWAIT));
 	run_queue(e.q);
 	remote_scribble(sink, 0, want, PAGE_SIZE);
-	remote_reply(sink->segs[0].rkey, &e.wc);
+	remote_reply(by_peer ? sink->segs[0].rkey : 0, &e.wc);
 	CHECK_OK(in_interrupt_do(true, end_errand, &e));
+	run_queue(e.q);
 	CHECK_OK(await_done(e.q, e.req));
 	CHECK_EQ(usage().pinned_pages, 0);
+	CHECK_EQ(atomic_read(&env.adapter->deregs_begun), deregs);
 	area_get(area, KIND_IOVEC, 0, got, PAGE_SIZE);
 	CHECK_BYTES(got, want, PAGE_SIZE);
 	close_queue(e.q);
+}
+
+/* Dirtying them sleeps, but is no reason to destroy an MR. */
+static void user_pages_in_an_interrupt(void)
+{
+	end_user_pages(true);
+	end_user_pages(false);
 }
 
 /* The memory of any other message is the queue's own. */
