@@ -49,6 +49,7 @@ enum {
 	FRAGBUF_F_INLINE	= BIT(4),	/* the table is allocated with the struct */
 	FRAGBUF_F_GAPLESS	= BIT(5),	/* DMA addresses jump only between pages */
 	FRAGBUF_F_UNTOLD	= BIT(6),	/* the device may have written more than is known */
+	FRAGBUF_F_OWN_MAX_SGE	= BIT(7),	/* max_sge may not be the layout's */
 };
 
 /* Ends or recycles a buffer that has no reference left. Returns a buffer to put next, or NULL. */

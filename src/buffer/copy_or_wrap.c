@@ -25,7 +25,7 @@ static size_t threshold(const struct fragbuf_pool *pool, const struct iov_iter *
  */
 static u32 frags_worth_wrapping(const struct fragbuf_pool *pool, size_t len)
 {
-	u32 max = min_t(u32, pool->max_frags, pool->ib->attrs.max_send_sge);
+	u32 max = min_t(u32, pool->max_frags, pool->stock.ib->attrs.max_send_sge);
 
 	if (pool->dear_mappings && !pool->wrap_threshold)
 		return min_t(size_t, max, len / DEAR_RUN);
@@ -40,7 +40,7 @@ static struct fragbuf *try_wrap(struct fragbuf_pool *pool, struct ib_pd *pd, str
 	struct fragbuf *buf;
 
 	/* The pool's get reports these. */
-	if (!pd || pd->device != pool->ib || READ_ONCE(pool->stock.dead))
+	if (!pd || pd->device != pool->stock.ib || READ_ONCE(pool->stock.dead))
 		return NULL;
 
 	if (len <= pool->size)

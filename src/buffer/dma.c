@@ -123,3 +123,12 @@ void __fragbuf_rewind(struct fragbuf *buf)
 	fragbuf_shift(buf, fragbuf_origin(buf) - buf->layout.head);
 	buf->flags &= ~FRAGBUF_F_PUSHED;
 }
+
+void __fragbuf_recycle(struct fragbuf *buf)
+{
+	fragbuf_rewind(buf);
+	if (buf->flags & FRAGBUF_F_UNTOLD || buf->owner == FRAGBUF_DEVICE_WRITES)
+		buf->foreign_to = buf->size;
+	buf->max_sge = buf->layout.max_sge;
+	buf->flags &= ~(FRAGBUF_F_UNTOLD | FRAGBUF_F_OWN_MAX_SGE);
+}

@@ -34,6 +34,7 @@ void __fragbuf_clear(struct fragbuf *buf, u32 end, enum fragbuf_context ctx);
 void __fragbuf_scrub(struct fragbuf *buf);
 void fragbuf_shift(struct fragbuf *buf, int delta);
 void __fragbuf_rewind(struct fragbuf *buf);
+void __fragbuf_recycle(struct fragbuf *buf);
 
 /* Notes whether a new mapping of @buf needs syncs. */
 static inline void fragbuf_note_mapping(struct fragbuf *buf, u64 dma)
@@ -131,20 +132,19 @@ static inline void fragbuf_rewind(struct fragbuf *buf)
  */
 static inline void fragbuf_recycle(struct fragbuf *buf)
 {
-	fragbuf_rewind(buf);
+	if (unlikely(buf->flags & (FRAGBUF_F_PUSHED | FRAGBUF_F_UNTOLD | FRAGBUF_F_OWN_MAX_SGE) ||
+		     buf->owner == FRAGBUF_DEVICE_WRITES))
+		__fragbuf_recycle(buf);
+	buf->len = 0;
 	buf->owner = FRAGBUF_NOBODY;
-	buf->max_sge = buf->layout.max_sge;
 }
 
 /* The same for another user, to whom all that this one may have left is foreign. */
 static inline void fragbuf_recycle_for_other(struct fragbuf *buf)
 {
-	if (unlikely(buf->flags & FRAGBUF_F_UNTOLD || buf->owner == FRAGBUF_DEVICE_WRITES)) {
-		buf->flags &= ~FRAGBUF_F_UNTOLD;
-		buf->foreign_to = buf->size;
-	}
 	fragbuf_recycle(buf);
-	buf->foreign_to = max(buf->foreign_to, buf->zeroed_to);
+	if (buf->zeroed_to > buf->foreign_to)
+		buf->foreign_to = buf->zeroed_to;
 	buf->zeroed_to = 0;
 }
 

@@ -239,5 +239,6 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_received_wc);
 void fragbuf_set_max_sge(struct fragbuf *buf, u32 max_sge)
 {
 	buf->max_sge = min_not_zero(max_sge, buf->layout.max_sge);
+	buf->flags |= FRAGBUF_F_OWN_MAX_SGE;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_set_max_sge);

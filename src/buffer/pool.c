@@ -116,7 +116,7 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 	}
 
 	fragbuf_layout_init(&pool->layout, ib, &attr->buf);
-	pool->ib = ib;
+	stock->ib = ib;
 	pool->size = attr->buf.size;
 	pool->max_frags = geo->max_sge;
 	pool->wrap_threshold = attr->wrap_threshold;
@@ -156,7 +156,7 @@ static bool matches(const struct fragbuf_pool *pool, struct ib_device *dev,
 	char name[FRAGBUF_NAME_LEN];
 
 	/* A device that has come back can have the address of the one that was removed. */
-	if (pool->ib != dev || READ_ONCE(stock->dead))
+	if (stock->ib != dev || READ_ONCE(stock->dead))
 		return false;
 
 	fragbuf_format_name(name, attr->name);

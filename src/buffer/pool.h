@@ -8,7 +8,6 @@
 #include "buffer.h"
 
 struct fragbuf_pool {
-	struct ib_device *ib;		/* only to compare, once the stock is dead */
 	struct fragbuf_layout layout;
 	u32 size;
 	u32 max_frags;			/* as fragbuf_query() gives max_sge */

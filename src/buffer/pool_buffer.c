@@ -93,7 +93,7 @@ static inline struct fragbuf *start_use(struct fragbuf_item *item, struct ib_pd 
 
 static inline struct fragbuf_item *get_fast(struct fragbuf_pool *pool, struct ib_pd *pd)
 {
-	if (unlikely(!pd || pd->device != pool->ib))
+	if (unlikely(!pd || pd->device != pool->stock.ib))
 		return NULL;
 	return fragbuf_stock_get(&pool->stock);
 }
@@ -108,7 +108,7 @@ static noinline int get_slow(struct fragbuf_pool *pool, struct ib_pd *pd, struct
 
 	if (READ_ONCE(stock->dead))
 		err = fragbuf_stock_failed(stock, count, -ENODEV);
-	else if (!pd || pd->device != pool->ib || (count > stock->max && !stock->overflow))
+	else if (!pd || pd->device != stock->ib || (count > stock->max && !stock->overflow))
 		err = fragbuf_stock_failed(stock, count, -EINVAL);
 	else
 		err = fragbuf_stock_get_slow(stock, count, gfp, timeout, &got);

@@ -140,6 +140,7 @@ struct fragbuf_mr_pool *__fragbuf_mr_pool_create(struct ib_pd *pd,
 	if (IS_ERR(pool))
 		return fragbuf_failed_ptr(PTR_ERR(pool));
 
+	pool->stock.ib = pd->device;
 	fragbuf_object_add(&pool->stock.object, dev, &object_ops, module);
 	err = fragbuf_object_watch(&pool->stock.object) ?: fragbuf_mr_pool_fill(pool);
 	if (err) {

@@ -122,7 +122,8 @@ struct fragbuf_stock_ops {
 /**
  * struct fragbuf_stock - a stock
  * @cache: each CPU's
- * @object: its device
+ * @ib: its device, for a get to compare
+ * @object: its place on that
  * @ops: its kind
  * @min: the reserve, which is never trimmed
  * @max_idle: more than this are not kept idle
@@ -155,6 +156,7 @@ struct fragbuf_stock_ops {
  */
 struct fragbuf_stock {
 	struct fragbuf_cache __percpu *cache;
+	struct ib_device *ib;
 	struct fragbuf_object object;
 	const struct fragbuf_stock_ops *ops;
 	u32 min;
@@ -268,11 +270,13 @@ static inline bool fragbuf_is_out(const struct fragbuf_item *item, const char *w
 
 static inline struct fragbuf_item *fragbuf_cache_take_front(struct fragbuf_cache *cache)
 {
-	struct fragbuf_item *item = READ_ONCE(cache->front);
+	struct fragbuf_item *item = READ_ONCE(cache->front), *seen = item;
 
 	if (unlikely(!item || item == FRAGBUF_CACHE_CLOSED))
 		return NULL;
-	return likely(cmpxchg(&cache->front, item, NULL) == item) ? item : NULL;
+	/* Or the compiler goes on with the locked instruction's result, and all waits for that. */
+	OPTIMIZER_HIDE_VAR(seen);
+	return likely(cmpxchg(&cache->front, seen, NULL) == seen) ? item : NULL;
 }
 
 static inline void fragbuf_stock_count_hit(struct fragbuf_stock *stock)
