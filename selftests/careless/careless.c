@@ -84,7 +84,7 @@ static int peer_reads(void)
 
 static int make_spare_mrs(void)
 {
-	struct fragbuf_mr_pool_attr attr = { .name = "spare", .count = 32, .max_len = SZ_1M };
+	struct fragbuf_mr_pool_attr attr = { .name = "spare", .count = 256, .max_len = SZ_4K };
 
 	if (spare_mrs)
 		return -EBUSY;

@@ -87,7 +87,7 @@ bytes_include_ios_and_mrs()
 	same $(($(field $STATS bytes) - held > 3 * 16 * (64 << 20) / $(page_size) + 65536)) 1
 	held=$(field $STATS bytes)
 	client spare
-	same $(($(field $STATS bytes) - held >= 32 * 64)) 1
+	same $(($(field $STATS bytes) - held >= 256 * 64)) 1
 	rmmod $CLIENT
 	eventually sh -c "grep -qx 'bytes $before' $STATS"
 }
