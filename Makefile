@@ -76,7 +76,8 @@ install modules_install: $(filter modules,$(MAKECMDGOALS))
 
 build-and-install: modules
 	@rm -rf $(STAGE)
-	+$(KBUILD) -s MODLIB=$(STAGE) INSTALL_MOD_DIR=all DEPMOD=true cmd_depmod=: modules_install
+	+$(KBUILD) -s MODLIB=$(STAGE) INSTALL_MOD_DIR=all DEPMOD=true cmd_depmod=: modules_install || \
+		{ rm -rf $(STAGE); exit 1; }
 	sh packaging/install.sh modules $(STAGE)
 
 NAMED_RELEASE = $(or $(KVER),$(if $(filter-out file,$(origin KDIR)),$(or $(shell cut -s -d '"' -f 2 \
