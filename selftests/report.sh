@@ -86,7 +86,7 @@ large_pages=/sys/module/fragbuf/parameters/large_pages
 echo force >$large_pages
 echo read >$hooks/path
 for kib in 8 16 32 64 128 256 512 1024 2048; do
-	head -c $((8 * kib))K /dev/urandom >"$tests"
+	head -c $((8 * kib * 1024)) /dev/urandom >"$tests"
 	echo $((8 * kib))K >$hooks/size
 	echo $((8 * kib < 2048 ? 8 * kib : 2048))K >$hooks/frag_size
 	result=$(moves ${kib}K)
