@@ -93,7 +93,7 @@ for kib in 8 16 32 64 128 256 512 1024 2048; do
 	case $(sed -n 's/^page_size //p' $hooks/geometry) in
 	$((kib * 1024))) echo "$result" ;;
 	0) fact ${kib}K echo "not tried: $(cat $hooks/error)" ;;
-	*) fact ${kib}K echo "not offered" ;;
+	*) fact ${kib}K echo "not tried: no such pages, or no MR for eight of them" ;;
 	esac
 done
 echo auto >$large_pages
