@@ -109,6 +109,23 @@ io_mutants()
 	mutant abort_keeps_the_mr iommu io/states io/end.c 's/!fragbuf_key_may_be_valid(key)/1/'
 }
 
+queue_mutants()
+{
+	mutant queue_ignores_qedr direct queue/model.fewer_random_requests queue/sq.c \
+		's/ | FRAGBUF_POLL_WRITES_MR//'
+	mutant queue_trusts_a_flushed_inv bounce queue/end.flush_at_each_step queue/complete.c \
+		's/if (!err)$/if (1)/'
+	mutant queue_inv_overtakes iommu queue/model.random_requests queue/post.c \
+		's/{ .req = req, .signaled/{ .req = wr ? NULL : req, .signaled/'
+	mutant queue_keeps_a_refused_post iommu queue/post.refused_at_each_position queue/post.c \
+		's/^\t*fragbuf_io_unprep_reg.*/;/'
+	mutant queue_leaves_no_room iommu queue/post.no_wait_behind_unsignaled queue/sq.c \
+		's/depth - sq->max_wrs/depth - 1/'
+	mutant queue_starves_a_long_post iommu queue/post.full_queue queue/end.c \
+		's/ || sq->room < sq->wanted//'
+	mutant queue_hides_a_stuck_key iommu queue/end.stuck_keys queue/finish.c 's/= -EBUSY/= 0/'
+}
+
 all_mutants()
 {
 	buffer_mutants
@@ -117,6 +134,7 @@ all_mutants()
 	key_mutants
 	driver_mutants
 	io_mutants
+	queue_mutants
 	# What a transport loses without its syncs. On the kernel's own rxe it would lose nothing.
 	mutant 9p_without_sync_for_cpu wire-bounce 9p/dma buffer/dma.c '/sync_for_cpu(buf, 0, len)/d'
 }
