@@ -44,7 +44,8 @@ static inline void fragbuf_driver_reserves_close(unsigned int scope)
 
 /*
  * Called from an ib_client's remove, this has @fn called after that of the last
- * client, when no QP is left. The device's managed resources end at that point.
+ * client, when no QP is left. The device's managed resources end at that point, or on
+ * older kernels (RHEL up to 9.4) with its last reference. So hold none while waiting for @fn.
  */
 static inline int fragbuf_after_last_client(struct ib_device *dev, void (*fn)(void *), void *data)
 {
