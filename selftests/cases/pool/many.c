@@ -4,6 +4,9 @@
 
 #include "helpers.h"
 
+/* The sanitizers make each pool ten times as dear. */
+#define MANY	(IS_ENABLED(CONFIG_KASAN) ? 400 : 4000)
+
 /* Notes when each pool's one buffer is freed. */
 struct clock_backing {
 	struct fragbuf_backing backing;
@@ -56,7 +59,7 @@ static u64 removal_ns(u32 count)
 
 static void removal_takes_linear_time(void)
 {
-	u64 among_few = removal_ns(100), among_many = removal_ns(4000);
+	u64 among_few = removal_ns(100), among_many = removal_ns(MANY);
 
 	if (among_many > 4 * among_few)
 		FAIL("a pool takes %llu ns among few, and %llu among many", among_few, among_many);
