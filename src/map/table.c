@@ -15,6 +15,8 @@ void fragbuf_map_init(struct fragbuf_map *map, struct fragbuf_dev *dev,
 {
 	map->dev = dev;
 	map->sgl = map->inline_sgl;
+	/* for_each_sg() looks at the entry after its last, unless the table ends there. */
+	sg_mark_end(&map->sgl[FRAGBUF_INLINE_RUNS - 1]);
 	map->bits = map->inline_bits;
 	/* Aliases have no inline room, so there the caller has to reserve. */
 	map->max_nents = fragbuf_vmap_aliases() ? 0 : FRAGBUF_INLINE_RUNS;
@@ -41,7 +43,6 @@ static struct scatterlist *alloc_list(u32 nents, gfp_t gfp)
 		return sg_alloc_table(&table, nents, gfp) ? NULL : table.sgl;
 
 	sgl = kcalloc(nents, sizeof(*sgl), gfp);
-	/* for_each_sg() looks at the entry after its last, unless the table ends there. */
 	if (sgl)
 		sg_mark_end(&sgl[nents - 1]);
 	return sgl;
@@ -71,8 +72,10 @@ int fragbuf_map_reserve(struct fragbuf_map *map, u32 nents, gfp_t gfp)
 		return -ENOMEM;
 
 	map->sgl = memcpy(sgl, map->inline_sgl, map->nents * sizeof(*sgl));
-	if (map->nents)
+	if (map->nents) {
 		map->last = &sgl[map->nents - 1];
+		sg_unmark_end(map->last);
+	}
 	map->max_nents = nents;
 	return 0;
 }
