@@ -92,21 +92,21 @@ bytes_include_ios_and_mrs()
 	eventually sh -c "grep -qx 'bytes $before' $STATS"
 }
 
-# cause ERRNO: how often it has been counted.
+# cause NAME NUMBER: how often that errno has been counted. Not every kernel knows the names.
 cause()
 {
-	count=$(field $STATS failure_causes | tr , '\n' | sed -n "s/^-$1://p")
+	count=$(field $STATS failure_causes | tr , '\n' | sed -n -e "s/^-$1://p" -e "s/^-$2://p")
 	echo "${count:-0}"
 }
 
 failures_are_the_callers()
 {
 	start_client
-	before=$(field $STATS failures) again=$(cause EAGAIN)
+	before=$(field $STATS failures) again=$(cause EAGAIN 11)
 	client post read
 	same "$(field $STATS failures)" "$before"
 	fails client post
-	same "$(field $STATS failures) $(cause EAGAIN)" "$((before + 1)) $((again + 1))"
+	same "$(field $STATS failures) $(cause EAGAIN 11)" "$((before + 1)) $((again + 1))"
 }
 
 removal_names_the_holder_once()
