@@ -82,7 +82,7 @@ static int offer_source(struct rpcfb_conn *conn, struct message *msg)
 	return rpcfb_register(msg->call, RPCFB_SOURCE, xdr, whole, &conn->source);
 }
 
-static int append_pages(struct fragbuf *buf, const struct xdr_buf *xdr)
+static int append_pages(struct fragbuf *buf, struct xdr_buf *xdr)
 {
 	size_t at = fragbuf_len(buf);
 	void *p = fragbuf_poke(buf, at, xdr->page_len);
@@ -95,7 +95,7 @@ static int append_pages(struct fragbuf *buf, const struct xdr_buf *xdr)
 /* Writes the header, and whatever of the RPC message is in no chunk. */
 static int encode(struct rpcfb_conn *conn, const struct message *msg)
 {
-	const struct xdr_buf *xdr = &msg->req->rq_snd_buf;
+	struct xdr_buf *xdr = &msg->req->rq_snd_buf;
 	u32 len = rpcfb_header_encode(conn->header, msg->req->rq_xid,
 				      msg->call ? RPCFB_CREDITS : RPCFB_CALLBACKS,
 				      msg->source, msg->sink);
