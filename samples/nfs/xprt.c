@@ -263,9 +263,9 @@ static int set_address(struct rpcfb_xprt *fx, const struct xprt_create *args)
 		xprt_set_bound(&fx->xprt);
 
 	if (args->dstaddr->sa_family == AF_INET6)
-		bin2hex(fx->hex_addr, &((struct sockaddr_in6 *)args->dstaddr)->sin6_addr, 16);
+		sprintf(fx->hex_addr, "%16phN", &((struct sockaddr_in6 *)args->dstaddr)->sin6_addr);
 	else
-		bin2hex(fx->hex_addr, &((struct sockaddr_in *)args->dstaddr)->sin_addr, 4);
+		sprintf(fx->hex_addr, "%4phN", &((struct sockaddr_in *)args->dstaddr)->sin_addr);
 	strings[RPC_DISPLAY_HEX_ADDR] = fx->hex_addr;
 	strings[RPC_DISPLAY_HEX_PORT] = fx->hex_port;
 	strings[RPC_DISPLAY_PORT] = fx->port;
