@@ -146,7 +146,9 @@ static void direction_stays_narrow(void)
 /* No guest hands out DMA address 0, so this one moves the fragments there. */
 static void address_zero(void)
 {
-	struct fragbuf *buf = NEW_BUF(.size = 2 * PAGE_SIZE, .frag_size = PAGE_SIZE);
+	/* Trusted, so that nothing is cleared and synced at the false addresses. */
+	struct fragbuf *buf = NEW_BUF(.size = 2 * PAGE_SIZE, .frag_size = PAGE_SIZE,
+				      .flags = FRAGBUF_TRUSTED_PEER);
 	u64 real[] = { buf->sge[0].addr, buf->sge[1].addr };
 	struct fragbuf_mr *mr;
 	struct ib_recv_wr wr;
