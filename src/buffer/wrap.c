@@ -137,7 +137,7 @@ static int map_for_dma(struct fragbuf_map *map, enum dma_data_direction dir, gfp
 	if (dir == DMA_FROM_DEVICE && map->dev->noncoherent && !fragbuf_map_cache_aligned(map))
 		return -EINVAL;
 	do {
-		err = fragbuf_map_replace_tail(map, gfp) ?: fragbuf_map_dma(map, dir);
+		err = fragbuf_map_replace_tail(map, gfp) ?: fragbuf_map_dma(map, dir, true);
 	} while (unlikely(err == -ENOMEM) && fragbuf_map_shorten(map));
 	return err;
 }

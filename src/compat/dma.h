@@ -52,13 +52,15 @@ static inline bool fragbuf_ib_dma_takes_page(struct ib_device *dev, struct scatt
 
 /* Returns the count of DMA segments, or an error. */
 static inline int fragbuf_ib_dma_map_sg(struct ib_device *dev, struct scatterlist *sg, u32 nents,
-					bool as_page, enum dma_data_direction dir)
+					bool as_page, enum dma_data_direction dir,
+					unsigned long attrs)
 {
 	struct sg_table table;
 
+	attrs |= DMA_ATTR_NO_WARN;
 	if (as_page) {
 		dma_addr_t dma = dma_map_page_attrs(dev->dma_device, sg_page(sg), sg->offset,
-						    sg->length, dir, DMA_ATTR_NO_WARN);
+						    sg->length, dir, attrs);
 
 		sg_dma_address(sg) = dma;
 		sg_dma_len(sg) = sg->length;
@@ -72,7 +74,7 @@ static inline int fragbuf_ib_dma_map_sg(struct ib_device *dev, struct scatterlis
 	sg->dma_flags = 0;
 #endif
 	table = (struct sg_table){ .sgl = sg, .orig_nents = nents };
-	return dma_map_sgtable(dev->dma_device, &table, dir, DMA_ATTR_NO_WARN) ?: table.nents;
+	return dma_map_sgtable(dev->dma_device, &table, dir, attrs) ?: table.nents;
 }
 
 static inline void fragbuf_ib_dma_unmap_sg(struct ib_device *dev, struct scatterlist *sg, u32 nents,

@@ -119,7 +119,7 @@ static inline void set_mapped(struct fragbuf_io *io, enum dma_data_direction dir
 static noinline int map_shorter(struct fragbuf_io *io, enum dma_data_direction dir, int err)
 {
 	while (err == -ENOMEM && fragbuf_map_shorten(&io->map))
-		err = fragbuf_map_dma(&io->map, dir);
+		err = fragbuf_map_dma(&io->map, dir, true);
 	if (err)
 		trace_fragbuf_io_map(io, io->map.len, 0, err);
 	return err;
@@ -132,7 +132,7 @@ static __always_inline int map_own(struct fragbuf_io *io, enum dma_data_directio
 
 	if (unlikely(io->check_edges) && dir != DMA_TO_DEVICE && !fragbuf_map_cache_aligned(map))
 		return -EINVAL;
-	err = fragbuf_map_dma(map, dir);
+	err = fragbuf_map_dma(map, dir, true);
 	if (unlikely(err)) {
 		err = map_shorter(io, dir, err);
 		if (err)

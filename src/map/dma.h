@@ -28,8 +28,9 @@ static inline void fragbuf_map_invalidate_aliases(const struct fragbuf_map *map)
 /*
  * One call for all runs, so that behind an IOMMU they share one address range and
  * one flush. After -ENOMEM, fragbuf_map_shorten() may make another attempt worth it.
+ * An owner that syncs each range before it is used passes no @sync.
  */
-static inline int fragbuf_map_dma(struct fragbuf_map *map, enum dma_data_direction dir)
+static inline int fragbuf_map_dma(struct fragbuf_map *map, enum dma_data_direction dir, bool sync)
 {
 	struct ib_device *ib = map->dev->ib;
 	int mapped;
@@ -40,7 +41,8 @@ static inline int fragbuf_map_dma(struct fragbuf_map *map, enum dma_data_directi
 	fragbuf_map_flush_aliases(map);
 	map->dir = fragbuf_map_dir(map->dev, dir);
 	map->as_page = map->nents == 1 && fragbuf_ib_dma_takes_page(ib, map->sgl);
-	mapped = fragbuf_ib_dma_map_sg(ib, map->sgl, map->nents, map->as_page, map->dir);
+	mapped = fragbuf_ib_dma_map_sg(ib, map->sgl, map->nents, map->as_page, map->dir,
+				       sync ? 0 : DMA_ATTR_SKIP_CPU_SYNC);
 	if (unlikely(mapped < 0))
 		return fragbuf_map_why_failed(map, mapped);
 

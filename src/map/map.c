@@ -24,7 +24,7 @@ static bool needs_bouncing(const struct fragbuf_map *map, struct scatterlist *ru
 
 	sg_init_table(&sg, 1);
 	sg_set_page(&sg, sg_page(run), run->length, run->offset);
-	mapped = fragbuf_ib_dma_map_sg(ib, &sg, 1, false, map->dir);
+	mapped = fragbuf_ib_dma_map_sg(ib, &sg, 1, false, map->dir, DMA_ATTR_SKIP_CPU_SYNC);
 	if (mapped > 0)
 		fragbuf_ib_dma_unmap_sg(ib, &sg, 1, false, map->dir, DMA_ATTR_SKIP_CPU_SYNC);
 	return mapped == -EIO;

@@ -159,7 +159,7 @@ static int map_for_good(struct fragbuf_region *region, gfp_t gfp)
 	int err;
 	u32 i;
 
-	err = fragbuf_map_dma(map, region->dir);
+	err = fragbuf_map_dma(map, region->dir, false);
 	if (err)
 		return err;
 	for_each_sg(map->sgl, sg, map->dma_nents, i)
