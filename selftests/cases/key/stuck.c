@@ -134,7 +134,9 @@ static void check_stuck_key(enum holder holder, bool user)
 	drop_after(second);
 	start_removal(second);
 	finish_removal(second);
-	EVENTUALLY(page_ref_count(page) == refs && !usage().stuck_mrs);
+	EVENTUALLY(!usage().stuck_mrs);
+	/* A user page that was new may have left its CPU's batch for the LRU, which held it too. */
+	EVENTUALLY(page_ref_count(page) == refs || page_ref_count(page) == refs - user);
 	drop(second);
 	check_area(area, user, next);
 }
