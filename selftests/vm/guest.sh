@@ -104,6 +104,8 @@ machine()
 		 -kernel "$KERNEL_DIR/image")
 	CMDLINE='panic=-1 oops=panic loglevel=5 trace_clock=local init_on_alloc=0 hung_task_timeout_secs=120'
 	CMDLINE+=' cryptomgr.notests mitigations=off rcupdate.rcu_expedited=1'
+	# A boost hides free memory for a while, and so from a test that takes all there is.
+	CMDLINE+=' sysctl.vm.watermark_boost_factor=0'
 
 	if [[ $KERNEL_ARCH == arm64 ]]; then
 		MACHINE+=(-accel tcg -cpu cortex-a72 -machine virt)

@@ -442,7 +442,7 @@ static void unfragment(void *unused)
 	release_fragments();
 }
 
-/* Each allocation succeeds, since the shrinker frees the buffers that were made before it. */
+/* It would never end if the shrinker could free the buffers that it has made so far. */
 static void bulk_get_beyond_memory(void)
 {
 	struct late_get *gets = (struct late_get *)scratch(2 * sizeof(*gets));
@@ -451,7 +451,7 @@ static void bulk_get_beyond_memory(void)
 	int i;
 
 	for (i = 0; i < 2; i++) {
-		gets[i].pool = NEW_POOL(.buf = { .size = SZ_1M, .frag_size = i ? 0 : PAGE_SIZE });
+		gets[i].pool = NEW_POOL(.buf = { .size = SZ_4M, .frag_size = i ? 0 : PAGE_SIZE });
 		jobs[i] = start_job(bulk_get_job, &gets[i], -1);
 	}
 	keep(gets, unfragment);
