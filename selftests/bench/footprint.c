@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Bookkeeping, as the free memory that many objects use up. It takes an idle machine. */
+#include <linux/mm.h>
 #include <linux/vmalloc.h>
-#include <linux/vmstat.h>
 
 #include "by_hand.h"
 #include "compat/zone.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a request slot costs while it is idle, as the memory that many of them use up. */
-#include <linux/vmstat.h>
+#include <linux/mm.h>
 
 #include "compat/zone.h"
 #include "request.h"
