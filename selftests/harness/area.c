@@ -95,7 +95,7 @@ static size_t cut_segments(struct area *area, enum iter_kind kind, size_t offset
 }
 
 bool area_iter(struct area *area, struct iov_iter *iter, enum iter_kind kind, int rw,
-		 size_t offset, size_t len)
+	       size_t offset, size_t len)
 {
 	size_t count;
 
@@ -116,8 +116,7 @@ bool area_iter(struct area *area, struct iov_iter *iter, enum iter_kind kind, in
 	return true;
 }
 
-void area_put(struct area *area, enum iter_kind kind, size_t offset, const void *data,
-		size_t len)
+void area_put(struct area *area, enum iter_kind kind, size_t offset, const void *data, size_t len)
 {
 	if (kind >= KIND_IOVEC)
 		CHECK_OK(copy_to_user(area->user + offset, data, len));

@@ -32,9 +32,8 @@ struct area {
 struct area *new_area(size_t size);
 /* Cuts the range into segments of odd lengths, empty ones too. False if the kernel lacks @kind. */
 bool area_iter(struct area *area, struct iov_iter *iter, enum iter_kind kind, int rw,
-		 size_t offset, size_t len);
-void area_put(struct area *area, enum iter_kind kind, size_t offset, const void *data,
-		size_t len);
+	       size_t offset, size_t len);
+void area_put(struct area *area, enum iter_kind kind, size_t offset, const void *data, size_t len);
 void area_get(struct area *area, enum iter_kind kind, size_t offset, void *data, size_t len);
 /* Takes one page of the user memory away. */
 void area_punch(struct area *area, size_t offset);

@@ -77,7 +77,7 @@ static void from_interrupt(bool hard)
 	e.to_free[0] = NEW_BUF(.size = FRAGBUF_ATOMIC_FRAGS * 64, .frag_size = 64);
 	for (i = 0; i < 2; i++) {
 		area_iter(area, &iter, KIND_IOVEC, i ? READ : WRITE, i * 2 * PAGE_SIZE,
-			    2 * PAGE_SIZE);
+			  2 * PAGE_SIZE);
 		e.to_free[1 + i] = kept_buf(fragbuf_wrap(env.pd, &iter, SIZE_MAX, GFP_KERNEL));
 	}
 	for (i = 0; i < ARRAY_SIZE(e.to_free); i++)

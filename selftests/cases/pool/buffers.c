@@ -410,8 +410,10 @@ static void fast_path_shares_nothing(void)
 
 	memcpy(before, pool, sizeof(*pool));
 	for_each_possible_cpu(cpu) {
-		CHECK(IS_ALIGNED((unsigned long)per_cpu_ptr(pool->stock.cache, cpu), SMP_CACHE_BYTES));
-		memcpy(&caches[cpu], per_cpu_ptr(pool->stock.cache, cpu), sizeof(*caches));
+		struct fragbuf_cache *cache = per_cpu_ptr(pool->stock.cache, cpu);
+
+		CHECK(IS_ALIGNED((unsigned long)cache, SMP_CACHE_BYTES));
+		memcpy(&caches[cpu], cache, sizeof(*caches));
 	}
 
 	/* A lock leaves no trace once it is released, so hold the pool's: taking it would hang. */
