@@ -95,7 +95,7 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_bvecs);
 int fragbuf_io_add_bio(struct fragbuf_io *io, const struct bio *bio)
 {
 	const struct bvec_iter *at = &bio->bi_iter;
-	unsigned int op = bio_op(bio);
+	typeof(bio_op(bio)) op = bio_op(bio);
 
 	if (at->bi_size && (!bio->bi_io_vec || op == REQ_OP_DISCARD || op == REQ_OP_SECURE_ERASE ||
 			    op == REQ_OP_WRITE_ZEROES))
