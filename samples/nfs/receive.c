@@ -121,6 +121,16 @@ void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid)
 	deliver(conn, &(struct rpcfb_header){ .xid = xid, .proc = RPCFB_ERROR });
 }
 
+void rpcfb_has_room(void *ctx)
+{
+	struct rpcfb_conn *conn = ctx;
+
+	spin_lock(&conn->lock);
+	conn->releases++;
+	spin_unlock(&conn->lock);
+	xprt_write_space(&conn->fx->xprt);
+}
+
 /* @call has its reply, and no keys. */
 static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call)
 {

@@ -240,11 +240,11 @@ void rpcfb_conn_destroy(struct rpcfb_conn *conn);
 /* send.c: calls, and replies to callbacks */
 int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req);
 void rpcfb_retry(struct work_struct *work);
-void rpcfb_has_room(void *ctx);
 
 /* receive.c: replies, and calls that will not get theirs */
 int rpcfb_post_recvs(struct rpcfb_conn *conn, int extra);
 void rpcfb_received(struct ib_cq *cq, struct ib_wc *wc);
+void rpcfb_has_room(void *ctx);
 void rpcfb_keys_ended(struct fragbuf_req *req, int err);
 void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid);
 bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid);

@@ -177,16 +177,6 @@ static int post(struct rpcfb_conn *conn, const struct message *msg)
 	return !err || err == -EAGAIN ? err : -EIO;
 }
 
-void rpcfb_has_room(void *ctx)
-{
-	struct rpcfb_conn *conn = ctx;
-
-	spin_lock(&conn->lock);
-	conn->releases++;
-	spin_unlock(&conn->lock);
-	xprt_write_space(&conn->fx->xprt);
-}
-
 /* @err says what has run out since @releases was read. Tells the RPC layer when to try again. */
 static int wait_for_room(struct rpcfb_conn *conn, u32 releases, int err)
 {
