@@ -5,6 +5,7 @@
 #include <linux/pagemap.h>
 
 #include "area.h"
+#include "buffer/pool.h"
 #include "compat/shrinker.h"
 #include "fragmenter.h"
 #include "helpers.h"
@@ -349,6 +350,7 @@ static void mr_is_replaced_behind_a_locked_page(void)
 
 /* Another user of the shrinker, which gives up half of its pages. */
 struct cache {
+	struct fragbuf_pool *pool;
 	struct test_backing *pool_memory;
 	atomic_t count;
 	/* The pool's fragments at the time that the last of those pages went. */
@@ -358,8 +360,11 @@ struct cache {
 
 static struct cache *the_cache;
 
+/* While one reclaimer frees buffers the others pass the pool by, so they pass this by too. */
 static unsigned long count_cache(struct shrinker *shrinker, struct shrink_control *sc)
 {
+	if (mutex_is_locked(&the_cache->pool->stock.reaping))
+		return 0;
 	return atomic_read(&the_cache->count);
 }
 
@@ -403,6 +408,7 @@ static void pool_gives_a_fair_share(void)
 	int i, frags = SZ_16M / SZ_64K;
 	struct shrinker *shrinker;
 
+	cache->pool = pool;
 	cache->pool_memory = memory;
 	keep(cache, free_cache);
 	for (i = 0; i < CACHE_PAGES; i++) {
