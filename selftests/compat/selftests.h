@@ -4,7 +4,9 @@
 #define FRAGBUF_COMPAT_SELFTESTS_H
 
 #include <linux/fs.h>
+#include <linux/fs_struct.h>
 #include <linux/kthread.h>
+#include <linux/mm_types.h>
 #include <linux/pipe_fs_i.h>
 #include <linux/sched.h>
 #include <linux/dma-map-ops.h>
@@ -24,6 +26,15 @@
 
 #ifndef HAVE_COPY_SPLICE_READ
 #define copy_splice_read generic_file_splice_read
+#endif
+
+#ifndef EMPTY_VMA_FLAGS
+#define EMPTY_VMA_FLAGS 0
+#endif
+
+/* For where a kernel thread sees no files by itself. */
+#ifndef scoped_with_init_fs
+#define scoped_with_init_fs()
 #endif
 
 static inline void offer_sg_gaps(struct ib_device_attr *attr)

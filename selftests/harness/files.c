@@ -9,9 +9,18 @@
 
 #define MAX_TEXT	SZ_16K
 
+struct file *open_file(const char *path, int flags)
+{
+	struct file *file;
+
+	scoped_with_init_fs()
+		file = filp_open(path, flags, 0);
+	return file;
+}
+
 int write_text(const char *path, const char *text)
 {
-	struct file *file = filp_open(path, O_WRONLY, 0);
+	struct file *file = open_file(path, O_WRONLY);
 	loff_t pos = 0;
 	ssize_t len;
 
@@ -43,7 +52,7 @@ static ssize_t read_as_user(struct file *file, char *text, loff_t *pos)
 char *read_text(const char *path)
 {
 	char *text = scratch(MAX_TEXT + 1);
-	struct file *file = keep(MUST(filp_open(path, O_RDONLY, 0)), close_file);
+	struct file *file = keep(MUST(open_file(path, O_RDONLY)), close_file);
 	loff_t pos = 0;
 
 	CHECK((file->f_op->read ? read_as_user(file, text, &pos) :

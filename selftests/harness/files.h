@@ -3,9 +3,12 @@
 #ifndef FRAGBUF_TEST_FILES_H
 #define FRAGBUF_TEST_FILES_H
 
+#include <linux/fs.h>
+
 #define LARGE_PAGES	"/sys/module/fragbuf/parameters/large_pages"
 
-/* Returns 0 or an error, and so serves any thread. */
+/* These two return their errors, and so serve any thread. */
+struct file *open_file(const char *path, int flags);
 int write_text(const char *path, const char *text);
 /* The first 16 KiB of a file. */
 char *read_text(const char *path);

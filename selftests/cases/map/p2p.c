@@ -4,6 +4,7 @@
 #include <linux/pci.h>
 #include <linux/pci-p2pdma.h>
 
+#include "files.h"
 #include "request.h"
 
 #define MEMORY_BAR	2
@@ -95,7 +96,7 @@ static struct iovec new_p2p_mapping(void)
 	char path[80];
 
 	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/p2pmem/allocate", pci_name(pci));
-	file = keep(MUST(filp_open(path, O_RDWR, 0)), close_file);
+	file = keep(MUST(open_file(path, O_RDWR)), close_file);
 	iov.iov_base = new_user_mapping(file, LEN, MAP_SHARED);
 	return iov;
 }

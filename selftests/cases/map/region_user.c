@@ -125,7 +125,8 @@ static void check_file(struct file *file, const u8 *want)
 
 static void pages_of_a_file(void)
 {
-	struct file *file = keep(MUST(shmem_file_setup("region", SIZE, 0)), close_file);
+	struct file *file = keep(MUST(shmem_file_setup("region", SIZE, EMPTY_VMA_FLAGS)),
+				 close_file);
 	u8 __user *shared = new_user_mapping(file, SIZE, MAP_SHARED);
 	u8 __user *private = new_user_mapping(file, SIZE, MAP_PRIVATE);
 	u8 *first = random_data(SIZE), *second = random_data(SIZE);
