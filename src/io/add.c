@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Giving an I/O its memory: added and mapped, adopted, or part of a region. */
-#include <linux/blk_types.h>
+#include <linux/bio.h>
 
 #include "io.h"
 
@@ -95,13 +95,12 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_bvecs);
 int fragbuf_io_add_bio(struct fragbuf_io *io, const struct bio *bio)
 {
 	const struct bvec_iter *at = &bio->bi_iter;
-	typeof(bio_op(bio)) op = bio_op(bio);
 
-	if (at->bi_size && (!bio->bi_io_vec || op == REQ_OP_DISCARD || op == REQ_OP_SECURE_ERASE ||
-			    op == REQ_OP_WRITE_ZEROES))
+	/* bio_has_data() changes nothing. */
+	if (at->bi_size && (!bio->bi_io_vec || !bio_has_data((struct bio *)bio)))
 		return -EINVAL;
 	return add_whole(io, bio->bi_io_vec + at->bi_idx, fragbuf_bvec_done(at), at->bi_size,
-			 op_is_write(op) ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+			 op_is_write(bio_op(bio)) ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_bio);
 
