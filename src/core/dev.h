@@ -31,6 +31,7 @@ enum fragbuf_quirk {
 	FRAGBUF_HONOURS_PAGE_SIZE	= BIT(8),	/* REG_MR uses mr->page_size */
 	FRAGBUF_LARGE_BY_DEFAULT	= BIT(9),	/* and large pages are known to pay */
 	FRAGBUF_LENDS_UNSIGNALED	= BIT(10),	/* to TCP, past any completion */
+	FRAGBUF_READS_LAG		= BIT(11),	/* later requests may complete first */
 };
 
 /**

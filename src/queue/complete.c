@@ -126,20 +126,46 @@ static noinline void fail_by(struct fragbuf_sq *sq, const struct ib_wc *wc)
 	spin_unlock_irqrestore(&sq->lock, flags);
 }
 
+/*
+ * siw completes what follows a READ before the READ, so nothing is retired while one is out.
+ * A fence would also stop its answers to the peer's READs, and so could deadlock.
+ */
+static noinline void retire_after_reads(struct fragbuf_sq *sq, const struct ib_wc *wc, bool signal)
+{
+	unsigned long flags;
+	u32 count = 0;
+
+	spin_lock_irqsave(&sq->lock, flags);
+	sq->reads -= wc->opcode == IB_WC_RDMA_READ;
+	sq->held += signal;
+	if (!sq->reads)
+		swap(count, sq->held);
+	spin_unlock_irqrestore(&sq->lock, flags);
+
+	while (count--)
+		retire(sq);
+}
+
 static void on_signal(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct fragbuf_sq *sq = container_of(wc->wr_cqe, struct fragbuf_sq, signal);
 
-	if (likely(wc->status == IB_WC_SUCCESS))
-		retire(sq);
-	else
+	if (unlikely(wc->status != IB_WC_SUCCESS))
 		fail_by(sq, wc);
+	else if (unlikely(sq->counts_reads))
+		retire_after_reads(sq, wc, true);
+	else
+		retire(sq);
 }
 
 static void on_quiet(struct ib_cq *cq, struct ib_wc *wc)
 {
+	struct fragbuf_sq *sq = container_of(wc->wr_cqe, struct fragbuf_sq, quiet);
+
 	if (wc->status != IB_WC_SUCCESS)
-		fail_by(container_of(wc->wr_cqe, struct fragbuf_sq, quiet), wc);
+		fail_by(sq, wc);
+	else if (sq->counts_reads)
+		retire_after_reads(sq, wc, false);
 }
 
 static void on_flushed(struct ib_cq *cq, struct ib_wc *wc)

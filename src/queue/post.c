@@ -250,7 +250,7 @@ int fragbuf_sq_send(struct fragbuf_sq *sq, struct fragbuf_req *req, struct fragb
 EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_send);
 
 /* Checks the client's work requests. Returns how many there are, or an error. */
-static int count_wrs(const struct fragbuf_sq *sq, struct ib_send_wr *wr)
+static int count_wrs(const struct fragbuf_sq *sq, struct ib_send_wr *wr, u16 *nr_reads)
 {
 	u32 count;
 
@@ -266,6 +266,10 @@ static int count_wrs(const struct fragbuf_sq *sq, struct ib_send_wr *wr)
 			return -EMSGSIZE;
 		if (sq->signals_long)
 			signal_if_long(wr);
+		if (sq->counts_reads && reads) {
+			wr->send_flags |= IB_SEND_SIGNALED;
+			++*nr_reads;
+		}
 	}
 	return count;
 }
@@ -275,7 +279,7 @@ int fragbuf_sq_post(struct fragbuf_sq *sq, struct fragbuf_req *req, struct ib_se
 {
 	struct fragbuf_chain chain = { .req = req, .signaled = true };
 	int keys = req ? count_keys(sq, req) : -EINVAL;
-	int wrs = keys < 0 ? keys : count_wrs(sq, wr);
+	int wrs = keys < 0 ? keys : count_wrs(sq, wr, &chain.nr_reads);
 	int err;
 
 	if (wrs < 0 || !(keys + wrs))

@@ -147,6 +147,7 @@ struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq
 	/* The one destroys keys to end them; the other writes to an MR as it polls. */
 	sq->awaits_regs = dev->quirks & (FRAGBUF_NO_LOCAL_INV | FRAGBUF_POLL_WRITES_MR);
 	sq->signals_long = dev->quirks & FRAGBUF_LENDS_UNSIGNALED;
+	sq->counts_reads = dev->quirks & FRAGBUF_READS_LAG;
 
 	fragbuf_object_add(&sq->object, dev, &sq_ops, module);
 	sq->listener.notify = mrs_are_back;

@@ -57,6 +57,7 @@ enum fragbuf_sq_state {
  * @msg: a buffer to free afterwards, or NULL
  * @req: the request that waits for them, or NULL; they are then signaled
  * @nr_wrs: how many
+ * @nr_reads: how many of those are READs, if the queue counts them
  * @signaled: the last one carries the id that retires them
  * @invalidates: they are the LOCAL_INVs of @req, which has been ended
  */
@@ -64,6 +65,7 @@ struct fragbuf_chain {
 	struct fragbuf *msg;
 	struct fragbuf_req *req;
 	u32 nr_wrs;
+	u16 nr_reads;
 	bool signaled;
 	bool invalidates;
 };
@@ -77,6 +79,8 @@ struct fragbuf_chain {
  * @unsignaled: work requests since the last signaled one
  * @head: counts the chains that have been posted
  * @tail: and those that have been retired
+ * @reads: READs that have not completed, if @counts_reads
+ * @held: completions of @signal that wait for those
  * @entered: counts the requests, and the calls of has_room() from a completion
  * @users: less those that are over, and plus @entered once a drain waits for them
  * @open: the requests that have not been ended
@@ -94,6 +98,7 @@ struct fragbuf_chain {
  * @max_wrs: the longest chain
  * @awaits_regs: a request with keys waits for its REG_MRs in any case
  * @signals_long: a work request for a page or more is always signaled
+ * @counts_reads: each READ is signaled, since no later completion tells that it is over
  * @attr: the client's, with max_unsignaled lowered to what leaves room enough
  * @signal: see above
  * @quiet: see above
@@ -114,6 +119,8 @@ struct fragbuf_sq {
 	u32 unsignaled;
 	u32 head;
 	u32 tail;
+	u32 reads;
+	u32 held;
 	u32 entered;
 	atomic_t users;
 	struct hlist_head open;
@@ -132,6 +139,7 @@ struct fragbuf_sq {
 	u32 max_wrs;
 	bool awaits_regs;
 	bool signals_long;
+	bool counts_reads;
 	struct fragbuf_sq_attr attr;
 	struct ib_cqe signal;
 	struct ib_cqe quiet;
@@ -176,6 +184,7 @@ static inline void fragbuf_sq_push(struct fragbuf_sq *sq, struct fragbuf_chain c
 	lockdep_assert_held(&sq->lock);
 	sq->ring[sq->head++ & sq->mask] = chain;
 	sq->room -= chain.nr_wrs;
+	sq->reads += chain.nr_reads;
 	sq->unsignaled = chain.signaled ? 0 : sq->unsignaled + chain.nr_wrs;
 }
 

@@ -393,6 +393,44 @@ static void long_messages_on_siw(void)
 	close_queue(q);
 }
 
+/* siw completes what follows a READ, in its chain or in the next, before the bytes have come. */
+static void nothing_overtakes_a_read(void)
+{
+	size_t len = mr_bytes(SZ_512K / PAGE_SIZE);
+	struct fragbuf *source = NEW_BUF(.size = len), *buf = NEW_BUF(.size = len);
+	struct fragbuf_mr *far = live_mr(source, 0, len, ANY_ACCESS);
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 1, len, 0);
+	struct test_req *read = new_req(NULL, NULL), *next = new_req(NULL, NULL);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8);
+	int i;
+
+	read->req.buf[0] = buf;
+	read->req.received = len;
+	for (i = 0; i < 8; i++) {
+		struct ib_rdma_wr first = {
+			.wr.opcode = IB_WR_RDMA_READ, .remote_addr = fragbuf_mr_iova(far),
+			.rkey = fragbuf_mr_rkey(far),
+		}, empty = first;
+		u8 *data = fill_random(source, len);
+
+		CHECK_OK(fragbuf_prep_remote(source));
+		read->req.mr = MUST(try_pool_mr(mrs, buf, IB_ACCESS_REMOTE_WRITE, GFP_KERNEL));
+		CHECK_OK(fragbuf_mr_prep_read(read->req.mr, len, &first));
+		empty.wr.opcode = IB_WR_RDMA_WRITE;
+		first.wr.next = i % 2 ? &empty.wr : NULL;
+		CHECK_OK(fragbuf_sq_post(q->sq, &read->req, &first.wr, GFP_KERNEL));
+		CHECK_OK(fragbuf_sq_end(q->sq, &read->req, NULL));
+		CHECK_OK(fragbuf_sq_post(q->sq, &next->req, &empty.wr, GFP_KERNEL));
+		CHECK_OK(fragbuf_sq_end(q->sq, &next->req, NULL));
+
+		CHECK_OK(await_done(q, read));
+		CHECK_MESSAGE(buf, data, len);
+		CHECK_OK(await_done(q, next));
+		fragbuf_sent(source);
+	}
+	close_queue(q);
+}
+
 const struct test_case queue_post_cases[] = {
 	CASE(bad_attributes, ON_ADAPTER),
 	CASE(bad_work_requests, ON_ADAPTER),
@@ -407,5 +445,6 @@ const struct test_case queue_post_cases[] = {
 	CASE(idle_buffers, ON_ADAPTER),
 	CASE(listed_in_debugfs, ON_ADAPTER),
 	CASE(long_messages_on_siw, ON_WIRE),
+	CASE(nothing_overtakes_a_read, ON_WIRE),
 	{}
 };
