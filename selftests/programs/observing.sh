@@ -171,7 +171,8 @@ remote_access_error()
 	recipe keys-record
 	client post read reply
 	fails client read
-	contains "$(dmesg)" "the peer says: remote access error"
+	# On Linux 5.10 a READ that Soft-RoCE refuses is only flushed.
+	dmesg | grep -Eq 'the peer says: (remote access error|WR flushed)'
 	RKEY=$(printf '0x%08X' "$(rkey)") recipe keys-find
 
 	same "$(sed 's/.* fragbuf_\([a-z_]*\): .*/\1/' "$TMP/out" | xargs)" \

@@ -135,9 +135,7 @@ static void one_mapping_call(void)
 	add_bytes(req, set, 5, len);
 	CHECK_OK(fragbuf_io_map(req->io, DMA_TO_DEVICE));
 	CHECK_EQ(usage().mappings, 1);
-	/* Not every IOMMU's driver also joins the entries. */
-	CHECK_EQ(fragbuf_io_sges(req->io, 0, len, &sge, &nr),
-		 dma_get_merge_boundary(env.dev->dma_device) ? len : PAGE_SIZE - 5);
+	CHECK_EQ(fragbuf_io_sges(req->io, 0, len, &sge, &nr), len);
 	CHECK_EQ(fragbuf_io_sges(req->io, len - 1, 1, &last, &nr), 1);
 	CHECK_EQ(last.addr, sge.addr + len - 1);
 	CHECK_OK(adapter_dma(last.addr, &byte, 1, false));

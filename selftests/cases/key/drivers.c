@@ -60,7 +60,7 @@ static void longest_mr_with_gaps_works(void)
 	size_t max = limits_of(env.dev).max_mr_len;
 
 	if (adapter_dma_setup() == DMA_BOUNCE)
-		max /= 2;
+		max = min_t(size_t, max, 16384 * PAGE_SIZE);
 	check_pool_works(new_mr_pool(env.pd, 1, max, FRAGBUF_MR_POOL_GAPS));
 	attr.max_len = max + 1;
 	CHECK_ERR(fragbuf_mr_pool_create(env.pd, &attr), -EMSGSIZE);

@@ -181,7 +181,8 @@ static struct test_io *capped_request(size_t max_len, u32 cap)
 static void check_layouts(struct page_set *sets[2], enum setting setting, u32 cap)
 {
 	struct test_io *req = capped_request(LEN, cap);
-	struct fragbuf *buf = NEW_BUF(.size = LEN, .frag_size = LEN / 4);
+	size_t frag_size = min_t(size_t, LEN / 4, ib_dma_max_seg_size(env.dev));
+	struct fragbuf *buf = NEW_BUF(.size = LEN, .frag_size = frag_size);
 	size_t len = min(fragbuf_reg_max_len(buf, EDGE), LEN - 2 * EDGE);
 	u32 allowed = allowed_sizes(setting, cap);
 

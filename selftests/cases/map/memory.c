@@ -444,9 +444,9 @@ static void edges_of_a_destination(void)
 	const size_t odd[][2] = { { 1, PAGE_SIZE - 1 }, { 0, PAGE_SIZE + 1 }, { 3, 10 } };
 	bool strict = env.adapter && env.adapter->profile->noncoherent;
 	struct page_set *set = new_page_set(2 * PAGE_SIZE, 0);
-	struct test_io *plain = NEW_REQUEST(NULL, .max_len = 2 * PAGE_SIZE);
-	struct test_io *owner = NEW_REQUEST(plain->mrs, .max_len = 2 * PAGE_SIZE,
+	struct test_io *owner = NEW_REQUEST(NULL, .max_len = 2 * PAGE_SIZE,
 					    .flags = FRAGBUF_IO_OWNS_EDGES);
+	struct test_io *plain = NEW_REQUEST(owner->mrs, .max_len = 2 * PAGE_SIZE);
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(odd); i++) {

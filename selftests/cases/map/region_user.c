@@ -143,10 +143,10 @@ static void pages_of_a_file(void)
 	region = kept_region(try_pin(shared, SIZE, DMA_BIDIRECTIONAL));
 	ClearPageDirty(page);
 	exchange(region, first, second);
-	check_file(file, second);
 	CHECK(!PageDirty(page));
 	drop(region);
 	CHECK(PageDirty(page));
+	check_file(file, second);
 
 	region = kept_region(try_pin(shared, SIZE, DMA_TO_DEVICE));
 	ClearPageDirty(page);
