@@ -63,8 +63,8 @@ map_mutants()
 	mutant late_unmap_overwrites bounce key/discard map/map.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'
 	mutant stuck_key_keeps_its_reach iommu key/stuck map/map.c 's/= is_revocable(map)/& \&\& 0/'
 	mutant short_tail_leaves_a_gap bounce buffer/wrap map/tail.c 's/!tail_may_leave_gap(map)/1 || &/'
-	mutant busy_region_is_freed iommu map/region.busy_while_an_io_is_on_it map/region.c \
-		's/if (count_ios(region))/if (0)/'
+	mutant busy_region_seems_freed iommu map/region.busy_while_an_io_is_on_it map/region.c \
+		's/return -EBUSY/return 0/'
 	mutant no_memory_lock_limit iommu map/region_user map/region.c 's/!capable(CAP_IPC_LOCK)/0/'
 }
 
