@@ -10,14 +10,15 @@
 
 static void one_gibibyte(void)
 {
-	struct fragbuf *buf = NEW_BUF(.size = LARGEST, .frag_size = SZ_4K, .dir = DMA_TO_DEVICE);
+	struct fragbuf *buf = NEW_BUF(.size = LARGEST, .frag_size = PAGE_SIZE,
+				      .dir = DMA_TO_DEVICE);
 	struct kvec *kvec = (struct kvec *)scratch(LARGEST / SZ_1M * sizeof(*kvec));
 	u8 *data = random_data(SZ_1M), *got = scratch(SZ_1M);
 	struct fragbuf_mr *mr;
 	struct iov_iter iter;
 	int i;
 
-	CHECK_EQ(fragbuf_nr_frags(buf), LARGEST / SZ_4K);
+	CHECK_EQ(fragbuf_nr_frags(buf), LARGEST / PAGE_SIZE);
 	for (i = 0; i < LARGEST / SZ_1M; i++)
 		kvec[i] = (struct kvec){ data, SZ_1M };
 	iov_iter_kvec(&iter, WRITE, kvec, i, LARGEST);

@@ -40,6 +40,16 @@ struct extents {
 	struct ib_sge sge[MAX_EXTENTS];
 };
 
+static void add_extent(struct extents *extents, u64 dma, u32 len)
+{
+	struct ib_sge *next = &extents->sge[extents->count];
+
+	if (extents->count && next[-1].addr + next[-1].length == dma)
+		next[-1].length += len;
+	else
+		extents->sge[extents->count++] = (struct ib_sge){ .addr = dma, .length = len };
+}
+
 /* 0 if a gap lies inside a page of that size. */
 static u32 entries_for(const struct extents *extents, u32 size)
 {
@@ -111,9 +121,13 @@ static u32 check_io(struct test_io *req, struct page_set *set, size_t start, siz
 	CHECK_REMOTE(req, 0, set->want + start, len);
 	remote_scribble(req, 0, set->want + start, len);
 	for (i = 0; i < req->nr; offset += req->segs[i++].len) {
-		extents->count = MAX_EXTENTS;
-		CHECK_EQ(fragbuf_io_sges(req->io, offset, req->segs[i].len, extents->sge,
-					 &extents->count), req->segs[i].len);
+		u32 nr = MAX_EXTENTS, j;
+
+		/* An SGE ends at the device's longest segment too. */
+		CHECK_EQ(fragbuf_io_sges(req->io, offset, req->segs[i].len, extents->sge, &nr),
+			 req->segs[i].len);
+		for (extents->count = 0, j = 0; j < nr; j++)
+			add_extent(extents, extents->sge[j].addr, extents->sge[j].length);
 		check_key(mrs[i], extents, allowed);
 	}
 	size = mrs[0]->page_size;
@@ -128,7 +142,6 @@ static void check_mr(struct fragbuf_mr *mr, struct fragbuf *buf, size_t start, s
 {
 	struct extents *extents = (struct extents *)scratch(sizeof(*extents));
 	u8 *want = fill_random(buf, fragbuf_size(buf));
-	struct ib_sge *last = NULL;
 	struct ib_reg_wr wr = {};
 	size_t at, part;
 	u64 dma;
@@ -136,11 +149,7 @@ static void check_mr(struct fragbuf_mr *mr, struct fragbuf *buf, size_t start, s
 	for (at = start; at < start + len; at += part) {
 		part = min(fragbuf_contig_len(buf, at), start + len - at);
 		CHECK_OK(fragbuf_dma_addr(buf, at, &dma));
-		if (!last || last->addr + last->length != dma) {
-			last = &extents->sge[extents->count++];
-			last->addr = dma;
-		}
-		last->length += part;
+		add_extent(extents, dma, part);
 	}
 
 	CHECK_OK(fragbuf_mr_prep_reg(mr, &wr));
