@@ -40,8 +40,11 @@ static int fill_sparse_pages(struct xdr_buf *xdr)
 /* Whether @xdr's pages hold file data as it is. Kerberos may sign or encrypt the whole message. */
 static bool has_payload(const struct rpc_rqst *req, const struct xdr_buf *xdr)
 {
+	/* Not RPCAUTH_AUTH_DATATOUCH: the kernel leaves that bit uninitialized for plain krb5. */
+	rpc_authflavor_t flavor = req->rq_cred->cr_auth->au_flavor;
+
 	return (xdr->flags & (XDRBUF_READ | XDRBUF_WRITE)) &&
-	       !test_bit(RPCAUTH_AUTH_DATATOUCH, &req->rq_cred->cr_auth->au_flags);
+	       (flavor < RPC_AUTH_GSS || flavor == RPC_AUTH_GSS_KRB5);
 }
 
 /* If the longest reply would not fit inline: a Write chunk for file data, or a Reply chunk. */
