@@ -32,7 +32,8 @@ static struct ib_mr *new_mr(struct adapter *adapter, u32 max_runs, bool is_dma)
 	mr = kvzalloc(struct_size(mr, runs, max_runs), GFP_KERNEL | __GFP_NOWARN);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
-	if (xa_alloc_irq(&adapter->mrs, &mr->index, mr, XA_LIMIT(lowest, MAX_INDEX), GFP_KERNEL)) {
+	if (xa_alloc_irq(&adapter->mrs, &mr->index, mr, XA_LIMIT(lowest, MAX_INDEX),
+			 GFP_KERNEL | __GFP_NOWARN)) {
 		kvfree(mr);
 		return ERR_PTR(-ENOMEM);
 	}
