@@ -81,7 +81,7 @@ static inline void fragbuf_ib_dma_unmap_sg(struct ib_device *dev, struct scatter
 					   bool as_page, enum dma_data_direction dir,
 					   unsigned long attrs)
 {
-	if (as_page)
+	if (as_page && !ib_uses_virt_dma(dev))
 		dma_unmap_page_attrs(dev->dma_device, sg_dma_address(sg), sg->length, dir, attrs);
 	else
 		ib_dma_unmap_sg_attrs(dev, sg, nents, dir, attrs);

@@ -49,7 +49,7 @@ struct fragbuf_dev *fragbuf_dev_of(const struct ib_device *ib)
 
 	rcu_read_lock_sched();
 	hash_for_each_possible_rcu(table, dev, node, (unsigned long)ib)
-		if (dev->ib == ib)
+		if (READ_ONCE(dev->ib) == ib)
 			break;
 	rcu_read_unlock_sched();
 	return dev;
@@ -108,9 +108,14 @@ struct fragbuf_dev *fragbuf_dev_next(struct fragbuf_dev *dev)
 	return found;
 }
 
-/* The device has gone. */
+/* The device has gone, and may be freed. */
 void fragbuf_dev_end(struct fragbuf_dev *dev)
 {
+	/* It has no DMA device, so that what is freed too late is neither synced nor unmapped. */
+	static struct ib_device none;
+
+	WRITE_ONCE(dev->ib, &none);
+	dev->iommu_only = false;
 	spin_lock_irq(&devs_lock);
 	hash_del_rcu(&dev->node);
 	spin_unlock_irq(&devs_lock);

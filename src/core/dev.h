@@ -5,7 +5,7 @@
  *   present --- our ib_client's remove ---> removed --- the last client's ---> gone
  *
  * Clients go on working while it is removed, since they may hear of that later than
- * fragbuf does. Once it has gone it cannot be looked up, and @ib must not be used.
+ * fragbuf does. Once it has gone it cannot be looked up, and @ib is a stand-in.
  */
 #ifndef FRAGBUF_DEV_H
 #define FRAGBUF_DEV_H
