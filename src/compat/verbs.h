@@ -8,6 +8,12 @@
 
 #include "compat.h"
 
+/* The kernel's estimate is good enough for this. */
+static inline bool fragbuf_memory_is_plenty(size_t size)
+{
+	return si_mem_available() > PFN_UP(size) + totalram_pages() / 8;
+}
+
 /*
  * Whether a driver would get @size bytes now. If not, it would call the OOM killer
  * or wait for ever, so this finds out beforehand by allocating them under @gfp.
@@ -17,10 +23,6 @@ static inline bool fragbuf_driver_can_allocate(size_t size, gfp_t gfp)
 	size_t missing = PFN_UP(size);
 	struct page *page, *next;
 	LIST_HEAD(pages);
-
-	/* The kernel's estimate is good enough while there is plenty. */
-	if (si_mem_available() > missing + totalram_pages() / 8)
-		return true;
 
 	for (; missing && (page = alloc_page(gfp)); missing--)
 		list_add(&page->lru, &pages);

@@ -66,9 +66,10 @@ static struct fragbuf_mr *new_key(struct fragbuf_mr_pool *pool, gfp_t gfp)
 /* Makes one of the deficit, and returns 1; or 0 if there is none, or an error. */
 static int make_one(struct fragbuf_mr_pool *pool, gfp_t gfp, bool urgent)
 {
+	size_t size = fragbuf_key_bytes(&pool->shape) + MEMORY_MARGIN;
 	struct fragbuf_stock *stock = &pool->stock;
 	struct fragbuf_mr *key = ERR_PTR(-ENOMEM);
-	bool wanted;
+	bool wanted, plenty;
 
 	spin_lock_irq(&stock->lock);
 	wanted = deficit(pool);
@@ -78,9 +79,11 @@ static int make_one(struct fragbuf_mr_pool *pool, gfp_t gfp, bool urgent)
 	if (!wanted)
 		return 0;
 
-	if (fragbuf_driver_can_allocate(fragbuf_key_bytes(&pool->shape) + MEMORY_MARGIN, gfp))
+	/* What the trial frees stays on its CPU, unseen by the watermarks; so use reserves. */
+	plenty = fragbuf_memory_is_plenty(size);
+	if (plenty)
 		key = new_key(pool, gfp);
-	if (IS_ERR(key) && urgent) {
+	if (IS_ERR(key) && ((!plenty && fragbuf_driver_can_allocate(size, gfp)) || urgent)) {
 		unsigned int scope = fragbuf_driver_reserves_open();
 
 		key = new_key(pool, gfp);
