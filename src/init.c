@@ -5,7 +5,7 @@
 #include "core/object.h"
 #include "core/stats.h"
 #include "core/work.h"
-#include "pool/stock.h"
+#include "pool/pool_core.h"
 
 int __fragbuf_init(void)
 {

@@ -2,7 +2,7 @@
 /* Ends a pool's trimming period now, so that no case has to wait for it. */
 #include "buffer/pool.h"
 #include "helpers.h"
-#include "key/mr_pool.h"
+#include "mr/mr_pool.h"
 #include "periods.h"
 
 static void end_period(struct delayed_work *trim)
@@ -13,10 +13,10 @@ static void end_period(struct delayed_work *trim)
 
 void end_pool_period(struct fragbuf_pool *pool)
 {
-	end_period(&pool->stock.trim);
+	end_period(&pool->core.trim);
 }
 
 void end_mr_period(struct fragbuf_mr_pool *pool)
 {
-	end_period(&pool->stock.trim);
+	end_period(&pool->core.trim);
 }

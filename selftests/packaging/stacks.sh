@@ -43,7 +43,7 @@ vendor_stack()
 	copy_sources "$WORK/tree"
 	says "vendor RDMA stack in $ofed" top_make install "DESTDIR=$WORK/dest" \
 		"OFED_SEARCH=$WORK/ofa_kernel"
-	uses_stand_in "$WORK/tree" src/key/key.o fragbuf.ko
+	uses_stand_in "$WORK/tree" src/mr/mr.o fragbuf.ko
 	[[ $(modinfo -F rdma_stack "$WORK/tree/fragbuf.ko") == "$ofed" ]]
 	[[ $(modinfo -F depends "$WORK/tree/fragbuf.ko") == *ib_core* ]]
 

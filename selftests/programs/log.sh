@@ -29,7 +29,7 @@ long_wait_is_logged_once()
 
 refusal_is_logged()
 {
-	log_of "key/drivers.dead_device_unpins edu:e810"
+	log_of "mr/drivers.dead_device_unpins edu:e810"
 	has_line "$TMP/said" 'fragbuf: cannot deregister key 0x[0-9a-f]* \(error -16\)'
 }
 

@@ -49,7 +49,7 @@ buffer_mutants()
 	mutant no_new_list_for_a_new_key iommu pool/buffers buffer/handover.c \
 		's/ && buf->sge\[0\].lkey == lkey//'
 	mutant one_threshold_for_all iommu buffer/wrap.default_thresholds buffer/pool.c '/dear_mappings =/d'
-	mutant immediate_counts_as_data direct key/drivers.write_with_immediate buffer/handover.c \
+	mutant immediate_counts_as_data direct mr/drivers.write_with_immediate buffer/handover.c \
 		's/wc->opcode == IB_WC_RECV_RDMA_WITH_IMM/0/'
 }
 
@@ -60,8 +60,8 @@ map_mutants()
 	mutant no_unmap_of_a_map iommu io/keys.one_mapping_call map/dma.h "${unmap}s/^\tfragbuf_ib_dma/\tif (0) &/"
 	mutant no_unpin iommu buffer/wrap map/pin.c '/unpin_user_page_range_dirty_lock/d'
 	mutant pages_stay_clean iommu map/memory.user_pages_are_dirtied map/pin.c 's/count, dirty)/count, false)/'
-	mutant late_unmap_overwrites bounce key/discard map/map.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'
-	mutant stuck_key_keeps_its_reach iommu key/stuck map/map.c 's/= is_revocable(map)/& \&\& 0/'
+	mutant late_unmap_overwrites bounce mr/discard map/map.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'
+	mutant stuck_key_keeps_its_reach iommu mr/stuck map/map.c 's/= is_revocable(map)/& \&\& 0/'
 	mutant short_tail_leaves_a_gap bounce buffer/wrap map/tail.c 's/!tail_may_leave_gap(map)/1 || &/'
 	mutant busy_region_seems_freed iommu map/region.busy_while_an_io_is_on_it map/region.c \
 		's/return -EBUSY/return 0/'
@@ -73,40 +73,40 @@ pool_mutants()
 	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/get.c 's/(!supplier)/(1)/'
 	mutant sleeper_is_passed iommu pool/buffers.bulk_is_not_starved pool/get.c \
 		's/yield = waiter/yield = 0 \&\& waiter/'
-	mutant caches_keep_their_items iommu key/caches pool/cache.c \
+	mutant caches_keep_their_items iommu mr/caches pool/cache.c \
 		's/^\t\tclose_cache(/\t\tif (cpu == raw_smp_processor_id()) &/'
 }
 
-key_mutants()
+mr_mutants()
 {
-	mutant no_short_registration_check iommu buffer/register key/key.h 's/ || ib->length != len//'
-	mutant key_is_kept iommu io/keys key/key.h 's/ib_inc_rkey(key->ib->rkey)/key->ib->rkey/'
-	mutant keys_repeat iommu key/rotation key/key.c 's/WRITE_ONCE(\*key->last_byte, event.rkey)//'
-	mutant iova_is_an_address iommu key/drivers.iova_reveals_no_address key/key.h \
+	mutant no_short_registration_check iommu buffer/register mr/mr.h 's/ || ib->length != len//'
+	mutant key_is_kept iommu io/keys mr/mr.h 's/ib_inc_rkey(mr->ib->rkey)/mr->ib->rkey/'
+	mutant keys_repeat iommu mr/rotation mr/mr.c 's/WRITE_ONCE(\*mr->last_rkey_tag, event.rkey)//'
+	mutant iova_is_an_address iommu mr/drivers.iova_reveals_no_address mr/mr.h \
 		's/iova = FRAGBUF_IOVA_BASE + .*/iova = ib->iova;/'
-	mutant relaxed_ordering_is_passed_on iommu key/drivers.relaxed_ordering_is_masked key/key.h \
+	mutant relaxed_ordering_is_passed_on iommu mr/drivers.relaxed_ordering_is_masked mr/mr.h \
 		'/access &= ~IB_ACCESS_RELAXED/d; s/access & ~allowed/& \& ~IB_ACCESS_RELAXED_ORDERING/'
-	mutant pages_span_a_gap direct key/page_size key/shape.c '/sizes &= (jump/d'
-	mutant every_driver_has_large_pages direct key/page_size key/shape.c 's/bool honoured = /&1 || /'
+	mutant pages_span_a_gap direct mr/page_size mr/shape.c '/sizes &= (jump/d'
+	mutant every_driver_has_large_pages direct mr/page_size mr/shape.c 's/bool honoured = /&1 || /'
 }
 
 driver_mutants()
 {
-	mutant no_new_page_list iommu key/drivers.each_reg_mr_has_its_list core/quirks.c \
+	mutant no_new_page_list iommu mr/drivers.each_reg_mr_has_its_list core/quirks.c \
 		's/ | FRAGBUF_REG_EATS_LIST//'
-	mutant no_limit_for_qedr direct key/drivers.longest_mr_works core/quirks.c 's/, 8192 }/ }/'
-	mutant no_limit_for_a_bounced_list bounce key/drivers core/quirks.c 's|max_mapping / [0-9]*|max_mapping|'
-	mutant atomic_access_lingers iommu key/drivers.atomic_access_does_not_linger core/quirks.c \
+	mutant no_limit_for_qedr direct mr/drivers.longest_mr_works core/quirks.c 's/, 8192 }/ }/'
+	mutant no_limit_for_a_bounced_list bounce mr/drivers core/quirks.c 's|max_mapping / [0-9]*|max_mapping|'
+	mutant atomic_access_lingers iommu mr/drivers.atomic_access_does_not_linger core/quirks.c \
 		's/FRAGBUF_STICKY_ATOMIC/0/'
 }
 
 io_mutants()
 {
 	mutant no_sync_of_an_io bounce map/memory io/end.c 's/unmap(&io->map, true)/unmap(\&io->map, false)/'
-	mutant io_ends_with_a_valid_key iommu io/states io/end.c 's/io->nr_live && !ends_keys/0 \&\& !ends_keys/'
-	mutant io_takes_any_completion iommu key/lifetime io/end.c 's/wc->wr_id == io->inv_id && //'
+	mutant io_ends_with_a_valid_key iommu io/states io/end.c 's/io->nr_live && !ends_mrs/0 \&\& !ends_mrs/'
+	mutant io_takes_any_completion iommu mr/lifetime io/end.c 's/wc->wr_id == io->inv_id && //'
 	mutant io_takes_any_invalidation iommu io/states io/post.c 's/slot->rkey == wc->ex.invalidate_rkey && //'
-	mutant abort_keeps_the_mr iommu io/states io/end.c 's/!fragbuf_key_may_be_valid(key)/1/'
+	mutant abort_keeps_the_mr iommu io/states io/end.c 's/!fragbuf_mr_may_be_valid(mr)/1/'
 }
 
 queue_mutants()
@@ -131,7 +131,7 @@ all_mutants()
 	buffer_mutants
 	map_mutants
 	pool_mutants
-	key_mutants
+	mr_mutants
 	driver_mutants
 	io_mutants
 	queue_mutants

@@ -15,7 +15,7 @@
 #include <fragbuf/buffer.h>
 
 #include "../core/memory.h"
-#include "../pool/stock.h"
+#include "../pool/pool_core.h"
 #include "layout.h"
 
 struct fragbuf_map;
@@ -81,7 +81,7 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
  * @synced_to: likewise
  * @map_dir: the direction of the mappings, which may be wider than the client's
  * @release: called when @refs runs out
- * @stock: of its pool
+ * @core: of its pool
  * @arena: of a slot, or of an arena's memory
  * @map: with FRAGBUF_F_WRAPPED, the caller's memory
  * @parent: of a slice or slot
@@ -116,7 +116,7 @@ struct fragbuf {
 	u8 map_dir;
 	fragbuf_release_fn release;
 	union {
-		struct fragbuf_stock *stock;
+		struct fragbuf_pool_core *core;
 		struct fragbuf_arena *arena;
 		struct fragbuf_map *map;
 	};

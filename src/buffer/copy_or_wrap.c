@@ -25,7 +25,7 @@ static size_t threshold(const struct fragbuf_pool *pool, const struct iov_iter *
  */
 static u32 frags_worth_wrapping(const struct fragbuf_pool *pool, size_t len)
 {
-	u32 max = min_t(u32, pool->max_frags, pool->stock.ib->attrs.max_send_sge);
+	u32 max = min_t(u32, pool->max_frags, pool->core.ib->attrs.max_send_sge);
 
 	if (pool->dear_mappings && !pool->wrap_threshold)
 		return min_t(size_t, max, len / DEAR_RUN);
@@ -40,12 +40,12 @@ static struct fragbuf *try_wrap(struct fragbuf_pool *pool, struct ib_pd *pd, str
 	struct fragbuf *buf;
 
 	/* The pool's get reports these. */
-	if (!pd || pd->device != pool->stock.ib || READ_ONCE(pool->stock.dead))
+	if (!pd || pd->device != pool->core.ib || READ_ONCE(pool->core.dead))
 		return NULL;
 
 	if (len <= pool->size)
 		max_frags = min(max_frags, frags_worth_wrapping(pool, len));
-	buf = fragbuf_wrap_within(pool->stock.object.dev, pd, from,
+	buf = fragbuf_wrap_within(pool->core.object.dev, pd, from,
 				  min_t(size_t, len, FRAGBUF_MAX_SIZE), max_frags, gfp);
 	if (IS_ERR(buf))
 		return NULL;

@@ -22,7 +22,7 @@ static __always_inline void put(struct fragbuf *buf, enum fragbuf_context ctx)
 	while (buf && last_ref(buf)) {
 		if (likely(buf->flags & FRAGBUF_F_POOLED)) {
 			fragbuf_recycle_for_other(buf);
-			fragbuf_stock_put(buf->stock, &buf->item, ctx);
+			fragbuf_pool_core_put(buf->core, &buf->item, ctx);
 			return;
 		}
 		buf = buf->release(buf, ctx);

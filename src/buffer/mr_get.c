@@ -10,8 +10,8 @@ static struct fragbuf_mr *get(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
 	struct fragbuf_mr *mr;
 	int err;
 
-	if (READ_ONCE(pool->stock.dead))
-		return ERR_PTR(fragbuf_stock_failed(&pool->stock, 1, -ENODEV));
+	if (READ_ONCE(pool->core.dead))
+		return ERR_PTR(fragbuf_pool_core_failed(&pool->core, 1, -ENODEV));
 	/* A discarded key lives on for a while, and the caller cannot know for how long. */
 	if (buf->pd != pool->pd ||
 	    (buf->flags & FRAGBUF_F_WRAPPED && access & FRAGBUF_REMOTE_ACCESS))
@@ -22,13 +22,13 @@ static struct fragbuf_mr *get(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
 	if (len > pool->max_len || !fragbuf_range_fits(buf, offset, len, &pool->shape))
 		return ERR_PTR(-EMSGSIZE);
 
-	mr = fragbuf_key_take(pool, access, gfp, true);
+	mr = fragbuf_mr_take(pool, access, gfp, true);
 	if (IS_ERR(mr))
 		return mr;
-	err = fragbuf_mr_bind(mr, buf, offset, len, access, gfp);
+	err = fragbuf_mr_bind_buf(mr, buf, offset, len, access, gfp);
 	if (err) {
-		fragbuf_stock_failed(&pool->stock, 1, err);
-		fragbuf_key_give_back(mr);
+		fragbuf_pool_core_failed(&pool->core, 1, err);
+		fragbuf_mr_recycle(mr);
 		return ERR_PTR(err);
 	}
 	return mr;
@@ -96,7 +96,7 @@ static bool can_return(const struct fragbuf_mr *mr, unsigned long caller)
 static void discard(struct fragbuf_mr *mr)
 {
 	fragbuf_mr_let_wrap_end(mr);
-	fragbuf_key_discard(mr);
+	fragbuf_mr_queue_dereg(mr);
 }
 
 void fragbuf_mr_put(struct fragbuf_mr *mr)
@@ -105,15 +105,15 @@ void fragbuf_mr_put(struct fragbuf_mr *mr)
 
 	if (!can_return(mr, _RET_IP_))
 		return;
-	if (unlikely(mr->state == FRAGBUF_KEY_LIVE)) {
+	if (unlikely(mr->state == FRAGBUF_MR_LIVE)) {
 		discard(mr);
 		return;
 	}
 
-	fragbuf_key_trace(fragbuf_deregister, mr, 0);
+	fragbuf_mr_trace(fragbuf_deregister, mr, 0);
 	buf = mr->buf;
 	mr->buf = NULL;
-	fragbuf_key_give_back(mr);
+	fragbuf_mr_recycle(mr);
 	fragbuf_put(buf, FRAGBUF_ATOMIC);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_put);

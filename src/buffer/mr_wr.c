@@ -34,13 +34,13 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_iova_of);
 
 int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr)
 {
-	int err = mr->list_spent ? fragbuf_mr_remap(mr) : 0;
+	int err = mr->list_consumed ? fragbuf_mr_remap(mr) : 0;
 
-	mr->list_spent = mr->dev->quirks & FRAGBUF_REG_EATS_LIST;
+	mr->list_consumed = mr->dev->quirks & FRAGBUF_REG_EATS_LIST;
 	wr->wr.sg_list = NULL;
 	wr->wr.num_sge = 0;
-	fragbuf_key_prep_reg(mr, wr);
-	fragbuf_key_note(mr);
+	fragbuf_mr_build_reg(mr, wr);
+	fragbuf_mr_note_change(mr);
 	return err;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_reg);
@@ -49,8 +49,8 @@ int fragbuf_mr_prep_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr)
 {
 	wr->sg_list = NULL;
 	wr->num_sge = 0;
-	fragbuf_key_prep_inv(mr, wr);
-	fragbuf_key_note(mr);
+	fragbuf_mr_build_inv(mr, wr);
+	fragbuf_mr_note_change(mr);
 	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_inv);
@@ -58,13 +58,13 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_inv);
 /* To its caller this only asks, so the registration is const. */
 bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *wc)
 {
-	struct fragbuf_mr *key = (struct fragbuf_mr *)mr;
+	struct fragbuf_mr *changed = (struct fragbuf_mr *)mr;
 
-	if (!fragbuf_wc_invalidates(wc) || wc->ex.invalidate_rkey != key->ib->rkey)
+	if (!fragbuf_wc_invalidates(wc) || wc->ex.invalidate_rkey != changed->ib->rkey)
 		return false;
-	if (key->state == FRAGBUF_KEY_LIVE) {
-		fragbuf_key_invalidated(key);
-		fragbuf_key_note(key);
+	if (changed->state == FRAGBUF_MR_LIVE) {
+		fragbuf_mr_remote_invalidated(changed);
+		fragbuf_mr_note_change(changed);
 	}
 	return true;
 }
@@ -72,15 +72,15 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_invalidated_by);
 
 void fragbuf_mr_rearm(struct fragbuf_mr *mr)
 {
-	bool live = mr->state == FRAGBUF_KEY_LIVE;
+	bool live = mr->state == FRAGBUF_MR_LIVE;
 
 	if (!live)
-		fragbuf_key_trace(fragbuf_deregister, mr, 0);
-	fragbuf_key_bind(mr);
+		fragbuf_mr_trace(fragbuf_deregister, mr, 0);
+	fragbuf_mr_bind(mr);
 	/* Nothing has told of the old key's end, so the MR must not go to another user. */
 	if (live)
-		mr->state = FRAGBUF_KEY_LIVE;
-	fragbuf_key_note(mr);
+		mr->state = FRAGBUF_MR_LIVE;
+	fragbuf_mr_note_change(mr);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_rearm);
 

@@ -13,35 +13,35 @@ static LIST_HEAD(shared_pools);
 
 static struct fragbuf_pool *object_pool(struct fragbuf_object *object)
 {
-	return container_of(object, struct fragbuf_pool, stock.object);
+	return container_of(object, struct fragbuf_pool, core.object);
 }
 
 static void removed(struct fragbuf_object *object)
 {
-	fragbuf_stock_shut_down(&object_pool(object)->stock);
+	fragbuf_pool_core_shut_down(&object_pool(object)->core);
 }
 
 static void show(struct fragbuf_object *object, struct seq_file *seq)
 {
 	struct fragbuf_pool *pool = object_pool(object);
-	struct fragbuf_stock *stock = &pool->stock;
+	struct fragbuf_pool_core *core = &pool->core;
 
-	fragbuf_stock_show_name(stock, seq);
-	spin_lock(&stock->lock);
+	fragbuf_pool_core_show_name(core, seq);
+	spin_lock(&core->lock);
 	seq_printf(seq, " kind=buffers size=%u min=%u max=%u buffers=%u idle=%u temporary=%u",
-		   pool->size, stock->min, stock->max == U32_MAX ? 0 : stock->max, stock->total,
-		   fragbuf_stock_count_idle(stock), pool->temporary);
+		   pool->size, core->min, core->max == U32_MAX ? 0 : core->max, core->total,
+		   fragbuf_pool_core_count_idle(core), pool->temporary);
 	seq_printf(seq, " bytes=%ld mappings=%ld frag_sizes=", pool->bytes, pool->mappings);
 	fragbuf_show_sizes(seq, pool->sizes);
-	spin_unlock(&stock->lock);
-	fragbuf_stock_show_gets(stock, seq);
+	spin_unlock(&core->lock);
+	fragbuf_pool_core_show_gets(core, seq);
 }
 
 static u32 lent(struct fragbuf_object *object)
 {
 	struct fragbuf_pool *pool = object_pool(object);
 
-	return fragbuf_stock_count_out(&pool->stock) + READ_ONCE(pool->temporary);
+	return fragbuf_pool_core_count_out(&pool->core) + READ_ONCE(pool->temporary);
 }
 
 static const struct fragbuf_object_ops object_ops = {
@@ -62,43 +62,43 @@ static int check_attr(struct ib_device *ib, const struct fragbuf_pool_attr *attr
 	return fragbuf_query(ib, &attr->buf, geo);
 }
 
-static int fill(struct fragbuf_stock *stock)
+static int fill(struct fragbuf_pool_core *core)
 {
 	u32 i;
 
-	for (i = 0; i < stock->min && !READ_ONCE(stock->dead); i++) {
-		struct fragbuf_item *item = stock->ops->make(stock, false, FRAGBUF_GFP_RESERVE);
+	for (i = 0; i < core->min && !READ_ONCE(core->dead); i++) {
+		struct fragbuf_item *item = core->ops->make(core, false, FRAGBUF_GFP_RESERVE);
 
 		if (IS_ERR(item))
 			return PTR_ERR(item);
-		spin_lock_irq(&stock->lock);
-		stock->pending++;
-		spin_unlock_irq(&stock->lock);
-		fragbuf_stock_add(stock, item);
+		spin_lock_irq(&core->lock);
+		core->pending++;
+		spin_unlock_irq(&core->lock);
+		fragbuf_pool_core_add(core, item);
 	}
-	return READ_ONCE(stock->dead) ? -ENODEV : 0;
+	return READ_ONCE(core->dead) ? -ENODEV : 0;
 }
 
 static void end(struct fragbuf_pool *pool)
 {
-	struct fragbuf_stock *stock = &pool->stock;
+	struct fragbuf_pool_core *core = &pool->core;
 	u32 out;
 
-	fragbuf_shrinker_del(stock);
-	fragbuf_stock_shut_down(stock);
-	fragbuf_object_unwatch(&stock->object);
+	fragbuf_shrinker_del(core);
+	fragbuf_pool_core_shut_down(core);
+	fragbuf_object_unwatch(&core->object);
 
-	out = lent(&stock->object);
+	out = lent(&core->object);
 	if (out)
-		pr_warn(FRAGBUF_NAME ": pool %s destroyed with %u buffers out\n", stock->name, out);
-	fragbuf_stock_unref(stock);
+		pr_warn(FRAGBUF_NAME ": pool %s destroyed with %u buffers out\n", core->name, out);
+	fragbuf_pool_core_unref(core);
 }
 
 static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_pool_attr *attr,
 				   const struct fragbuf_geometry *geo, const char *module)
 {
 	struct fragbuf_dev *dev = fragbuf_dev_of(ib);
-	struct fragbuf_stock *stock;
+	struct fragbuf_pool_core *core;
 	struct fragbuf_pool *pool;
 	int err;
 
@@ -108,28 +108,28 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 	pool = kzalloc(sizeof(*pool), GFP_KERNEL);
 	if (!pool)
 		return ERR_PTR(-ENOMEM);
-	stock = &pool->stock;
-	if (fragbuf_stock_init(stock, &fragbuf_pool_stock_ops, attr->name, attr->min,
+	core = &pool->core;
+	if (fragbuf_pool_core_init(core, &fragbuf_buffer_pool_ops, attr->name, attr->min,
 			       attr->max ?: U32_MAX)) {
-		fragbuf_stock_unref(stock);
+		fragbuf_pool_core_unref(core);
 		return ERR_PTR(-ENOMEM);
 	}
 
 	fragbuf_layout_init(&pool->layout, ib, &attr->buf);
-	stock->ib = ib;
+	core->ib = ib;
 	pool->size = attr->buf.size;
 	pool->max_frags = geo->max_sge;
 	pool->wrap_threshold = attr->wrap_threshold;
 	pool->dear_mappings = dev->iommu || dev->may_bounce;
-	stock->overflow = attr->flags & FRAGBUF_POOL_OVERFLOW;
-	stock->item_pages = PFN_UP(pool->layout.head + pool->size);
+	core->overflow = attr->flags & FRAGBUF_POOL_OVERFLOW;
+	core->item_pages = PFN_UP(pool->layout.head + pool->size);
 	if (dev->may_bounce && !attr->max)
-		stock->max_idle = max3(attr->min, 1U,
-				       (u32)PFN_DOWN(BOUNCED_IDLE_BYTES) / stock->item_pages);
+		core->max_idle = max3(attr->min, 1U,
+				       (u32)PFN_DOWN(BOUNCED_IDLE_BYTES) / core->item_pages);
 
-	fragbuf_object_add(&stock->object, dev, &object_ops, module);
-	fragbuf_shrinker_add(stock);
-	err = fragbuf_object_watch(&stock->object) ?: fill(stock);
+	fragbuf_object_add(&core->object, dev, &object_ops, module);
+	fragbuf_shrinker_add(core);
+	err = fragbuf_object_watch(&core->object) ?: fill(core);
 	if (err) {
 		end(pool);
 		return ERR_PTR(err);
@@ -151,21 +151,21 @@ EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_create);
 static bool matches(const struct fragbuf_pool *pool, struct ib_device *dev,
 		    const struct fragbuf_pool_attr *attr)
 {
-	const struct fragbuf_stock *stock = &pool->stock;
+	const struct fragbuf_pool_core *core = &pool->core;
 	struct fragbuf_layout layout;
 	char name[FRAGBUF_NAME_LEN];
 
 	/* A device that has come back can have the address of the one that was removed. */
-	if (stock->ib != dev || READ_ONCE(stock->dead))
+	if (core->ib != dev || READ_ONCE(core->dead))
 		return false;
 
 	fragbuf_format_name(name, attr->name);
 	fragbuf_layout_init(&layout, dev, &attr->buf);
-	return !strcmp(stock->name, name) && fragbuf_layout_equal(&pool->layout, &layout) &&
-	       pool->size == attr->buf.size && stock->min == attr->min &&
-	       stock->max == (attr->max ?: U32_MAX) &&
+	return !strcmp(core->name, name) && fragbuf_layout_equal(&pool->layout, &layout) &&
+	       pool->size == attr->buf.size && core->min == attr->min &&
+	       core->max == (attr->max ?: U32_MAX) &&
 	       pool->wrap_threshold == attr->wrap_threshold &&
-	       stock->overflow == !!(attr->flags & FRAGBUF_POOL_OVERFLOW);
+	       core->overflow == !!(attr->flags & FRAGBUF_POOL_OVERFLOW);
 }
 
 /* Becomes a user of the shared pool that matches. If there is none, that is @new, or NULL. */

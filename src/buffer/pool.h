@@ -14,7 +14,7 @@ struct fragbuf_pool {
 	bool dear_mappings;		/* through an IOMMU or a bounce buffer */
 	size_t wrap_threshold;
 
-	struct fragbuf_stock stock;	/* its lock is for the next four */
+	struct fragbuf_pool_core core;	/* its lock is for the next four */
 	u32 temporary;
 	long bytes;
 	long mappings;
@@ -25,11 +25,11 @@ struct fragbuf_pool {
 };
 
 /* pool_buffer.c */
-extern const struct fragbuf_stock_ops fragbuf_pool_stock_ops;
+extern const struct fragbuf_pool_core_ops fragbuf_buffer_pool_ops;
 
-static inline struct fragbuf_pool *fragbuf_stock_pool(struct fragbuf_stock *stock)
+static inline struct fragbuf_pool *fragbuf_core_to_pool(struct fragbuf_pool_core *core)
 {
-	return container_of(stock, struct fragbuf_pool, stock);
+	return container_of(core, struct fragbuf_pool, core);
 }
 
 #endif /* FRAGBUF_POOL_H */

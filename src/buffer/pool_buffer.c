@@ -22,45 +22,45 @@ static void account(struct fragbuf_pool *pool, const struct fragbuf *buf, int si
 		sizes[fragbuf_size_class(len)]++;
 	}
 
-	spin_lock_irqsave(&pool->stock.lock, flags);
+	spin_lock_irqsave(&pool->core.lock, flags);
 	pool->temporary += buf->flags & FRAGBUF_F_POOLED ? 0 : sign;
 	pool->bytes += sign * bytes;
 	pool->mappings += sign * (long)buf->nr_frags;
 	for (i = 0; sign > 0 && i < FRAGBUF_NR_SIZES; i++)
 		pool->sizes[i] += sizes[i];
-	spin_unlock_irqrestore(&pool->stock.lock, flags);
+	spin_unlock_irqrestore(&pool->core.lock, flags);
 }
 
 static struct fragbuf *end_buffer(struct fragbuf *buf, enum fragbuf_context ctx)
 {
-	struct fragbuf_stock *stock = buf->stock;
+	struct fragbuf_pool_core *core = buf->core;
 
-	account(fragbuf_stock_pool(stock), buf, -1);
+	account(fragbuf_core_to_pool(core), buf, -1);
 	fragbuf_destroy(buf, ctx);
-	fragbuf_stock_unref(stock);
+	fragbuf_pool_core_unref(core);
 	return NULL;
 }
 
-static struct fragbuf_item *make(struct fragbuf_stock *stock, bool temporary, gfp_t gfp)
+static struct fragbuf_item *make(struct fragbuf_pool_core *core, bool temporary, gfp_t gfp)
 {
-	struct fragbuf_pool *pool = fragbuf_stock_pool(stock);
+	struct fragbuf_pool *pool = fragbuf_core_to_pool(core);
 	struct fragbuf *buf;
 
 	/*
 	 * Movable, because fragbuf_resize() returns it under another struct. Charged
 	 * to no cgroup, because it will serve other tasks and may outlive this one's.
 	 */
-	buf = fragbuf_create(stock->object.dev, &pool->layout, pool->size, true,
+	buf = fragbuf_create(core->object.dev, &pool->layout, pool->size, true,
 			     gfp & ~__GFP_ACCOUNT);
 	if (!temporary)
-		trace_fragbuf_pool_grow(stock->name, !IS_ERR(buf), PTR_ERR_OR_ZERO(buf));
+		trace_fragbuf_pool_grow(core->name, !IS_ERR(buf), PTR_ERR_OR_ZERO(buf));
 	if (IS_ERR(buf))
 		return ERR_CAST(buf);
 
-	buf->stock = stock;
+	buf->core = core;
 	buf->release = end_buffer;
 	buf->flags |= temporary ? 0 : FRAGBUF_F_POOLED;
-	kref_get(&stock->refs);
+	kref_get(&core->refs);
 	account(pool, buf, 1);
 	return &buf->item;
 }
@@ -70,12 +70,12 @@ static void destroy(struct fragbuf_item *item, enum fragbuf_context ctx)
 	end_buffer(fragbuf_of_item(item), ctx);
 }
 
-static void release(struct fragbuf_stock *stock)
+static void release(struct fragbuf_pool_core *core)
 {
-	kfree(fragbuf_stock_pool(stock));
+	kfree(fragbuf_core_to_pool(core));
 }
 
-const struct fragbuf_stock_ops fragbuf_pool_stock_ops = {
+const struct fragbuf_pool_core_ops fragbuf_buffer_pool_ops = {
 	.make		= make,
 	.destroy	= destroy,
 	.release	= release,
@@ -93,25 +93,25 @@ static inline struct fragbuf *start_use(struct fragbuf_item *item, struct ib_pd 
 
 static inline struct fragbuf_item *get_fast(struct fragbuf_pool *pool, struct ib_pd *pd)
 {
-	if (unlikely(!pd || pd->device != pool->stock.ib))
+	if (unlikely(!pd || pd->device != pool->core.ib))
 		return NULL;
-	return fragbuf_stock_get(&pool->stock);
+	return fragbuf_pool_core_get(&pool->core);
 }
 
 static noinline int get_slow(struct fragbuf_pool *pool, struct ib_pd *pd, struct fragbuf **bufs,
 			     u32 count, gfp_t gfp, unsigned long timeout)
 {
-	struct fragbuf_stock *stock = &pool->stock;
+	struct fragbuf_pool_core *core = &pool->core;
 	struct fragbuf_item *item;
 	LIST_HEAD(got);
 	int err;
 
-	if (READ_ONCE(stock->dead))
-		err = fragbuf_stock_failed(stock, count, -ENODEV);
-	else if (!pd || pd->device != stock->ib || (count > stock->max && !stock->overflow))
-		err = fragbuf_stock_failed(stock, count, -EINVAL);
+	if (READ_ONCE(core->dead))
+		err = fragbuf_pool_core_failed(core, count, -ENODEV);
+	else if (!pd || pd->device != core->ib || (count > core->max && !core->overflow))
+		err = fragbuf_pool_core_failed(core, count, -EINVAL);
 	else
-		err = fragbuf_stock_get_slow(stock, count, gfp, timeout, &got);
+		err = fragbuf_pool_core_get_slow(core, count, gfp, timeout, &got);
 	if (err)
 		return fragbuf_failed(err);
 
@@ -134,7 +134,7 @@ struct fragbuf *fragbuf_pool_get(struct fragbuf_pool *pool, struct ib_pd *pd, gf
 	struct fragbuf_item *item;
 
 	if (fragbuf_should_fail_get(gfp))
-		return fragbuf_failed_ptr(fragbuf_stock_refuse(&pool->stock, 1));
+		return fragbuf_failed_ptr(fragbuf_pool_core_refuse(&pool->core, 1));
 	item = get_fast(pool, pd);
 	return likely(item) ? start_use(item, pd) : get_one_slow(pool, pd, gfp);
 }
@@ -147,7 +147,7 @@ int fragbuf_pool_get_bulk_timeout(struct fragbuf_pool *pool, struct ib_pd *pd,
 	struct fragbuf_item *item;
 
 	if (fragbuf_should_fail_get(gfp))
-		return fragbuf_failed(fragbuf_stock_refuse(&pool->stock, count));
+		return fragbuf_failed(fragbuf_pool_core_refuse(&pool->core, count));
 	item = count == 1 ? get_fast(pool, pd) : NULL;
 	if (!item)
 		return get_slow(pool, pd, bufs, count, gfp, timeout);

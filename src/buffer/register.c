@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Registering a range of a buffer: what fits an MR, and putting it there. */
-#include "../key/list.h"
+#include "../mr/list.h"
 #include "dma.h"
 #include "register.h"
 
@@ -72,8 +72,8 @@ static int map_range(struct fragbuf_mr *mr, const struct fragbuf *buf, u32 len, 
 	/* The list of a whole wrap exists already, unless its tail is replaced. */
 	if (buf->flags & FRAGBUF_F_WRAPPED && len == map->len && !map->tail_len &&
 	    map->dma_nents <= mr->shape.entries)
-		return fragbuf_key_map(mr, map->sgl, map->dma_nents, len, gfp);
-	return fragbuf_key_map_pieces(mr, buf->nr_frags, len, NULL, write_list, &range, gfp);
+		return fragbuf_mr_map_sg(mr, map->sgl, map->dma_nents, len, gfp);
+	return fragbuf_mr_map_pieces(mr, buf->nr_frags, len, NULL, write_list, &range, gfp);
 }
 
 /* Has the driver write its page list again. */
@@ -104,7 +104,7 @@ static void put_buf(struct fragbuf_mr *mr)
 }
 
 /* Puts a range that has been checked, and that fits, into @mr. A failure leaves @buf alone. */
-int fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
+int fragbuf_mr_bind_buf(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
 		    gfp_t gfp)
 {
 	int err;
@@ -122,8 +122,8 @@ int fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 
 	refcount_inc(&buf->refs);
 	mr->buf = buf;
 	mr->put_buf = put_buf;
-	mr->list_spent = false;
-	fragbuf_key_bind(mr);
+	mr->list_consumed = false;
+	fragbuf_mr_bind(mr);
 	return 0;
 }
 
@@ -174,7 +174,7 @@ int fragbuf_try_deregister(struct fragbuf_mr *mr)
 {
 	if (IS_ERR_OR_NULL(mr))
 		return 0;
-	return fragbuf_is_out(&mr->item, "an MR", _RET_IP_) ? fragbuf_key_destroy(mr) : -EINVAL;
+	return fragbuf_is_out(&mr->item, "an MR", _RET_IP_) ? fragbuf_mr_destroy(mr) : -EINVAL;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_try_deregister);
 
@@ -187,11 +187,11 @@ int fragbuf_deregister(struct fragbuf_mr *mr)
 	if (!fragbuf_is_out(&mr->item, "an MR", _RET_IP_))
 		return -EINVAL;
 
-	err = fragbuf_key_destroy(mr);
+	err = fragbuf_mr_destroy(mr);
 	if (err) {
 		mr->item.state = FRAGBUF_ITEM_USED;
 		fragbuf_mr_let_wrap_end(mr);
-		fragbuf_key_abandon(mr, err);
+		fragbuf_mr_retry_or_leak(mr, err);
 	}
 	return err;
 }
@@ -208,12 +208,12 @@ static struct fragbuf_mr *register_range(struct fragbuf *buf, u32 offset, u32 le
 	if (fits < len)
 		return ERR_PTR(fits ? -EMSGSIZE : -EOPNOTSUPP);
 
-	mr = fragbuf_key_new(buf->dev, buf->pd, &shape, min(shape.entries, buf->nr_frags),
+	mr = fragbuf_mr_alloc(buf->dev, buf->pd, &shape, min(shape.entries, buf->nr_frags),
 			     NUMA_NO_NODE, gfp);
 	if (IS_ERR(mr))
 		return mr;
-	err = fragbuf_mr_bind(mr, buf, offset, len, access, gfp);
-	fragbuf_key_list(mr, module);
+	err = fragbuf_mr_bind_buf(mr, buf, offset, len, access, gfp);
+	fragbuf_mr_track(mr, module);
 	if (err) {
 		fragbuf_deregister(mr);
 		return ERR_PTR(err);
@@ -224,7 +224,7 @@ static struct fragbuf_mr *register_range(struct fragbuf *buf, u32 offset, u32 le
 struct fragbuf_mr *__fragbuf_register(struct fragbuf *buf, size_t offset, size_t len, int access,
 				      gfp_t gfp, const char *module)
 {
-	struct fragbuf_key_event event = { buf->dev->name, "-", .buf = buf, .len = len };
+	struct fragbuf_mr_event event = { buf->dev->name, "-", .buf = buf, .len = len };
 	struct fragbuf_mr *mr;
 	int err;
 

@@ -3,13 +3,13 @@
 #ifndef FRAGBUF_REGISTER_H
 #define FRAGBUF_REGISTER_H
 
-#include "../key/mr_pool.h"
+#include "../mr/mr_pool.h"
 #include "buffer.h"
 
 int fragbuf_mr_check(const struct fragbuf *buf, size_t offset, size_t len, int *access);
 bool fragbuf_range_fits(const struct fragbuf *buf, u32 offset, u32 len,
 			const struct fragbuf_shape *shape);
-int fragbuf_mr_bind(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
+int fragbuf_mr_bind_buf(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
 		    gfp_t gfp);
 int fragbuf_mr_remap(struct fragbuf_mr *mr);
 void fragbuf_mr_let_wrap_end(struct fragbuf_mr *mr);

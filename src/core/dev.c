@@ -7,7 +7,7 @@
 
 #include "dev.h"
 
-#define KEY_BYTES_CHUNK	256
+#define RKEY_TAGS_CHUNK	256
 
 /* For changes to both. Each wrap looks its device up, so the table is read under RCU. */
 static DEFINE_SPINLOCK(devs_lock);
@@ -31,7 +31,7 @@ struct fragbuf_dev *fragbuf_dev_new(struct ib_device *ib)
 	spin_lock_init(&dev->lock);
 	INIT_LIST_HEAD(&dev->objects);
 	mutex_init(&dev->removal);
-	xa_init_flags(&dev->key_bytes, XA_FLAGS_LOCK_IRQ);
+	xa_init_flags(&dev->rkey_tags, XA_FLAGS_LOCK_IRQ);
 	strscpy(dev->name, dev_name(&ib->dev), sizeof(dev->name));
 	kref_init(&dev->refs);
 
@@ -78,9 +78,9 @@ static void release(struct kref *refs)
 	/* A client that has kept buffers for too long may still free them. */
 	if (fragbuf_dev_loose(dev))
 		return;
-	xa_for_each(&dev->key_bytes, index, chunk)
+	xa_for_each(&dev->rkey_tags, index, chunk)
 		kfree(chunk);
-	xa_destroy(&dev->key_bytes);
+	xa_destroy(&dev->rkey_tags);
 	free_percpu(dev->loose);
 	kfree_rcu(dev, rcu);
 }
@@ -128,23 +128,23 @@ void fragbuf_dev_end(struct fragbuf_dev *dev)
  * keys could work again. This is where the last byte for the index of @rkey is
  * kept from one MR to the next; NULL without memory.
  */
-u8 *fragbuf_key_byte(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp)
+u8 *fragbuf_last_rkey_tag(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp)
 {
-	unsigned long index = (rkey >> 8) / KEY_BYTES_CHUNK;
-	u8 *chunk = xa_load(&dev->key_bytes, index), *new;
+	unsigned long index = (rkey >> 8) / RKEY_TAGS_CHUNK;
+	u8 *chunk = xa_load(&dev->rkey_tags, index), *new;
 
 	if (!chunk) {
 		/* It outlives the caller, so no cgroup pays. */
 		gfp &= ~__GFP_ACCOUNT;
-		new = kmalloc(KEY_BYTES_CHUNK, gfp);
+		new = kmalloc(RKEY_TAGS_CHUNK, gfp);
 		if (!new)
 			return NULL;
-		get_random_bytes(new, KEY_BYTES_CHUNK);
-		chunk = xa_cmpxchg_irq(&dev->key_bytes, index, NULL, new, gfp) ?: new;
+		get_random_bytes(new, RKEY_TAGS_CHUNK);
+		chunk = xa_cmpxchg_irq(&dev->rkey_tags, index, NULL, new, gfp) ?: new;
 		if (chunk != new)
 			kfree(new);
 	}
-	return xa_is_err(chunk) ? NULL : chunk + (rkey >> 8) % KEY_BYTES_CHUNK;
+	return xa_is_err(chunk) ? NULL : chunk + (rkey >> 8) % RKEY_TAGS_CHUNK;
 }
 
 void fragbuf_query_device(struct ib_device *ib, struct fragbuf_device_limits *limits)

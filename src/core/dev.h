@@ -53,7 +53,7 @@ enum fragbuf_quirk {
  * @lock: for @objects
  * @objects: each holds a reference
  * @removal: held while objects are told that it is removed, or gone
- * @key_bytes: see fragbuf_key_byte()
+ * @rkey_tags: see fragbuf_last_rkey_tag()
  * @name: which stays when it has gone
  * @node: in the table for lookups
  * @link: in the list of all records
@@ -80,7 +80,7 @@ struct fragbuf_dev {
 	spinlock_t lock ____cacheline_aligned;	/* see above */
 	struct list_head objects;
 	struct mutex removal;			/* see above */
-	struct xarray key_bytes;
+	struct xarray rkey_tags;
 	char name[FRAGBUF_NAME_LEN];
 	struct list_head link;
 	struct kref refs;
@@ -97,7 +97,7 @@ struct fragbuf_dev *fragbuf_dev_next(struct fragbuf_dev *dev);
 void fragbuf_dev_end(struct fragbuf_dev *dev);
 void fragbuf_dev_put(struct fragbuf_dev *dev);
 long fragbuf_dev_loose(struct fragbuf_dev *dev);
-u8 *fragbuf_key_byte(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp);
+u8 *fragbuf_last_rkey_tag(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp);
 
 /* client.c */
 int fragbuf_client_init(void);

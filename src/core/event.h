@@ -8,7 +8,7 @@
 /* Of a pool, a module or a device, with its NUL. */
 #define FRAGBUF_NAME_LEN	32
 
-struct fragbuf_key_event {
+struct fragbuf_mr_event {
 	const char *device;
 	const char *pool;
 	const void *buf;

@@ -55,8 +55,8 @@ DEFINE_EVENT(fragbuf_owner, fragbuf_to_cpu,
 	     TP_ARGS(buf, len));
 
 DECLARE_EVENT_CLASS(fragbuf_key,
-		    TP_PROTO(const struct fragbuf_key_event *key, int err),
-		    TP_ARGS(key, err),
+		    TP_PROTO(const struct fragbuf_mr_event *mr, int err),
+		    TP_ARGS(mr, err),
 		    TP_STRUCT__entry(__field(const void *, buf)
 				     __field(const void *, io)
 				     __field(u64, iova)
@@ -67,44 +67,44 @@ DECLARE_EVENT_CLASS(fragbuf_key,
 				     __field(int, err)
 				     __array(char, device, FRAGBUF_NAME_LEN)
 				     __array(char, pool, FRAGBUF_NAME_LEN)),
-		    TP_fast_assign(__entry->buf = key->buf;
-				   __entry->io = key->io;
-				   __entry->iova = key->iova;
-				   __entry->len = key->len;
-				   __entry->rkey = key->rkey;
-				   __entry->page_size = key->page_size;
-				   __entry->access = key->access;
+		    TP_fast_assign(__entry->buf = mr->buf;
+				   __entry->io = mr->io;
+				   __entry->iova = mr->iova;
+				   __entry->len = mr->len;
+				   __entry->rkey = mr->rkey;
+				   __entry->page_size = mr->page_size;
+				   __entry->access = mr->access;
 				   __entry->err = err;
-				   strscpy_pad(__entry->device, key->device, FRAGBUF_NAME_LEN);
-				   strscpy_pad(__entry->pool, key->pool, FRAGBUF_NAME_LEN);),
+				   strscpy_pad(__entry->device, mr->device, FRAGBUF_NAME_LEN);
+				   strscpy_pad(__entry->pool, mr->pool, FRAGBUF_NAME_LEN);),
 		    TP_printk("buf=%p rkey=%#x len=%zu access=%#x err=%d io=%p iova=%#llx page_size=%u device=%s pool=%s",
 			      __entry->buf, __entry->rkey, __entry->len, __entry->access,
 			      __entry->err, __entry->io, __entry->iova, __entry->page_size,
 			      __entry->device, __entry->pool));
 
 DEFINE_EVENT(fragbuf_key, fragbuf_register,
-	     TP_PROTO(const struct fragbuf_key_event *key, int err),
-	     TP_ARGS(key, err));
+	     TP_PROTO(const struct fragbuf_mr_event *mr, int err),
+	     TP_ARGS(mr, err));
 
 DEFINE_EVENT(fragbuf_key, fragbuf_key_live,
-	     TP_PROTO(const struct fragbuf_key_event *key, int err),
-	     TP_ARGS(key, err));
+	     TP_PROTO(const struct fragbuf_mr_event *mr, int err),
+	     TP_ARGS(mr, err));
 
 DEFINE_EVENT(fragbuf_key, fragbuf_key_ending,
-	     TP_PROTO(const struct fragbuf_key_event *key, int err),
-	     TP_ARGS(key, err));
+	     TP_PROTO(const struct fragbuf_mr_event *mr, int err),
+	     TP_ARGS(mr, err));
 
 DEFINE_EVENT(fragbuf_key, fragbuf_key_invalidated,
-	     TP_PROTO(const struct fragbuf_key_event *key, int err),
-	     TP_ARGS(key, err));
+	     TP_PROTO(const struct fragbuf_mr_event *mr, int err),
+	     TP_ARGS(mr, err));
 
 DEFINE_EVENT(fragbuf_key, fragbuf_key_doomed,
-	     TP_PROTO(const struct fragbuf_key_event *key, int err),
-	     TP_ARGS(key, err));
+	     TP_PROTO(const struct fragbuf_mr_event *mr, int err),
+	     TP_ARGS(mr, err));
 
 DEFINE_EVENT(fragbuf_key, fragbuf_deregister,
-	     TP_PROTO(const struct fragbuf_key_event *key, int err),
-	     TP_ARGS(key, err));
+	     TP_PROTO(const struct fragbuf_mr_event *mr, int err),
+	     TP_ARGS(mr, err));
 
 DECLARE_EVENT_CLASS(fragbuf_slow,
 		    TP_PROTO(const char *name, u32 count, int err),

@@ -2,20 +2,20 @@
 /* The end of an I/O's request: finishing, cancelling and aborting it. */
 #include "io.h"
 
-static __always_inline void return_key(struct fragbuf_io *io, struct fragbuf_mr *key)
+static __always_inline void return_mr(struct fragbuf_io *io, struct fragbuf_mr *mr)
 {
-	fragbuf_key_trace(fragbuf_deregister, key, 0);
-	fragbuf_io_put_key(io, key);
+	fragbuf_mr_trace(fragbuf_deregister, mr, 0);
+	fragbuf_io_put_mr(io, mr);
 }
 
 /* For keys that are known not to be valid. */
-static inline void return_keys(struct fragbuf_io *io)
+static inline void return_mrs(struct fragbuf_io *io)
 {
-	struct fragbuf_io_key *slot = io->keys, *end = slot + io->nr_keys;
+	struct fragbuf_io_mr *slot = io->mrs, *end = slot + io->nr_mrs;
 
 	for (; slot < end; slot++)
-		return_key(io, slot->mr);
-	io->nr_keys = 0;
+		return_mr(io, slot->mr);
+	io->nr_mrs = 0;
 	io->nr_live = 0;
 }
 
@@ -60,7 +60,7 @@ static inline void unpin(struct fragbuf_io *io)
 /* For an I/O of which nothing was posted, and so in any context. */
 void fragbuf_io_empty(struct fragbuf_io *io)
 {
-	return_keys(io);
+	return_mrs(io);
 	unmap(io, false);
 	io->map.written = false;
 	unpin(io);
@@ -68,7 +68,7 @@ void fragbuf_io_empty(struct fragbuf_io *io)
 }
 
 /* Whether @wc shows that the LOCAL_INVs have run. A RECV's completion shows nothing of the kind. */
-static inline bool ends_keys(const struct fragbuf_io *io, const struct ib_wc *wc)
+static inline bool ends_mrs(const struct fragbuf_io *io, const struct ib_wc *wc)
 {
 	if (io->state != FRAGBUF_IO_INVALIDATING || !wc || wc->status != IB_WC_SUCCESS ||
 	    io->map.dev->quirks & FRAGBUF_NO_LOCAL_INV)
@@ -80,13 +80,13 @@ static inline bool ends_keys(const struct fragbuf_io *io, const struct ib_wc *wc
 
 int fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc)
 {
-	if (unlikely(io->state >= FRAGBUF_IO_STUCK || (io->nr_live && !ends_keys(io, wc)))) {
-		trace_fragbuf_io_finish(io, io->span.len, io->nr_keys, -EBUSY);
+	if (unlikely(io->state >= FRAGBUF_IO_STUCK || (io->nr_live && !ends_mrs(io, wc)))) {
+		trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, -EBUSY);
 		return -EBUSY;
 	}
 
-	trace_fragbuf_io_finish(io, io->span.len, io->nr_keys, 0);
-	return_keys(io);
+	trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, 0);
+	return_mrs(io);
 	unmap(io, false);
 	unpin(io);
 	set_empty(io);
@@ -100,34 +100,34 @@ int fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted)
 		return -EBUSY;
 	if (io->state == FRAGBUF_IO_POSTED) {
 		/* Nothing of it was posted if its first REG_MR was not. */
-		while (unposted && unposted != &io->keys[0].mr->wr.wr)
+		while (unposted && unposted != &io->mrs[0].mr->wr.wr)
 			unposted = unposted->next;
-		if (!unposted || io->nr_live < io->nr_keys)
+		if (!unposted || io->nr_live < io->nr_mrs)
 			return -EBUSY;
 	}
 
-	trace_fragbuf_io_finish(io, io->span.len, io->nr_keys, 0);
+	trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, 0);
 	fragbuf_io_empty(io);
 	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_cancel);
 
 /* Returns or destroys the key of @slot. One that the driver keeps stays with the I/O. */
-static int abort_key(struct fragbuf_io *io, struct fragbuf_io_key *slot)
+static int abort_mr(struct fragbuf_io *io, struct fragbuf_io_mr *slot)
 {
-	struct fragbuf_mr *key = slot->mr;
+	struct fragbuf_mr *mr = slot->mr;
 	int err;
 
-	if (!fragbuf_key_may_be_valid(key)) {
-		return_key(io, key);
+	if (!fragbuf_mr_may_be_valid(mr)) {
+		return_mr(io, mr);
 		slot->mr = NULL;
 		return 0;
 	}
 
-	err = fragbuf_key_destroy(key);
+	err = fragbuf_mr_destroy(mr);
 	if (err) {
-		fragbuf_key_mark_stuck(key, err);
-		io->map.exposed |= !!(key->access & FRAGBUF_REMOTE_ACCESS);
+		fragbuf_mr_mark_dereg_failed(mr, err);
+		io->map.exposed |= !!(mr->access & FRAGBUF_REMOTE_ACCESS);
 		return err;
 	}
 	slot->mr = NULL;
@@ -136,31 +136,31 @@ static int abort_key(struct fragbuf_io *io, struct fragbuf_io_key *slot)
 }
 
 /* They reach no memory, so a refusal is nothing that the caller has to know. */
-static void destroy_spent(struct fragbuf_io *io)
+static void dereg_unpooled(struct fragbuf_io *io)
 {
-	struct fragbuf_mr *key, *next;
+	struct fragbuf_mr *mr, *next;
 
-	list_for_each_entry_safe(key, next, &io->spent, item.link) {
-		int err = fragbuf_key_destroy(key);
+	list_for_each_entry_safe(mr, next, &io->to_dereg, item.link) {
+		int err = fragbuf_mr_destroy(mr);
 
 		if (err)
-			fragbuf_key_abandon(key, err);
+			fragbuf_mr_retry_or_leak(mr, err);
 	}
-	INIT_LIST_HEAD(&io->spent);
+	INIT_LIST_HEAD(&io->to_dereg);
 }
 
 /* Ends the keys, and then unmaps; or abandons the memory to those that will not die. */
-static int end_keys(struct fragbuf_io *io)
+static int end_mrs(struct fragbuf_io *io)
 {
 	int err = 0;
 	u32 i;
 
-	for (i = 0; i < io->nr_keys; i++)
-		if (io->keys[i].mr)
-			err = abort_key(io, &io->keys[i]) ?: err;
-	destroy_spent(io);
+	for (i = 0; i < io->nr_mrs; i++)
+		if (io->mrs[i].mr)
+			err = abort_mr(io, &io->mrs[i]) ?: err;
+	dereg_unpooled(io);
 	if (!err) {
-		io->nr_keys = 0;
+		io->nr_mrs = 0;
 		unmap(io, io->was_stuck);
 		io->was_stuck = false;
 		io->map.exposed = false;
@@ -180,18 +180,18 @@ static int end_keys(struct fragbuf_io *io)
 
 int fragbuf_io_abort(struct fragbuf_io *io)
 {
-	u32 nr_keys = io->nr_keys;
+	u32 nr_mrs = io->nr_mrs;
 	int err;
 
 	might_sleep();
 	if (READ_ONCE(io->state) == FRAGBUF_IO_ABORTING)
 		return -EBUSY;
 
-	err = end_keys(io);
+	err = end_mrs(io);
 	if (io->state == FRAGBUF_IO_EMPTY)
 		return 0;
 	fragbuf_count(FRAGBUF_IO_ABORTS, 1);
-	trace_fragbuf_io_abort(io, io->span.len, nr_keys, err);
+	trace_fragbuf_io_abort(io, io->span.len, nr_mrs, err);
 	if (err) {
 		if (io->state != FRAGBUF_IO_STUCK)
 			fragbuf_io_set_state(io, FRAGBUF_IO_STUCK);
@@ -233,10 +233,10 @@ static bool dirty_and_call_done(struct fragbuf_deferred *deferred)
 void fragbuf_io_end_work(struct work_struct *work)
 {
 	struct fragbuf_io *io = container_of(work, struct fragbuf_io, work);
-	u32 nr_keys = io->nr_keys;
-	int err = end_keys(io);
+	u32 nr_mrs = io->nr_mrs;
+	int err = end_mrs(io);
 
-	trace_fragbuf_io_abort(io, io->span.len, nr_keys, err);
+	trace_fragbuf_io_abort(io, io->span.len, nr_mrs, err);
 	if (!err && fragbuf_io_finish_sleeps(io)) {
 		fragbuf_defer(&io->map.deferred, dirty_and_call_done);
 		return;

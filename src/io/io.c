@@ -3,7 +3,7 @@
 #include "io.h"
 
 /* So that a line of debugfs stays short. */
-#define MAX_KEYS_SHOWN	64U
+#define MAX_RKEYS_SHOWN	64U
 
 /* Its owner may be at work meanwhile, so this reads nothing but the I/O itself. */
 static void show(struct fragbuf_object *object, struct seq_file *seq)
@@ -13,17 +13,17 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 		"aborting",
 	};
 	struct fragbuf_io *io = container_of(object, struct fragbuf_io, object);
-	u32 nr_keys = READ_ONCE(io->nr_keys), i;
+	u32 nr_mrs = READ_ONCE(io->nr_mrs), i;
 	u8 state = READ_ONCE(io->state);
 
 	seq_printf(seq, " id=%p", io);
 	fragbuf_show_state(seq, names[state], READ_ONCE(io->since));
 	seq_printf(seq, " len=%u pinned_pages=%u live=%u keys=%s",
 		   state < FRAGBUF_IO_MAPPED ? READ_ONCE(io->map.len) : READ_ONCE(io->span.len),
-		   READ_ONCE(io->map.nr_pinned), READ_ONCE(io->nr_live), nr_keys ? "" : "-");
-	for (i = 0; i < min(nr_keys, MAX_KEYS_SHOWN); i++)
-		seq_printf(seq, "%s%#x", i ? "," : "", READ_ONCE(io->keys[i].rkey));
-	if (i < nr_keys)
+		   READ_ONCE(io->map.nr_pinned), READ_ONCE(io->nr_live), nr_mrs ? "" : "-");
+	for (i = 0; i < min(nr_mrs, MAX_RKEYS_SHOWN); i++)
+		seq_printf(seq, "%s%#x", i ? "," : "", READ_ONCE(io->mrs[i].rkey));
+	if (i < nr_mrs)
 		seq_puts(seq, ",...");
 }
 
@@ -34,7 +34,7 @@ static const struct fragbuf_object_ops io_ops = {
 
 static long counted_bytes(const struct fragbuf_io *io)
 {
-	return fragbuf_io_struct_bytes(io->max_keys) + fragbuf_map_table_bytes(io->map.max_nents);
+	return fragbuf_io_struct_bytes(io->max_mrs) + fragbuf_map_table_bytes(io->map.max_nents);
 }
 
 /* The map is the last to go, since stuck keys hold it. */
@@ -71,11 +71,11 @@ static struct fragbuf_io *new_io(struct fragbuf_dev *dev, const struct fragbuf_i
 	io->check_edges = dev->noncoherent && !(attr->flags & FRAGBUF_IO_OWNS_EDGES);
 	io->partial = attr->flags & FRAGBUF_IO_PARTIAL;
 	io->max_len = attr->max_len;
-	io->max_keys = attr->max_segs;
+	io->max_mrs = attr->max_segs;
 	io->unsignaled_id = attr->unsignaled_id;
 	io->map.allow_p2pdma = attr->flags & FRAGBUF_IO_P2PDMA &&
 			       ib_dma_pci_p2p_dma_supported(dev->ib);
-	INIT_LIST_HEAD(&io->spent);
+	INIT_LIST_HEAD(&io->to_dereg);
 	INIT_WORK(&io->work, fragbuf_io_end_work);
 	return io;
 }
@@ -106,7 +106,7 @@ struct fragbuf_io *__fragbuf_io_alloc(struct ib_pd *pd, const struct fragbuf_io_
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_io_alloc);
 
 /* Leaves the I/O's memory to its stuck keys, and those to their pool or their device. */
-static void abandon_keys(struct fragbuf_io *io, int err)
+static void leave_memory_to_mrs(struct fragbuf_io *io, int err)
 {
 	u32 i;
 
@@ -114,12 +114,12 @@ static void abandon_keys(struct fragbuf_io *io, int err)
 		fragbuf_map_hold(&io->region->map, io->map.exposed);
 		fragbuf_region_leave(io->region);
 	}
-	for (i = 0; i < io->nr_keys; i++) {
-		struct fragbuf_mr *key = io->keys[i].mr;
+	for (i = 0; i < io->nr_mrs; i++) {
+		struct fragbuf_mr *mr = io->mrs[i].mr;
 
-		if (key) {
-			key->map = fragbuf_map_hold(&io->map, false);
-			fragbuf_key_abandon(key, err);
+		if (mr) {
+			mr->map = fragbuf_map_hold(&io->map, false);
+			fragbuf_mr_retry_or_leak(mr, err);
 		}
 	}
 }
@@ -134,10 +134,10 @@ int fragbuf_io_free(struct fragbuf_io *io)
 	if (READ_ONCE(io->state) == FRAGBUF_IO_ABORTING)
 		return -EBUSY;
 
-	idle = io->state == FRAGBUF_IO_EMPTY && list_empty(&io->spent);
+	idle = io->state == FRAGBUF_IO_EMPTY && list_empty(&io->to_dereg);
 	err = idle ? 0 : fragbuf_io_abort(io);
 	if (err)
-		abandon_keys(io, err);
+		leave_memory_to_mrs(io, err);
 
 	/* The keys hold the device's record from here on. */
 	fragbuf_object_del(&io->object);

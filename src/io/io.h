@@ -20,7 +20,7 @@
 
 #include <fragbuf/io.h>
 
-#include "../key/mr_pool.h"
+#include "../mr/mr_pool.h"
 #include "../map/dma.h"
 #include "../map/region.h"
 
@@ -36,12 +36,12 @@ enum fragbuf_io_state {
 };
 
 /**
- * struct fragbuf_io_key - one of an I/O's keys
+ * struct fragbuf_io_mr - one of an I/O's keys
  * @mr: the key; NULL once it has been returned or destroyed
  * @rkey: a copy for debugfs, which holds no reference on @mr
  * @span: what it covers, where the I/O has been split
  */
-struct fragbuf_io_key {
+struct fragbuf_io_mr {
 	struct fragbuf_mr *mr;
 	u32 rkey;
 	struct fragbuf_span span;
@@ -58,8 +58,8 @@ struct fragbuf_io_key {
  * @signaled: its last LOCAL_INV is, and carries @inv_id
  * @was_stuck: an abort has failed, so the caller has its memory back
  * @max_len: from its attributes
- * @max_keys: likewise
- * @nr_keys: entries in use in @keys
+ * @max_mrs: likewise
+ * @nr_mrs: entries in use in @mrs
  * @nr_live: those whose key may be valid
  * @since: when @state last changed
  * @unsignaled_id: from its attributes
@@ -71,12 +71,12 @@ struct fragbuf_io_key {
  *	takes linear time; U32_MAX if there was none
  * @hint: that place
  * @map: the memory that was added. Its list is free for other uses otherwise.
- * @spent: keys that their pool would not take back, to destroy before the PD goes
+ * @to_dereg: keys that their pool would not take back, to destroy before the PD goes
  * @work: for an abort
  * @done: called after that
  * @done_ctx: for @done
  * @object: its device
- * @keys: @max_keys entries
+ * @mrs: @max_mrs entries
  */
 struct fragbuf_io {
 	struct ib_pd *pd;
@@ -87,8 +87,8 @@ struct fragbuf_io {
 	bool signaled;
 	bool was_stuck;
 	u32 max_len;
-	u32 max_keys;
-	u32 nr_keys;
+	u32 max_mrs;
+	u32 nr_mrs;
 	u32 nr_live;
 	unsigned long since;
 	u64 unsignaled_id;
@@ -99,12 +99,12 @@ struct fragbuf_io {
 	u32 hint_offset;
 	struct fragbuf_cursor hint;
 	struct fragbuf_map map;
-	struct list_head spent;
+	struct list_head to_dereg;
 	struct work_struct work;
 	void (*done)(void *ctx, int err);
 	void *done_ctx;
 	struct fragbuf_object object;
-	struct fragbuf_io_key keys[];
+	struct fragbuf_io_mr mrs[];
 };
 
 /* query.c */
@@ -118,16 +118,16 @@ ssize_t __fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *poo
 
 /* post.c */
 void fragbuf_io_unprep_reg(struct fragbuf_io *io);
-void fragbuf_io_keys_ended(struct fragbuf_io *io);
+void fragbuf_io_inv_done(struct fragbuf_io *io);
 
 /* end.c */
 void fragbuf_io_empty(struct fragbuf_io *io);
 int fragbuf_io_end_async(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx);
 void fragbuf_io_end_work(struct work_struct *work);
 
-static inline size_t fragbuf_io_struct_bytes(u32 max_keys)
+static inline size_t fragbuf_io_struct_bytes(u32 max_mrs)
 {
-	return sizeof(struct fragbuf_io) + max_keys * sizeof(struct fragbuf_io_key);
+	return sizeof(struct fragbuf_io) + max_mrs * sizeof(struct fragbuf_io_mr);
 }
 
 static inline void fragbuf_io_set_state(struct fragbuf_io *io, enum fragbuf_io_state state)
@@ -148,10 +148,10 @@ static inline bool fragbuf_io_finish_sleeps(const struct fragbuf_io *io)
 }
 
 /* Returns a key that is not valid. */
-static inline void fragbuf_io_put_key(struct fragbuf_io *io, struct fragbuf_mr *key)
+static inline void fragbuf_io_put_mr(struct fragbuf_io *io, struct fragbuf_mr *mr)
 {
-	if (unlikely(!fragbuf_key_put(key)))
-		list_add(&key->item.link, &io->spent);
+	if (unlikely(!fragbuf_mr_try_recycle(mr)))
+		list_add(&mr->item.link, &io->to_dereg);
 }
 
 #endif /* FRAGBUF_IO_H */

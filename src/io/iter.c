@@ -30,7 +30,7 @@ ssize_t fragbuf_io_register_iter(struct fragbuf_io *io, struct fragbuf_mr_pool *
 {
 	enum dma_data_direction dir = fragbuf_iter_dir(iter);
 	int access = dir == DMA_TO_DEVICE ? IB_ACCESS_REMOTE_READ : IB_ACCESS_REMOTE_WRITE;
-	u32 room = min(*nr, io->max_keys), fits;
+	u32 room = min(*nr, io->max_mrs), fits;
 	struct iov_iter rest;
 	ssize_t len;
 
@@ -39,7 +39,7 @@ ssize_t fragbuf_io_register_iter(struct fragbuf_io *io, struct fragbuf_mr_pool *
 	if (!pool || pool->pd != io->pd || !room)
 		return fragbuf_failed(-EINVAL);
 
-	room = min(room, READ_ONCE(pool->stock.max));
+	room = min(room, READ_ONCE(pool->core.max));
 	fits = min3((u64)max_len, (u64)io->max_len, (u64)room * pool->max_len);
 	do {
 		rest = *iter;

@@ -51,24 +51,24 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_io_sges);
 
 int fragbuf_io_key_sge(const struct fragbuf_io *io, u32 index, struct ib_sge *sge)
 {
-	const struct fragbuf_mr *key;
+	const struct fragbuf_mr *mr;
 
 	if (io->state > FRAGBUF_IO_POSTED)
 		return -EBUSY;
-	if (index >= io->nr_keys)
+	if (index >= io->nr_mrs)
 		return -EINVAL;
-	key = io->keys[index].mr;
-	if (io->state == FRAGBUF_IO_POSTED && key->state != FRAGBUF_KEY_LIVE)
+	mr = io->mrs[index].mr;
+	if (io->state == FRAGBUF_IO_POSTED && mr->state != FRAGBUF_MR_LIVE)
 		return -EBUSY;
 
-	*sge = (struct ib_sge){ key->local_addr, key->len, key->ib->lkey };
+	*sge = (struct ib_sge){ mr->local_addr, mr->len, mr->ib->lkey };
 	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_key_sge);
 
 struct ib_send_wr *fragbuf_io_prep_reg(struct fragbuf_io *io, struct ib_send_wr *next)
 {
-	u32 i = io->nr_keys;
+	u32 i = io->nr_mrs;
 
 	if (unlikely(io->state != FRAGBUF_IO_REGISTERED))
 		return io->state == FRAGBUF_IO_MAPPED ? next : ERR_PTR(fragbuf_io_out_of_order(io));
@@ -76,24 +76,24 @@ struct ib_send_wr *fragbuf_io_prep_reg(struct fragbuf_io *io, struct ib_send_wr 
 	io->nr_live = i;
 	fragbuf_io_set_state(io, FRAGBUF_IO_POSTED);
 	do {
-		struct fragbuf_mr *key = io->keys[--i].mr;
+		struct fragbuf_mr *mr = io->mrs[--i].mr;
 
-		key->wr.wr.next = next;
-		key->wr.wr.wr_id = io->unsignaled_id;
-		key->wr.wr.send_flags = 0;
-		fragbuf_key_prep_reg(key, &key->wr);
-		next = &key->wr.wr;
+		mr->wr.wr.next = next;
+		mr->wr.wr.wr_id = io->unsignaled_id;
+		mr->wr.wr.send_flags = 0;
+		fragbuf_mr_build_reg(mr, &mr->wr);
+		next = &mr->wr.wr;
 	} while (i);
 	return next;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_prep_reg);
 
-static void set_keys_bound(struct fragbuf_io *io, enum fragbuf_io_state state)
+static void set_mrs_bound(struct fragbuf_io *io, enum fragbuf_io_state state)
 {
 	u32 i;
 
-	for (i = 0; i < io->nr_keys; i++)
-		io->keys[i].mr->state = FRAGBUF_KEY_BOUND;
+	for (i = 0; i < io->nr_mrs; i++)
+		io->mrs[i].mr->state = FRAGBUF_MR_BOUND;
 	io->nr_live = 0;
 	fragbuf_io_set_state(io, state);
 }
@@ -102,27 +102,27 @@ static void set_keys_bound(struct fragbuf_io *io, enum fragbuf_io_state state)
 void fragbuf_io_unprep_reg(struct fragbuf_io *io)
 {
 	if (io->state == FRAGBUF_IO_POSTED)
-		set_keys_bound(io, FRAGBUF_IO_REGISTERED);
+		set_mrs_bound(io, FRAGBUF_IO_REGISTERED);
 }
 
 /* For a caller that has seen the LOCAL_INVs complete. */
-void fragbuf_io_keys_ended(struct fragbuf_io *io)
+void fragbuf_io_inv_done(struct fragbuf_io *io)
 {
 	if (io->state == FRAGBUF_IO_INVALIDATING)
-		set_keys_bound(io, FRAGBUF_IO_POSTED);
+		set_mrs_bound(io, FRAGBUF_IO_POSTED);
 }
 
 bool fragbuf_io_invalidated_by(struct fragbuf_io *io, const struct ib_wc *wc)
 {
-	struct fragbuf_io_key *slot = io->keys, *end = slot + io->nr_keys;
+	struct fragbuf_io_mr *slot = io->mrs, *end = slot + io->nr_mrs;
 
 	/* Once a LOCAL_INV names an MR, only that one's completion frees it. */
 	if (io->state != FRAGBUF_IO_POSTED || !fragbuf_wc_invalidates(wc))
 		return false;
 
 	for (; slot < end; slot++) {
-		if (slot->rkey == wc->ex.invalidate_rkey && slot->mr->state == FRAGBUF_KEY_LIVE) {
-			fragbuf_key_invalidated(slot->mr);
+		if (slot->rkey == wc->ex.invalidate_rkey && slot->mr->state == FRAGBUF_MR_LIVE) {
+			fragbuf_mr_remote_invalidated(slot->mr);
 			io->nr_live--;
 			return true;
 		}
@@ -133,7 +133,7 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_io_invalidated_by);
 
 struct ib_send_wr *fragbuf_io_prep_inv(struct fragbuf_io *io, struct ib_send_wr *next, u64 wr_id)
 {
-	u32 i = io->nr_keys;
+	u32 i = io->nr_mrs;
 
 	if (unlikely(io->state < FRAGBUF_IO_MAPPED || io->state > FRAGBUF_IO_POSTED))
 		return ERR_PTR(fragbuf_io_out_of_order(io));
@@ -144,15 +144,15 @@ struct ib_send_wr *fragbuf_io_prep_inv(struct fragbuf_io *io, struct ib_send_wr 
 	io->inv_id = wr_id;
 	fragbuf_io_set_state(io, FRAGBUF_IO_INVALIDATING);
 	while (i--) {
-		struct fragbuf_mr *key = io->keys[i].mr;
+		struct fragbuf_mr *mr = io->mrs[i].mr;
 
-		if (key->state != FRAGBUF_KEY_LIVE)
+		if (mr->state != FRAGBUF_MR_LIVE)
 			continue;
-		key->wr.wr.next = next;
-		key->wr.wr.wr_id = next ? io->unsignaled_id : wr_id;
-		key->wr.wr.send_flags = next ? 0 : IB_SEND_SIGNALED;
-		fragbuf_key_prep_inv(key, &key->wr.wr);
-		next = &key->wr.wr;
+		mr->wr.wr.next = next;
+		mr->wr.wr.wr_id = next ? io->unsignaled_id : wr_id;
+		mr->wr.wr.send_flags = next ? 0 : IB_SEND_SIGNALED;
+		fragbuf_mr_build_inv(mr, &mr->wr.wr);
+		next = &mr->wr.wr;
 	}
 	return next;
 }

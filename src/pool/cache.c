@@ -1,108 +1,108 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Stocks: moving idle items between the CPUs' caches and the stock's list. */
-#include "stock.h"
+#include "pool_core.h"
 
 /* The most that one visit to the stock's lock moves into a CPU's cache. */
 #define REFILL_BATCH	32
 
-static void close_cache(struct fragbuf_stock *stock, int cpu)
+static void close_cache(struct fragbuf_pool_core *core, int cpu)
 {
-	struct fragbuf_cache *cache = per_cpu_ptr(stock->cache, cpu);
+	struct fragbuf_cache *cache = per_cpu_ptr(core->cache, cpu);
 	struct fragbuf_item *item;
-	u32 had = stock->nr_idle;
+	u32 had = core->nr_idle;
 
 	spin_lock(&cache->lock);
 	item = xchg(&cache->front, FRAGBUF_CACHE_CLOSED);
-	list_splice_init(&cache->idle, &stock->idle);
-	stock->nr_idle += cache->nr_idle;
+	list_splice_init(&cache->idle, &core->idle);
+	core->nr_idle += cache->nr_idle;
 	cache->nr_idle = 0;
 	spin_unlock(&cache->lock);
 
 	if (item) {
-		list_add(&item->link, &stock->idle);
-		stock->nr_idle++;
+		list_add(&item->link, &core->idle);
+		core->nr_idle++;
 	}
-	if (stock->nr_idle > had && cpu != raw_smp_processor_id())
-		WRITE_ONCE(raw_cpu_ptr(stock->cache)->supplier, cache);
-	__cpumask_clear_cpu(cpu, stock->open);
+	if (core->nr_idle > had && cpu != raw_smp_processor_id())
+		WRITE_ONCE(raw_cpu_ptr(core->cache)->supplier, cache);
+	__cpumask_clear_cpu(cpu, core->open);
 }
 
 /* Closes caches until the stock's list holds @want. If it cannot, all are closed. */
-bool fragbuf_stock_gather(struct fragbuf_stock *stock, u32 want)
+bool fragbuf_pool_core_gather(struct fragbuf_pool_core *core, u32 want)
 {
 	int cpu;
 
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
-	for_each_cpu_wrap(cpu, stock->open, raw_smp_processor_id()) {
-		if (stock->nr_idle >= want)
+	for_each_cpu_wrap(cpu, core->open, raw_smp_processor_id()) {
+		if (core->nr_idle >= want)
 			break;
-		close_cache(stock, cpu);
+		close_cache(core, cpu);
 	}
-	return stock->nr_idle >= want;
+	return core->nr_idle >= want;
 }
 
-void fragbuf_stock_move(struct fragbuf_stock *stock, struct list_head *to, u32 count)
+void fragbuf_pool_core_move(struct fragbuf_pool_core *core, struct list_head *to, u32 count)
 {
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
-	stock->nr_idle -= count;
+	core->nr_idle -= count;
 	while (count--)
-		list_move_tail(stock->idle.next, to);
+		list_move_tail(core->idle.next, to);
 }
 
 /* Opens this CPU's cache with a share of the stock's list, unless every put must take the lock. */
-void fragbuf_stock_open_cache(struct fragbuf_stock *stock)
+void fragbuf_pool_core_open_cache(struct fragbuf_pool_core *core)
 {
-	u32 share = min_t(u32, DIV_ROUND_UP(stock->nr_idle, 2), REFILL_BATCH);
+	u32 share = min_t(u32, DIV_ROUND_UP(core->nr_idle, 2), REFILL_BATCH);
 	int cpu = raw_smp_processor_id();
-	struct fragbuf_cache *cache = per_cpu_ptr(stock->cache, cpu);
+	struct fragbuf_cache *cache = per_cpu_ptr(core->cache, cpu);
 
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
-	if (stock->dead || fragbuf_stock_has_demand(stock) || fragbuf_stock_over_limit(stock))
+	if (core->dead || fragbuf_pool_core_has_demand(core) || fragbuf_pool_core_over_limit(core))
 		return;
 
 	spin_lock(&cache->lock);
-	if (!cpumask_test_cpu(cpu, stock->open)) {
-		__cpumask_set_cpu(cpu, stock->open);
+	if (!cpumask_test_cpu(cpu, core->open)) {
+		__cpumask_set_cpu(cpu, core->open);
 		WRITE_ONCE(cache->front, NULL);
 	}
-	fragbuf_stock_move(stock, &cache->idle, share);
+	fragbuf_pool_core_move(core, &cache->idle, share);
 	cache->nr_idle += share;
 	spin_unlock(&cache->lock);
 }
 
 /* An estimate, since open caches keep changing. */
-u32 fragbuf_stock_count_idle(struct fragbuf_stock *stock)
+u32 fragbuf_pool_core_count_idle(struct fragbuf_pool_core *core)
 {
-	u32 count = stock->nr_idle;
+	u32 count = core->nr_idle;
 	int cpu;
 
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
-	for_each_cpu(cpu, stock->open) {
-		struct fragbuf_cache *cache = per_cpu_ptr(stock->cache, cpu);
+	for_each_cpu(cpu, core->open) {
+		struct fragbuf_cache *cache = per_cpu_ptr(core->cache, cpu);
 
 		/* Without the cache's lock, which would disturb its CPU. */
 		count += data_race(cache->nr_idle) + !!READ_ONCE(cache->front);
 	}
-	return min(count, stock->total);
+	return min(count, core->total);
 }
 
 static void release(struct kref *refs)
 {
-	struct fragbuf_stock *stock = container_of(refs, struct fragbuf_stock, refs);
+	struct fragbuf_pool_core *core = container_of(refs, struct fragbuf_pool_core, refs);
 
-	if (stock->object.ops)
-		fragbuf_object_del(&stock->object);
-	free_cpumask_var(stock->open);
-	free_percpu(stock->cache);
-	stock->ops->release(stock);
+	if (core->object.ops)
+		fragbuf_object_del(&core->object);
+	free_cpumask_var(core->open);
+	free_percpu(core->cache);
+	core->ops->release(core);
 }
 
 /* The caches last until the end, since a put looks at one whatever the stock's state. */
-void fragbuf_stock_unref(struct fragbuf_stock *stock)
+void fragbuf_pool_core_unref(struct fragbuf_pool_core *core)
 {
-	kref_put(&stock->refs, release);
+	kref_put(&core->refs, release);
 }

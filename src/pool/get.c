@@ -3,7 +3,7 @@
 #include <linux/sched/signal.h>
 
 #include "../core/trace.h"
-#include "stock.h"
+#include "pool_core.h"
 
 static inline struct fragbuf_item *take_listed(struct fragbuf_cache *cache)
 {
@@ -24,7 +24,7 @@ static inline struct fragbuf_item *take_listed(struct fragbuf_cache *cache)
 }
 
 /* Items that complete on another CPU pile up there, and need not go through the stock's lock. */
-struct fragbuf_item *fragbuf_stock_get_listed(struct fragbuf_cache *cache)
+struct fragbuf_item *fragbuf_pool_core_get_listed(struct fragbuf_cache *cache)
 {
 	struct fragbuf_item *item = take_listed(cache);
 	struct fragbuf_cache *supplier;
@@ -75,22 +75,22 @@ static int why_give_up(const struct get *get)
 }
 
 /* A get holds none of the stock's items while it waits. */
-static void give_back_made(struct fragbuf_stock *stock, struct get *get)
+static void give_back_made(struct fragbuf_pool_core *core, struct get *get)
 {
-	list_splice_init(&get->made, &stock->idle);
-	stock->nr_idle += get->nr_made;
+	list_splice_init(&get->made, &core->idle);
+	core->nr_idle += get->nr_made;
 	get->waiter.want += get->nr_made;
 	get->nr_made = 0;
 }
 
 /* What is out, and what all who wait would take besides. */
-static u64 demand(const struct fragbuf_stock *stock, const struct fragbuf_waiter *asker)
+static u64 demand(const struct fragbuf_pool_core *core, const struct fragbuf_waiter *asker)
 {
-	u64 sum = (u64)stock->total - stock->nr_idle + asker->want;
+	u64 sum = (u64)core->total - core->nr_idle + asker->want;
 	struct fragbuf_waiter *waiter;
 
-	list_for_each_entry(waiter, &stock->waiters, link) {
-		if (sum >= stock->max)
+	list_for_each_entry(waiter, &core->waiters, link) {
+		if (sum >= core->max)
 			break;
 		if (waiter != asker)
 			sum += waiter->want;
@@ -98,85 +98,85 @@ static u64 demand(const struct fragbuf_stock *stock, const struct fragbuf_waiter
 	return sum;
 }
 
-static int prepare_to_sleep(struct fragbuf_stock *stock, struct get *get)
+static int prepare_to_sleep(struct fragbuf_pool_core *core, struct get *get)
 {
 	struct fragbuf_waiter *waiter = &get->waiter;
 	int err = why_give_up(get);
 
 	if (err)
 		return err;
-	give_back_made(stock, get);
+	give_back_made(core, get);
 	if (list_empty(&waiter->link)) {
-		list_add_tail(&waiter->link, &stock->waiters);
-		atomic_long_inc(&stock->waits);
+		list_add_tail(&waiter->link, &core->waiters);
+		atomic_long_inc(&core->waits);
 		fragbuf_count(FRAGBUF_WAITS, 1);
-		trace_fragbuf_pool_wait(stock->name, waiter->want, 0);
+		trace_fragbuf_pool_wait(core->name, waiter->want, 0);
 	}
 	/* If it is the oldest, it watches from now on. */
 	if (get->has_made)
-		fragbuf_stock_serve(stock);
+		fragbuf_pool_core_serve(core);
 	else
-		fragbuf_stock_yields(stock, waiter);
+		fragbuf_pool_core_yields(core, waiter);
 
-	if (!stock->wait_logged && jiffies - get->since >= FRAGBUF_LONG_WAIT) {
-		stock->wait_logged = true;
-		pr_warn(FRAGBUF_NAME ": pool %s: %s has waited %lu s for %s\n", stock->name,
+	if (!core->wait_logged && jiffies - get->since >= FRAGBUF_LONG_WAIT) {
+		core->wait_logged = true;
+		pr_warn(FRAGBUF_NAME ": pool %s: %s has waited %lu s for %s\n", core->name,
 			current->comm, (jiffies - get->since) / HZ,
-			waiter->no_memory ? "memory" : stock->ops->item_name);
+			waiter->no_memory ? "memory" : core->ops->item_name);
 	}
 	waiter->asleep = true;
 	set_current_state(TASK_KILLABLE);
 	return SLEEP;
 }
 
-static int next_step(struct fragbuf_stock *stock, struct get *get)
+static int next_step(struct fragbuf_pool_core *core, struct get *get)
 {
 	struct fragbuf_waiter *waiter = &get->waiter;
-	const struct fragbuf_stock_ops *ops = stock->ops;
-	u32 room = fragbuf_stock_room(stock);
+	const struct fragbuf_pool_core_ops *ops = core->ops;
+	u32 room = fragbuf_pool_core_room(core);
 	bool yield;
 	int err;
 
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
 	waiter->asleep = false;
-	if (stock->dead)
+	if (core->dead)
 		return -ENODEV;
 	yield = waiter->want && (get->may_wait || ops->order) &&
-		fragbuf_stock_yields(stock, waiter);
-	if (!yield && fragbuf_stock_gather(stock, waiter->want)) {
+		fragbuf_pool_core_yields(core, waiter);
+	if (!yield && fragbuf_pool_core_gather(core, waiter->want)) {
 		list_splice_init(&get->made, &waiter->got);
 		get->nr_made = 0;
-		fragbuf_stock_hand_out(stock, waiter);
+		fragbuf_pool_core_hand_out(core, waiter);
 		return DONE;
 	}
 
 	get->missed = true;
 	if (ops->order) {
-		err = ops->order(stock, waiter->want, demand(stock, waiter));
+		err = ops->order(core, waiter->want, demand(core, waiter));
 		if (err)
 			return err;
 	} else if (!yield && get->may_make &&
-		   (waiter->want - stock->nr_idle <= room || stock->overflow)) {
+		   (waiter->want - core->nr_idle <= room || core->overflow)) {
 		err = get->has_made ? why_give_up(get) : 0;
-		stock->pending += !err && room;
+		core->pending += !err && room;
 		return err ?: room ? MAKE : MAKE_TEMPORARY;
 	}
 
 	if (get->may_wait)
-		return prepare_to_sleep(stock, get);
+		return prepare_to_sleep(core, get);
 	return waiter->no_memory ? -ENOMEM : -EAGAIN;
 }
 
 /* Notes what making an item has come to. Only a lack of memory is worth waiting out. */
-static int note_made(struct fragbuf_stock *stock, struct get *get, struct fragbuf_item *item,
+static int note_made(struct fragbuf_pool_core *core, struct get *get, struct fragbuf_item *item,
 		     bool temporary)
 {
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
 	get->waiter.no_memory = IS_ERR(item);
 	if (IS_ERR(item)) {
-		stock->pending -= !temporary;
+		core->pending -= !temporary;
 		get->may_make = false;
 		return PTR_ERR(item) == -ENOMEM ? 0 : PTR_ERR(item);
 	}
@@ -187,83 +187,84 @@ static int note_made(struct fragbuf_stock *stock, struct get *get, struct fragbu
 		list_add(&item->link, &get->waiter.got);
 		return 0;
 	}
-	fragbuf_stock_count_new(stock, item);
+	fragbuf_pool_core_count_new(core, item);
 	list_add(&item->link, &get->made);
 	get->nr_made++;
 	return 0;
 }
 
-static void note_refusal(struct fragbuf_stock *stock, u32 count)
+static void note_refusal(struct fragbuf_pool_core *core, u32 count)
 {
-	if (!list_empty(&stock->listeners))
-		stock->refused = min_not_zero(stock->refused, count);
+	if (!list_empty(&core->listeners))
+		core->refused = min_not_zero(core->refused, count);
 }
 
 /* Returns with the items on waiter.got, or with an error and only temporary ones there. */
-static int run(struct fragbuf_stock *stock, struct get *get, gfp_t gfp, struct list_head *shed)
+static int run(struct fragbuf_pool_core *core, struct get *get, gfp_t gfp,
+	       struct list_head *to_free)
 {
 	struct fragbuf_waiter *waiter = &get->waiter;
 	unsigned long flags;
 	int step;
 
-	spin_lock_irqsave(&stock->lock, flags);
-	step = next_step(stock, get);
+	spin_lock_irqsave(&core->lock, flags);
+	step = next_step(core, get);
 	while (step > DONE) {
 		struct fragbuf_item *item = NULL;
 		unsigned long left = get->timeout - min(get->timeout, jiffies - get->since);
 
-		spin_unlock_irqrestore(&stock->lock, flags);
+		spin_unlock_irqrestore(&core->lock, flags);
 		if (step == SLEEP)
 			io_schedule_timeout(min_t(unsigned long, left, FRAGBUF_RETRY_PERIOD));
 		else
-			item = stock->ops->make(stock, step == MAKE_TEMPORARY, gfp);
-		spin_lock_irqsave(&stock->lock, flags);
+			item = core->ops->make(core, step == MAKE_TEMPORARY, gfp);
+		spin_lock_irqsave(&core->lock, flags);
 
 		if (item) {
-			step = note_made(stock, get, item, step == MAKE_TEMPORARY) ?:
-			       next_step(stock, get);
+			step = note_made(core, get, item, step == MAKE_TEMPORARY) ?:
+			       next_step(core, get);
 		} else {
 			get->may_make = true;
 			get->has_made = false;
-			step = waiter->want ? next_step(stock, get) : DONE;
+			step = waiter->want ? next_step(core, get) : DONE;
 		}
 	}
 
-	give_back_made(stock, get);
+	give_back_made(core, get);
 	list_del(&waiter->link);
 	if (step == -EAGAIN)
-		note_refusal(stock, waiter->want);
-	fragbuf_stock_settle(stock, shed);
+		note_refusal(core, waiter->want);
+	fragbuf_pool_core_rebalance(core, to_free);
 	if (step == DONE)
-		fragbuf_stock_open_cache(stock);
-	spin_unlock_irqrestore(&stock->lock, flags);
+		fragbuf_pool_core_open_cache(core);
+	spin_unlock_irqrestore(&core->lock, flags);
 	return step;
 }
 
 /* Counts a get that has failed. */
-int fragbuf_stock_failed(struct fragbuf_stock *stock, u32 count, int err)
+int fragbuf_pool_core_failed(struct fragbuf_pool_core *core, u32 count, int err)
 {
-	atomic_long_inc(&stock->failures);
-	trace_fragbuf_pool_fail(stock->name, count, err);
+	atomic_long_inc(&core->failures);
+	trace_fragbuf_pool_fail(core->name, count, err);
 	return err;
 }
 
 /* Fails a get for a test's sake. Listeners hear at once if it could have succeeded. */
-int fragbuf_stock_refuse(struct fragbuf_stock *stock, u32 count)
+int fragbuf_pool_core_refuse(struct fragbuf_pool_core *core, u32 count)
 {
 	unsigned long flags;
 
-	spin_lock_irqsave(&stock->lock, flags);
-	note_refusal(stock, count);
-	if (stock->refused)
-		fragbuf_stock_wake_all(stock);
-	spin_unlock_irqrestore(&stock->lock, flags);
-	return fragbuf_stock_failed(stock, count, READ_ONCE(stock->dead) ? -ENODEV : -EAGAIN);
+	spin_lock_irqsave(&core->lock, flags);
+	note_refusal(core, count);
+	if (core->refused)
+		fragbuf_pool_core_wake_all(core);
+	spin_unlock_irqrestore(&core->lock, flags);
+	return fragbuf_pool_core_failed(core, count, READ_ONCE(core->dead) ? -ENODEV : -EAGAIN);
 }
 
 /* Adds @count items to @got, or none. The pool may be destroyed while this sleeps. */
-int fragbuf_stock_get_slow(struct fragbuf_stock *stock, u32 count, gfp_t gfp, unsigned long timeout,
-			   struct list_head *got)
+int fragbuf_pool_core_get_slow(struct fragbuf_pool_core *core, u32 count, gfp_t gfp,
+			       unsigned long timeout, struct list_head *got)
 {
 	enum fragbuf_context ctx = fragbuf_gfp_context(gfp);
 	struct get get = {
@@ -280,28 +281,28 @@ int fragbuf_stock_get_slow(struct fragbuf_stock *stock, u32 count, gfp_t gfp, un
 		.may_make	= true,
 	};
 	struct fragbuf_item *item;
-	LIST_HEAD(shed);
+	LIST_HEAD(to_free);
 	int err;
 
 	/* Waiting or failing is better than the OOM killer, or the emergency reserves. */
 	if (ctx != FRAGBUF_ATOMIC)
 		gfp |= __GFP_NORETRY | __GFP_NOMEMALLOC;
 
-	kref_get(&stock->refs);
-	err = run(stock, &get, gfp, &shed);
+	kref_get(&core->refs);
+	err = run(core, &get, gfp, &to_free);
 	list_for_each_entry(item, &get.waiter.got, link)
 		item->state = FRAGBUF_ITEM_OUT;
-	list_splice(&get.waiter.got, err ? &shed : got);
-	fragbuf_stock_dispose(stock->ops, &shed, ctx);
+	list_splice(&get.waiter.got, err ? &to_free : got);
+	fragbuf_pool_core_free_list(core->ops, &to_free, ctx);
 
 	if (get.missed) {
-		atomic_long_inc(&stock->misses);
+		atomic_long_inc(&core->misses);
 		fragbuf_count(FRAGBUF_MISSES, 1);
 	} else if (!err) {
-		fragbuf_stock_count_hit(stock);
+		fragbuf_pool_core_count_hit(core);
 	}
 	if (err)
-		fragbuf_stock_failed(stock, count, err);
-	fragbuf_stock_unref(stock);
+		fragbuf_pool_core_failed(core, count, err);
+	fragbuf_pool_core_unref(core);
 	return err;
 }

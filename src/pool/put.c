@@ -1,92 +1,93 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Stocks: items that come, new or back, and those that are then too many. */
-#include "stock.h"
+#include "pool_core.h"
 
 /*
  * Takes up to @count items off the stock's list, the coldest first, and perhaps only
- * @unused ones. Returns how many. The caller disposes of @shed without the lock.
+ * @unused ones. Returns how many. The caller disposes of @to_free without the lock.
  */
-u32 fragbuf_stock_shed(struct fragbuf_stock *stock, u32 count, bool unused, struct list_head *shed)
+u32 fragbuf_pool_core_detach_idle(struct fragbuf_pool_core *core, u32 count, bool unused,
+				  struct list_head *to_free)
 {
 	struct fragbuf_item *item, *next;
 	u32 taken = 0;
 
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
-	list_for_each_entry_safe_reverse(item, next, &stock->idle, link) {
+	list_for_each_entry_safe_reverse(item, next, &core->idle, link) {
 		if (taken == count)
 			break;
-		if ((item->keep && !stock->closed) ||
+		if ((item->keep && !core->closed) ||
 		    (unused && item->state != FRAGBUF_ITEM_UNUSED))
 			continue;
-		list_move(&item->link, shed);
+		list_move(&item->link, to_free);
 		taken++;
 	}
-	stock->nr_idle -= taken;
-	stock->total -= taken;
-	stock->unreturned = min(stock->unreturned, stock->total);
-	if (taken && stock->ops->retire)
-		stock->ops->retire(stock, shed, taken);
+	core->nr_idle -= taken;
+	core->total -= taken;
+	core->unreturned = min(core->unreturned, core->total);
+	if (taken && core->ops->queue_dereg)
+		core->ops->queue_dereg(core, to_free, taken);
 	return taken;
 }
 
-void fragbuf_stock_dispose(const struct fragbuf_stock_ops *ops, struct list_head *shed,
+void fragbuf_pool_core_free_list(const struct fragbuf_pool_core_ops *ops, struct list_head *to_free,
 			   enum fragbuf_context ctx)
 {
 	struct fragbuf_item *item, *next;
 
-	list_for_each_entry_safe(item, next, shed, link) {
+	list_for_each_entry_safe(item, next, to_free, link) {
 		ops->destroy(item, ctx);
 		if (ctx != FRAGBUF_ATOMIC)
 			cond_resched();
 	}
 }
 
-static u32 excess(const struct fragbuf_stock *stock)
+static u32 excess(const struct fragbuf_pool_core *core)
 {
-	u32 over_cap = stock->total - min(stock->total, stock->max);
+	u32 over_cap = core->total - min(core->total, core->max);
 
-	if (stock->dead)
-		return stock->nr_idle;
-	if (fragbuf_stock_has_demand(stock))
+	if (core->dead)
+		return core->nr_idle;
+	if (fragbuf_pool_core_has_demand(core))
 		return over_cap;
-	return max(over_cap, stock->nr_idle - min(stock->nr_idle, stock->max_idle));
+	return max(over_cap, core->nr_idle - min(core->nr_idle, core->max_idle));
 }
 
 /* After any change: sheds what is too much, and serves who waits. */
-void fragbuf_stock_settle(struct fragbuf_stock *stock, struct list_head *shed)
+void fragbuf_pool_core_rebalance(struct fragbuf_pool_core *core, struct list_head *to_free)
 {
-	if (unlikely(stock->dead || fragbuf_stock_over_limit(stock))) {
-		fragbuf_stock_gather(stock, U32_MAX);
-		fragbuf_stock_shed(stock, excess(stock), false, shed);
+	if (unlikely(core->dead || fragbuf_pool_core_over_limit(core))) {
+		fragbuf_pool_core_gather(core, U32_MAX);
+		fragbuf_pool_core_detach_idle(core, excess(core), false, to_free);
 	}
-	fragbuf_stock_serve(stock);
+	fragbuf_pool_core_serve(core);
 }
 
 /* For an item that has just been made, and counted as pending meanwhile. */
-void fragbuf_stock_count_new(struct fragbuf_stock *stock, struct fragbuf_item *item)
+void fragbuf_pool_core_count_new(struct fragbuf_pool_core *core, struct fragbuf_item *item)
 {
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
 	item->state = FRAGBUF_ITEM_USED;
-	stock->pending--;
-	stock->total++;
-	if (stock->total > stock->min && !stock->dead)
-		queue_delayed_work(fragbuf_pool_wq, &stock->trim, FRAGBUF_TRIM_PERIOD);
+	core->pending--;
+	core->total++;
+	if (core->total > core->min && !core->dead)
+		queue_delayed_work(fragbuf_pool_wq, &core->trim, FRAGBUF_TRIM_PERIOD);
 }
 
 /* Adds an item that no get has made. May sleep. */
-void fragbuf_stock_add(struct fragbuf_stock *stock, struct fragbuf_item *item)
+void fragbuf_pool_core_add(struct fragbuf_pool_core *core, struct fragbuf_item *item)
 {
-	LIST_HEAD(shed);
+	LIST_HEAD(to_free);
 
-	spin_lock_irq(&stock->lock);
-	fragbuf_stock_count_new(stock, item);
-	list_add_tail(&item->link, &stock->idle);
-	stock->nr_idle++;
-	fragbuf_stock_settle(stock, &shed);
-	spin_unlock_irq(&stock->lock);
-	fragbuf_stock_dispose(stock->ops, &shed, FRAGBUF_MAY_SLEEP);
+	spin_lock_irq(&core->lock);
+	fragbuf_pool_core_count_new(core, item);
+	list_add_tail(&item->link, &core->idle);
+	core->nr_idle++;
+	fragbuf_pool_core_rebalance(core, &to_free);
+	spin_unlock_irq(&core->lock);
+	fragbuf_pool_core_free_list(core->ops, &to_free, FRAGBUF_MAY_SLEEP);
 }
 
 static bool put_in_cache(struct fragbuf_cache *cache, struct fragbuf_item *item)
@@ -104,31 +105,31 @@ static bool put_in_cache(struct fragbuf_cache *cache, struct fragbuf_item *item)
 	return open;
 }
 
-static noinline bool put_on_list(struct fragbuf_stock *stock, struct fragbuf_item *item,
+static noinline bool put_on_list(struct fragbuf_pool_core *core, struct fragbuf_item *item,
 				 enum fragbuf_context ctx)
 {
-	const struct fragbuf_stock_ops *ops = stock->ops;
+	const struct fragbuf_pool_core_ops *ops = core->ops;
 	unsigned long flags;
-	LIST_HEAD(shed);
+	LIST_HEAD(to_free);
 	bool taken;
 
-	spin_lock_irqsave(&stock->lock, flags);
-	taken = !stock->closed;
+	spin_lock_irqsave(&core->lock, flags);
+	taken = !core->closed;
 	if (taken) {
-		list_add(&item->link, &stock->idle);
-		stock->nr_idle++;
-		if (item->round != stock->round && stock->unreturned)
-			stock->unreturned--;
-		fragbuf_stock_settle(stock, &shed);
-		fragbuf_stock_open_cache(stock);
+		list_add(&item->link, &core->idle);
+		core->nr_idle++;
+		if (item->round != core->round && core->unreturned)
+			core->unreturned--;
+		fragbuf_pool_core_rebalance(core, &to_free);
+		fragbuf_pool_core_open_cache(core);
 	}
-	spin_unlock_irqrestore(&stock->lock, flags);
-	fragbuf_stock_dispose(ops, &shed, ctx);
+	spin_unlock_irqrestore(&core->lock, flags);
+	fragbuf_pool_core_free_list(ops, &to_free, ctx);
 	return taken;
 }
 
-bool fragbuf_stock_put_slow(struct fragbuf_stock *stock, struct fragbuf_item *item,
+bool fragbuf_pool_core_put_slow(struct fragbuf_pool_core *core, struct fragbuf_item *item,
 			    enum fragbuf_context ctx)
 {
-	return put_in_cache(raw_cpu_ptr(stock->cache), item) || put_on_list(stock, item, ctx);
+	return put_in_cache(raw_cpu_ptr(core->cache), item) || put_on_list(core, item, ctx);
 }

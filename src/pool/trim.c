@@ -2,7 +2,7 @@
 /* Stocks: giving idle items back, over time and under memory pressure. */
 #include "../compat/shrinker.h"
 #include "../core/trace.h"
-#include "stock.h"
+#include "pool_core.h"
 
 /* One for the module, so that making or ending a pool never waits for reclaim. */
 static struct shrinker *shrinker;
@@ -10,40 +10,40 @@ static struct shrinker *shrinker;
 static DEFINE_MUTEX(shrinkable_mutex);
 static LIST_HEAD(shrinkable);
 
-static u32 above_reserve(const struct fragbuf_stock *stock)
+static u32 above_reserve(const struct fragbuf_pool_core *core)
 {
-	return max(READ_ONCE(stock->total), stock->min) - stock->min;
+	return max(READ_ONCE(core->total), core->min) - core->min;
 }
 
-static void reap(struct fragbuf_stock *stock, struct list_head *shed, u32 count)
+static void free_and_trace(struct fragbuf_pool_core *core, struct list_head *to_free, u32 count)
 {
-	lockdep_assert_held(&stock->reaping);
+	lockdep_assert_held(&core->shrink_mutex);
 
-	fragbuf_stock_dispose(stock->ops, shed, FRAGBUF_MAY_SLEEP);
+	fragbuf_pool_core_free_list(core->ops, to_free, FRAGBUF_MAY_SLEEP);
 	if (count)
-		trace_fragbuf_pool_shrink(stock->name, count, 0);
+		trace_fragbuf_pool_shrink(core->name, count, 0);
 }
 
 /* Destroys the items that nobody has given back since the last time. */
-void fragbuf_stock_trim(struct work_struct *work)
+void fragbuf_pool_core_trim(struct work_struct *work)
 {
-	struct fragbuf_stock *stock = container_of(work, struct fragbuf_stock, trim.work);
+	struct fragbuf_pool_core *core = container_of(work, struct fragbuf_pool_core, trim.work);
 	struct fragbuf_item *item;
-	LIST_HEAD(shed);
+	LIST_HEAD(to_free);
 	u32 count = 0;
 
-	mutex_lock(&stock->reaping);
-	spin_lock_irq(&stock->lock);
-	fragbuf_stock_gather(stock, U32_MAX);
-	if (!fragbuf_stock_has_demand(stock))
-		count = fragbuf_stock_shed(stock, above_reserve(stock), true, &shed);
-	list_for_each_entry(item, &stock->idle, link)
+	mutex_lock(&core->shrink_mutex);
+	spin_lock_irq(&core->lock);
+	fragbuf_pool_core_gather(core, U32_MAX);
+	if (!fragbuf_pool_core_has_demand(core))
+		count = fragbuf_pool_core_detach_idle(core, above_reserve(core), true, &to_free);
+	list_for_each_entry(item, &core->idle, link)
 		item->state = FRAGBUF_ITEM_UNUSED;
-	if (above_reserve(stock) && !stock->dead)
-		queue_delayed_work(fragbuf_pool_wq, &stock->trim, FRAGBUF_TRIM_PERIOD);
-	spin_unlock_irq(&stock->lock);
-	reap(stock, &shed, count);
-	mutex_unlock(&stock->reaping);
+	if (above_reserve(core) && !core->dead)
+		queue_delayed_work(fragbuf_pool_wq, &core->trim, FRAGBUF_TRIM_PERIOD);
+	spin_unlock_irq(&core->lock);
+	free_and_trace(core, &to_free, count);
+	mutex_unlock(&core->shrink_mutex);
 }
 
 /*
@@ -52,53 +52,53 @@ void fragbuf_stock_trim(struct work_struct *work)
  */
 static unsigned long count_spare(struct shrinker *unused, struct shrink_control *sc)
 {
-	struct fragbuf_stock *stock;
+	struct fragbuf_pool_core *core;
 	unsigned long pages = 0;
 
 	if (!mutex_trylock(&shrinkable_mutex))
 		return 0;
-	list_for_each_entry(stock, &shrinkable, shrinkable) {
-		if (!above_reserve(stock))
+	list_for_each_entry(core, &shrinkable, shrinkable) {
+		if (!above_reserve(core))
 			continue;
-		spin_lock_irq(&stock->lock);
-		pages += (unsigned long)min(fragbuf_stock_count_idle(stock), above_reserve(stock)) *
-			 stock->item_pages;
-		spin_unlock_irq(&stock->lock);
+		spin_lock_irq(&core->lock);
+		pages += (unsigned long)min(fragbuf_pool_core_count_idle(core),
+					    above_reserve(core)) * core->item_pages;
+		spin_unlock_irq(&core->lock);
 	}
 	mutex_unlock(&shrinkable_mutex);
 	return pages ?: SHRINK_EMPTY;
 }
 
-static unsigned long shrink(struct fragbuf_stock *stock, unsigned long pages)
+static unsigned long shrink(struct fragbuf_pool_core *core, unsigned long pages)
 {
-	LIST_HEAD(shed);
+	LIST_HEAD(to_free);
 	u32 count;
 
-	if (!above_reserve(stock) || !mutex_trylock(&stock->reaping))
+	if (!above_reserve(core) || !mutex_trylock(&core->shrink_mutex))
 		return 0;
 
-	spin_lock_irq(&stock->lock);
-	count = min_t(unsigned long, DIV_ROUND_UP(pages, stock->item_pages), above_reserve(stock));
-	fragbuf_stock_gather(stock, count);
-	count = fragbuf_stock_shed(stock, count, false, &shed);
-	spin_unlock_irq(&stock->lock);
-	reap(stock, &shed, count);
-	mutex_unlock(&stock->reaping);
-	return (unsigned long)count * stock->item_pages;
+	spin_lock_irq(&core->lock);
+	count = min_t(unsigned long, DIV_ROUND_UP(pages, core->item_pages), above_reserve(core));
+	fragbuf_pool_core_gather(core, count);
+	count = fragbuf_pool_core_detach_idle(core, count, false, &to_free);
+	spin_unlock_irq(&core->lock);
+	free_and_trace(core, &to_free, count);
+	mutex_unlock(&core->shrink_mutex);
+	return (unsigned long)count * core->item_pages;
 }
 
 /* Each scan goes on with the pool after the one at which the last has stopped. */
 static unsigned long scan_spare(struct shrinker *unused, struct shrink_control *sc)
 {
-	struct fragbuf_stock *stock;
+	struct fragbuf_pool_core *core;
 	unsigned long freed = 0;
 
 	if (!mutex_trylock(&shrinkable_mutex))
 		return SHRINK_STOP;
-	list_for_each_entry(stock, &shrinkable, shrinkable) {
-		freed += shrink(stock, sc->nr_to_scan - freed);
+	list_for_each_entry(core, &shrinkable, shrinkable) {
+		freed += shrink(core, sc->nr_to_scan - freed);
 		if (freed >= sc->nr_to_scan) {
-			list_move(&shrinkable, &stock->shrinkable);
+			list_move(&shrinkable, &core->shrinkable);
 			break;
 		}
 	}
@@ -107,17 +107,17 @@ static unsigned long scan_spare(struct shrinker *unused, struct shrink_control *
 	return freed ?: SHRINK_STOP;
 }
 
-void fragbuf_shrinker_add(struct fragbuf_stock *stock)
+void fragbuf_shrinker_add(struct fragbuf_pool_core *core)
 {
 	mutex_lock(&shrinkable_mutex);
-	list_add_tail(&stock->shrinkable, &shrinkable);
+	list_add_tail(&core->shrinkable, &shrinkable);
 	mutex_unlock(&shrinkable_mutex);
 }
 
-void fragbuf_shrinker_del(struct fragbuf_stock *stock)
+void fragbuf_shrinker_del(struct fragbuf_pool_core *core)
 {
 	mutex_lock(&shrinkable_mutex);
-	list_del(&stock->shrinkable);
+	list_del(&core->shrinkable);
 	mutex_unlock(&shrinkable_mutex);
 }
 

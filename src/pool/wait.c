@@ -15,7 +15,7 @@
  */
 #include <linux/sched.h>
 
-#include "stock.h"
+#include "pool_core.h"
 
 /* A claim lasts from one retry period up to 16, and a pause four times as long. */
 #define MAX_DOUBLINGS	4U
@@ -26,7 +26,7 @@ static unsigned long claim_length(const struct fragbuf_waiter *waiter)
 	return FRAGBUF_RETRY_PERIOD << min(waiter->failed_claims, MAX_DOUBLINGS);
 }
 
-static void update_claim(struct fragbuf_stock *stock, struct fragbuf_waiter *first)
+static void update_claim(struct fragbuf_pool_core *core, struct fragbuf_waiter *first)
 {
 	u64 in_reach;
 
@@ -39,13 +39,13 @@ static void update_claim(struct fragbuf_stock *stock, struct fragbuf_waiter *fir
 	if (first->claim == FRAGBUF_CLAIM_NONE ||
 	    (first->claim == FRAGBUF_CLAIM_PAUSED && time_after_eq(jiffies, first->claim_until))) {
 		first->claim = FRAGBUF_CLAIM_WATCHING;
-		stock->round++;
-		stock->unreturned = stock->total - stock->nr_idle;
+		core->round++;
+		core->unreturned = core->total - core->nr_idle;
 	}
 
-	in_reach = stock->total - stock->unreturned;
+	in_reach = core->total - core->unreturned;
 	if (!first->no_memory)
-		in_reach += fragbuf_stock_room(stock);
+		in_reach += fragbuf_pool_core_room(core);
 	if (first->claim == FRAGBUF_CLAIM_WATCHING && first->want <= in_reach) {
 		first->claim = FRAGBUF_CLAIM_ACTIVE;
 		first->claim_until = jiffies + claim_length(first);
@@ -53,89 +53,89 @@ static void update_claim(struct fragbuf_stock *stock, struct fragbuf_waiter *fir
 }
 
 /* Whether @asker, which may be NULL, has to leave the idle items to an older waiter. */
-bool fragbuf_stock_yields(struct fragbuf_stock *stock, const struct fragbuf_waiter *asker)
+bool fragbuf_pool_core_yields(struct fragbuf_pool_core *core, const struct fragbuf_waiter *asker)
 {
 	struct fragbuf_waiter *older;
 
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
-	list_for_each_entry(older, &stock->waiters, link) {
-		if (stock->ops->make) {
-			update_claim(stock, older);
+	list_for_each_entry(older, &core->waiters, link) {
+		if (core->ops->make) {
+			update_claim(core, older);
 			return older != asker && older->claim == FRAGBUF_CLAIM_ACTIVE;
 		}
 		if (older == asker)
 			break;
-		if (older->want <= stock->total || !stock->cannot_grow)
+		if (older->want <= core->total || !core->cannot_grow)
 			return true;
 	}
 	return false;
 }
 
 /* Gives @waiter all that it wants, from the stock's list. */
-void fragbuf_stock_hand_out(struct fragbuf_stock *stock, struct fragbuf_waiter *waiter)
+void fragbuf_pool_core_hand_out(struct fragbuf_pool_core *core, struct fragbuf_waiter *waiter)
 {
 	struct fragbuf_item *item;
 
-	fragbuf_stock_move(stock, &waiter->got, waiter->want);
+	fragbuf_pool_core_move(core, &waiter->got, waiter->want);
 	waiter->want = 0;
 	list_for_each_entry(item, &waiter->got, link)
-		item->round = stock->round;
+		item->round = core->round;
 }
 
-static void notify(struct fragbuf_stock *stock)
+static void notify(struct fragbuf_pool_core *core)
 {
 	struct fragbuf_listener *listener;
 
-	stock->refused = 0;
-	list_for_each_entry(listener, &stock->listeners, link)
+	core->refused = 0;
+	list_for_each_entry(listener, &core->listeners, link)
 		listener->notify(listener);
 }
 
-static bool can_make_rest(const struct fragbuf_stock *stock, const struct fragbuf_waiter *waiter)
+static bool can_make_rest(const struct fragbuf_pool_core *core, const struct fragbuf_waiter *waiter)
 {
-	return stock->ops->make && !waiter->no_memory &&
-	       waiter->want - stock->nr_idle <= fragbuf_stock_room(stock);
+	return core->ops->make && !waiter->no_memory &&
+	       waiter->want - core->nr_idle <= fragbuf_pool_core_room(core);
 }
 
 /* Wakes the waiters whom the idle items satisfy, or who can now make the rest. */
-void fragbuf_stock_serve(struct fragbuf_stock *stock)
+void fragbuf_pool_core_serve(struct fragbuf_pool_core *core)
 {
 	struct fragbuf_waiter *waiter, *next;
 
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
-	list_for_each_entry_safe(waiter, next, &stock->waiters, link) {
-		if (stock->dead || fragbuf_stock_yields(stock, waiter))
+	list_for_each_entry_safe(waiter, next, &core->waiters, link) {
+		if (core->dead || fragbuf_pool_core_yields(core, waiter))
 			break;
 		if (!waiter->asleep)
 			continue;
-		if (waiter->want <= stock->nr_idle) {
-			fragbuf_stock_hand_out(stock, waiter);
+		if (waiter->want <= core->nr_idle) {
+			fragbuf_pool_core_hand_out(core, waiter);
 			list_del_init(&waiter->link);
 			wake_up_process(waiter->task);
-		} else if (can_make_rest(stock, waiter)) {
+		} else if (can_make_rest(core, waiter)) {
 			wake_up_process(waiter->task);
-		} else if (!stock->nr_idle) {
+		} else if (!core->nr_idle) {
 			break;
 		}
 	}
-	if (list_empty(&stock->waiters))
-		stock->wait_logged = false;
-	if (stock->refused && stock->refused <= stock->nr_idle &&
-	    !fragbuf_stock_yields(stock, NULL))
-		notify(stock);
+	if (list_empty(&core->waiters))
+		core->wait_logged = false;
+	if (core->refused && core->refused <= core->nr_idle &&
+	    !fragbuf_pool_core_yields(core, NULL))
+		notify(core);
 }
 
 /* Has all who wait or were refused ask again, since the answer may now be an error. */
-void fragbuf_stock_wake_all(struct fragbuf_stock *stock)
+void fragbuf_pool_core_wake_all(struct fragbuf_pool_core *core)
 {
 	struct fragbuf_waiter *waiter;
 
-	lockdep_assert_held(&stock->lock);
+	lockdep_assert_held(&core->lock);
 
-	list_for_each_entry(waiter, &stock->waiters, link)
+	list_for_each_entry(waiter, &core->waiters, link)
 		wake_up_process(waiter->task);
-	if (stock->refused)
-		notify(stock);
+	if (core->refused)
+		notify(core);
 }

@@ -17,7 +17,7 @@ static inline struct fragbuf_chain *pop(struct fragbuf_sq *sq)
 static __always_inline void io_keys_ended(struct fragbuf_io *io)
 {
 	if (unlikely(fragbuf_io_finish_sleeps(io)))
-		fragbuf_io_keys_ended(io);
+		fragbuf_io_inv_done(io);
 	else
 		io->nr_live = 0;
 }

@@ -8,7 +8,7 @@ static inline int keys_of_io(const struct fragbuf_sq *sq, const struct fragbuf_i
 		return 0;
 	if (unlikely(io->pd != sq->pd || io->state == FRAGBUF_IO_ADDING))
 		return -EINVAL;
-	return likely(io->state <= FRAGBUF_IO_REGISTERED) ? io->nr_keys : -EBUSY;
+	return likely(io->state <= FRAGBUF_IO_REGISTERED) ? io->nr_mrs : -EBUSY;
 }
 
 static inline int keys_of_mr(const struct fragbuf_sq *sq, const struct fragbuf_mr *mr)
@@ -17,7 +17,7 @@ static inline int keys_of_mr(const struct fragbuf_sq *sq, const struct fragbuf_m
 		return 0;
 	if (IS_ERR(mr) || !mr->pool || mr->ib->pd != sq->pd)
 		return -EINVAL;
-	return mr->state == FRAGBUF_KEY_BOUND ? 1 : -EBUSY;
+	return mr->state == FRAGBUF_MR_BOUND ? 1 : -EBUSY;
 }
 
 /* Checks a request that is about to be posted. Returns how many keys it has, or an error. */
@@ -104,12 +104,12 @@ static noinline void unprep_regs(struct fragbuf_req *req)
 		if (req->io[i])
 			fragbuf_io_unprep_reg(req->io[i]);
 	if (req->mr)
-		req->mr->state = FRAGBUF_KEY_BOUND;
+		req->mr->state = FRAGBUF_MR_BOUND;
 }
 
 static __always_inline struct ib_send_wr *prep_regs(struct fragbuf_io *io, struct ib_send_wr *next)
 {
-	return io && io->nr_keys ? fragbuf_io_prep_reg(io, next) : next;
+	return io && io->nr_mrs ? fragbuf_io_prep_reg(io, next) : next;
 }
 
 static __always_inline void open_request(struct fragbuf_sq *sq, struct fragbuf_req *req,

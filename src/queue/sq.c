@@ -152,7 +152,7 @@ struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq
 	fragbuf_object_add(&sq->object, dev, &sq_ops, module);
 	sq->listener.notify = mrs_are_back;
 	if (attr->mr_pool)
-		fragbuf_stock_listen(&attr->mr_pool->stock, &sq->listener);
+		fragbuf_pool_core_listen(&attr->mr_pool->core, &sq->listener);
 	return sq;
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_sq_create);
@@ -165,7 +165,7 @@ void fragbuf_sq_drain(struct fragbuf_sq *sq)
 
 	might_sleep();
 	if (mr_pool)
-		fragbuf_stock_unlisten(&mr_pool->stock, &sq->listener);
+		fragbuf_pool_core_unlisten(&mr_pool->core, &sq->listener);
 
 	spin_lock_irq(&sq->lock);
 	fragbuf_sq_fail(sq, NULL);

@@ -3,7 +3,7 @@
 #include <linux/delay.h>
 
 #include "helpers.h"
-#include "key/mr_pool.h"
+#include "mr/mr_pool.h"
 #include "buffer/pool.h"
 
 /* log.sh counts the messages. */
@@ -20,9 +20,9 @@ static void long_wait_is_logged_once(void)
 	};
 	int i;
 
-	EVENTUALLY(READ_ONCE(pool->stock.wait_logged) || READ_ONCE(mrs->stock.wait_logged));
+	EVENTUALLY(READ_ONCE(pool->core.wait_logged) || READ_ONCE(mrs->core.wait_logged));
 	CHECK(time_after_eq(jiffies, start + 10 * HZ));
-	EVENTUALLY(READ_ONCE(pool->stock.wait_logged) && READ_ONCE(mrs->stock.wait_logged));
+	EVENTUALLY(READ_ONCE(pool->core.wait_logged) && READ_ONCE(mrs->core.wait_logged));
 	/* Time for the later waiters, and for a few more attempts of each, to say it again. */
 	msleep(700);
 
@@ -31,7 +31,7 @@ static void long_wait_is_logged_once(void)
 	for (i = 0; i < ARRAY_SIZE(jobs); i++)
 		CHECK_OK(join_job(jobs[i]));
 	/* The next long wait is news again. */
-	CHECK(!pool->stock.wait_logged && !mrs->stock.wait_logged);
+	CHECK(!pool->core.wait_logged && !mrs->core.wait_logged);
 }
 
 const struct test_case core_log_cases[] = {

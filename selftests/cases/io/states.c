@@ -445,7 +445,7 @@ static void driver_refuses_to_deregister(void)
 		CHECK_EQ(fragbuf_io_abort(s.req->io), -EIO);
 		CHECK_EQ(fragbuf_io_abort(s.req->io), -EIO);
 
-		/* The keys may still work, so the memory must still be there. See key/stuck.c. */
+		/* The keys may still work, so the memory must still be there. See mr/stuck.c. */
 		CHECK(usage().pinned_pages == NR_KEYS && usage().mappings);
 		CHECK_EQ(call_finish(), -EBUSY);
 		CHECK_EQ(call_finish_with_success(), -EBUSY);

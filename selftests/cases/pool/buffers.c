@@ -410,15 +410,15 @@ static void fast_path_shares_nothing(void)
 
 	memcpy(before, pool, sizeof(*pool));
 	for_each_possible_cpu(cpu) {
-		struct fragbuf_cache *cache = per_cpu_ptr(pool->stock.cache, cpu);
+		struct fragbuf_cache *cache = per_cpu_ptr(pool->core.cache, cpu);
 
 		CHECK(IS_ALIGNED((unsigned long)cache, SMP_CACHE_BYTES));
 		memcpy(&caches[cpu], cache, sizeof(*caches));
 	}
 
 	/* A lock leaves no trace once it is released, so hold the pool's: taking it would hang. */
-	spin_lock_irq(&pool->stock.lock);
-	memcpy(&before->stock.lock, &pool->stock.lock, sizeof(pool->stock.lock));
+	spin_lock_irq(&pool->core.lock);
+	memcpy(&before->core.lock, &pool->core.lock, sizeof(pool->core.lock));
 	for (i = 0; i < 16; i++) {
 		if (i < 8)
 			bufs[i] = fragbuf_pool_get(pool, env.pd, GFP_ATOMIC);
@@ -427,10 +427,10 @@ static void fast_path_shares_nothing(void)
 		if (memcmp(before, pool, sizeof(*pool)))
 			break;
 	}
-	spin_unlock_irq(&pool->stock.lock);
+	spin_unlock_irq(&pool->core.lock);
 	CHECK_EQ(i, 16);
 	for_each_possible_cpu(cpu)
-		CHECK(cpu == own || !memcmp(&caches[cpu], per_cpu_ptr(pool->stock.cache, cpu),
+		CHECK(cpu == own || !memcmp(&caches[cpu], per_cpu_ptr(pool->core.cache, cpu),
 					    sizeof(*caches)));
 }
 
@@ -449,7 +449,7 @@ static void completions_elsewhere(void)
 		test_leave_out("needs two CPUs");
 	for (i = 0; i < 5; i++) {
 		struct fragbuf *buf = MUST(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT));
-		bool still_open = cpumask_test_cpu(other, pool->stock.open);
+		bool still_open = cpumask_test_cpu(other, pool->core.open);
 
 		smp_call_function_single(other, free_buffer, buf, true);
 		CHECK(i < 2 || still_open);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Pools over time: gets that give up, growth on a miss, and giving back what is idle. */
 #include "helpers.h"
-#include "key/mr_pool.h"
+#include "mr/mr_pool.h"
 #include "buffer/pool.h"
 
 #define DEADLINE	(HZ / 20)
@@ -28,7 +28,7 @@ static void get_reclaims_and_gives_up(void)
 	CHECK_ERR(get_within(pool, GFP_NOFS, 0), -EAGAIN);
 	/* A timeout does not allow what the gfp forbids. */
 	CHECK_ERR(get_within(pool, GFP_NOWAIT, PATIENCE), -EAGAIN);
-	CHECK_EQ(atomic_long_read(&pool->stock.waits), 0);
+	CHECK_EQ(atomic_long_read(&pool->core.waits), 0);
 }
 
 static void check_times_out(struct fragbuf_pool *pool)
@@ -110,24 +110,24 @@ static void idle_buffers_are_given_back(void)
 	int period, cpu;
 
 	/* Each CPU's cache has some. */
-	CHECK(!delayed_work_pending(&pool->stock.trim));
+	CHECK(!delayed_work_pending(&pool->core.trim));
 	for_each_online_cpu(cpu)
 		CHECK_OK(join_job(start_getter(pool, env.pd, 32, GFP_KERNEL, cpu)));
-	end_period(&pool->stock.trim);
+	end_period(&pool->core.trim);
 	CHECK_EQ(atomic_read(&memory->live), 32);
 
 	/* What every period uses stays. */
 	atomic_set(&memory->budget, 0);
 	for (period = 0; period < 8; period++) {
 		CHECK_OK(join_job(start_getter(pool, env.pd, 5, GFP_NOWAIT, -1)));
-		end_period(&pool->stock.trim);
+		end_period(&pool->core.trim);
 	}
 	CHECK(atomic_read(&memory->live) >= 5 && atomic_read(&memory->live) <= 8);
 
 	/* The reserve stays for good, and needs no timer. */
-	end_period(&pool->stock.trim);
+	end_period(&pool->core.trim);
 	CHECK_EQ(atomic_read(&memory->live), 2);
-	CHECK(!delayed_work_pending(&pool->stock.trim));
+	CHECK(!delayed_work_pending(&pool->core.trim));
 }
 
 /* Once the worker has had its turn. */
@@ -187,18 +187,18 @@ static void idle_mrs_are_given_back(void)
 
 	CHECK_OK(fragbuf_mr_pool_set_max(pool, 100));
 	use_mrs(pool, buf, 6, GFP_KERNEL);
-	end_period(&pool->stock.trim);
+	end_period(&pool->core.trim);
 	CHECK_EQ(nr_mrs(), 6);
 
 	for (period = 0; period < 3; period++) {
 		use_mrs(pool, buf, 4, GFP_NOWAIT);
-		end_period(&pool->stock.trim);
+		end_period(&pool->core.trim);
 		CHECK_EQ(nr_mrs(), 4);
 	}
 
-	end_period(&pool->stock.trim);
+	end_period(&pool->core.trim);
 	CHECK_EQ(nr_mrs(), 2);
-	CHECK(!delayed_work_pending(&pool->stock.trim));
+	CHECK(!delayed_work_pending(&pool->core.trim));
 	use_mrs(pool, buf, 3, GFP_KERNEL);
 }
 

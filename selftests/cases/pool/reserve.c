@@ -363,7 +363,7 @@ static struct cache *the_cache;
 /* While one reclaimer frees buffers the others pass the pool by, so they pass this by too. */
 static unsigned long count_cache(struct shrinker *shrinker, struct shrink_control *sc)
 {
-	if (mutex_is_locked(&the_cache->pool->stock.reaping))
+	if (mutex_is_locked(&the_cache->pool->core.shrink_mutex))
 		return 0;
 	return atomic_read(&the_cache->count);
 }

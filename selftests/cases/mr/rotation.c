@@ -106,7 +106,7 @@ static void every_use_of_a_pool(void)
 	}
 }
 
-const struct test_case key_rotation_cases[] = {
+const struct test_case mr_rotation_cases[] = {
 	CASE(one_mr_after_another, ON_ADAPTER, "qedr"),
 	CASE(indices_far_apart, ON_ADAPTER, "qedr"),
 	CASE(every_use_of_a_pool, ON_ADAPTER, "hns"),

@@ -236,7 +236,7 @@ static void they_delay_no_get_and_no_removal(void)
 	EVENTUALLY(!usage().stuck_mrs);
 }
 
-const struct test_case key_stuck_cases[] = {
+const struct test_case mr_stuck_cases[] = {
 	CASE(under_an_io, 0, "e810"),
 	CASE(under_a_region, 0, "e810"),
 	CASE(under_a_wrap, 0, "e810"),

@@ -31,30 +31,30 @@ static inline void fragbuf_list_add(struct fragbuf_list *list, u64 dma, u32 len)
 }
 
 /*
- * Maps @key for the @len bytes that @write adds to a list, in up to @pieces pieces
+ * Maps @mr for the @len bytes that @write adds to a list, in up to @pieces pieces
  * that fit the key. @room is a list of the caller's that holds so many, or NULL.
  */
 static __always_inline int
-fragbuf_key_map_pieces(struct fragbuf_mr *key, u32 pieces, u32 len, struct scatterlist *room,
+fragbuf_mr_map_pieces(struct fragbuf_mr *mr, u32 pieces, u32 len, struct scatterlist *room,
 		       void (*write)(struct fragbuf_list *list, const void *arg), const void *arg,
 		       gfp_t gfp)
 {
-	struct fragbuf_list list = { .sgl = room ?: key->list.sgl };
+	struct fragbuf_list list = { .sgl = room ?: mr->list.sgl };
 	unsigned long flags;
 	int err;
 
-	if (!list.sgl && min(pieces, key->shape.entries) <= FRAGBUF_KEY_LIST)
-		list.sgl = key->short_list;
+	if (!list.sgl && min(pieces, mr->shape.entries) <= FRAGBUF_MR_INLINE_SGS)
+		list.sgl = mr->short_list;
 	if (list.sgl) {
 		write(&list, arg);
-		return fragbuf_key_map(key, list.sgl, list.nents, len, gfp);
+		return fragbuf_mr_map_sg(mr, list.sgl, list.nents, len, gfp);
 	}
 
-	spin_lock_irqsave(&key->pool->list_lock, flags);
-	list.sgl = key->pool->list.sgl;
+	spin_lock_irqsave(&mr->pool->list_lock, flags);
+	list.sgl = mr->pool->list.sgl;
 	write(&list, arg);
-	err = fragbuf_key_map(key, list.sgl, list.nents, len, GFP_NOWAIT);
-	spin_unlock_irqrestore(&key->pool->list_lock, flags);
+	err = fragbuf_mr_map_sg(mr, list.sgl, list.nents, len, GFP_NOWAIT);
+	spin_unlock_irqrestore(&mr->pool->list_lock, flags);
 	return err;
 }
 

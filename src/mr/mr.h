@@ -13,16 +13,16 @@
  * Only a send queue sees completions, so a key counts as LIVE from the moment that
  * its REG_MR is handed out. One that may be valid is never reused: it is DOOMED, and
  * its memory stays until it is freed. A driver can refuse that; irdma refuses all
- * during a reset. Such a key is stuck, and doom.c has what becomes of it.
+ * during a reset. Such a key is stuck, and dereg.c has what becomes of it.
  */
-#ifndef FRAGBUF_KEY_H
-#define FRAGBUF_KEY_H
+#ifndef FRAGBUF_MR_H
+#define FRAGBUF_MR_H
 
 #include <fragbuf/mr.h>
 
 #include "../core/memory.h"
 #include "../core/trace.h"
-#include "../pool/stock.h"
+#include "../pool/pool_core.h"
 #include "fit.h"
 
 #define FRAGBUF_REMOTE_ACCESS \
@@ -32,14 +32,14 @@
 #define FRAGBUF_IOVA_BASE	BIT_ULL(32)
 
 /* Entries of a scatterlist that each key has room for; what its slab object has left. */
-#define FRAGBUF_KEY_LIST	6
+#define FRAGBUF_MR_INLINE_SGS	6
 
-enum fragbuf_key_state {
-	FRAGBUF_KEY_IDLE,
-	FRAGBUF_KEY_BOUND,
-	FRAGBUF_KEY_LIVE,
-	FRAGBUF_KEY_ENDING,
-	FRAGBUF_KEY_DOOMED,
+enum fragbuf_mr_state {
+	FRAGBUF_MR_IDLE,
+	FRAGBUF_MR_BOUND,
+	FRAGBUF_MR_LIVE,
+	FRAGBUF_MR_INVALIDATING,
+	FRAGBUF_MR_DEREG_PENDING,
 };
 
 /**
@@ -48,10 +48,10 @@ enum fragbuf_key_state {
  * @item: in its pool's stock. While it is out, the link is its user's.
  * @pool: its pool, or NULL
  * @dev: its device
- * @state: &enum fragbuf_key_state
+ * @state: &enum fragbuf_mr_state
  * @had_atomic: it has been used for atomic access, which its driver never takes back
- * @list_spent: a REG_MR may have used up the driver's page list
- * @stuck: the driver has refused to destroy it
+ * @list_consumed: a REG_MR may have used up the driver's page list
+ * @dereg_failed: the driver has refused to destroy it
  * @access: as it is registered
  * @len: the length of its range
  * @start: in a buffer, the position of that
@@ -63,7 +63,7 @@ enum fragbuf_key_state {
  * @put_buf: drops the reference on @buf
  * @map: borrowed memory that it holds once it is doomed, in place of @buf
  * @shape: what it was made with
- * @last_byte: see fragbuf_key_byte(); NULL if there is no need
+ * @last_rkey_tag: see fragbuf_last_rkey_tag(); NULL if there is no need
  * @short_list: room for a scatterlist; see list.h
  * @list: for a longer one, if it has its own
  * @since: without a pool, when its state last changed
@@ -76,8 +76,8 @@ struct fragbuf_mr {
 	struct fragbuf_dev *dev;
 	u8 state;
 	bool had_atomic;
-	bool list_spent;
-	bool stuck;
+	bool list_consumed;
+	bool dereg_failed;
 	int access;
 	u32 len;
 	u32 start;
@@ -86,54 +86,54 @@ struct fragbuf_mr {
 	struct fragbuf *buf;
 	struct ib_reg_wr wr;
 	struct ib_sge sge;
-	void (*put_buf)(struct fragbuf_mr *key);
+	void (*put_buf)(struct fragbuf_mr *mr);
 	struct fragbuf_map *map;
 	struct fragbuf_shape shape;
-	u8 *last_byte;
-	struct scatterlist short_list[FRAGBUF_KEY_LIST];
+	u8 *last_rkey_tag;
+	struct scatterlist short_list[FRAGBUF_MR_INLINE_SGS];
 	struct sg_table list;
 	unsigned long since;
 	struct fragbuf_object object;
 };
 
-/* key.c */
-size_t fragbuf_key_bytes(const struct fragbuf_shape *shape);
-struct fragbuf_mr *fragbuf_key_new(struct fragbuf_dev *dev, struct ib_pd *pd,
+/* mr.c */
+size_t fragbuf_mr_footprint(const struct fragbuf_shape *shape);
+struct fragbuf_mr *fragbuf_mr_alloc(struct fragbuf_dev *dev, struct ib_pd *pd,
 				   const struct fragbuf_shape *shape, u32 list_len, int node,
 				   gfp_t gfp);
-void fragbuf_key_list(struct fragbuf_mr *key, const char *module);
-int fragbuf_key_dereg(struct fragbuf_mr *key);
-void fragbuf_key_free(struct fragbuf_mr *key);
-void __cold __fragbuf_key_trace(void (*trace)(const struct fragbuf_key_event *event, int err),
-				const struct fragbuf_mr *key, int err);
+void fragbuf_mr_track(struct fragbuf_mr *mr, const char *module);
+int fragbuf_mr_dereg(struct fragbuf_mr *mr);
+void fragbuf_mr_free(struct fragbuf_mr *mr);
+void __cold __fragbuf_mr_trace(void (*trace)(const struct fragbuf_mr_event *event, int err),
+				const struct fragbuf_mr *mr, int err);
 
-/* doom.c */
-int fragbuf_key_destroy(struct fragbuf_mr *key);
-void fragbuf_key_mark_stuck(struct fragbuf_mr *key, int err);
-void fragbuf_key_abandon(struct fragbuf_mr *key, int err);
-void fragbuf_key_discard(struct fragbuf_mr *key);
+/* dereg.c */
+int fragbuf_mr_destroy(struct fragbuf_mr *mr);
+void fragbuf_mr_mark_dereg_failed(struct fragbuf_mr *mr, int err);
+void fragbuf_mr_retry_or_leak(struct fragbuf_mr *mr, int err);
+void fragbuf_mr_queue_dereg(struct fragbuf_mr *mr);
 
 /* The event is gathered out of line, so that no fast path needs room for one. */
-#define fragbuf_key_trace(event, key, err) do {					\
+#define fragbuf_mr_trace(event, mr, err) do {					\
 	if (trace_##event##_enabled())						\
-		__fragbuf_key_trace(trace_##event, key, err);			\
+		__fragbuf_mr_trace(trace_##event, mr, err);			\
 } while (0)
 
-static inline struct fragbuf_mr *fragbuf_item_key(struct fragbuf_item *item)
+static inline struct fragbuf_mr *fragbuf_item_to_mr(struct fragbuf_item *item)
 {
 	return container_of(item, struct fragbuf_mr, item);
 }
 
-static inline bool fragbuf_key_may_be_valid(const struct fragbuf_mr *key)
+static inline bool fragbuf_mr_may_be_valid(const struct fragbuf_mr *mr)
 {
-	return key->state >= FRAGBUF_KEY_LIVE;
+	return mr->state >= FRAGBUF_MR_LIVE;
 }
 
 /* Records a change for debugfs, which lists a buffer's key and cannot look at its MR. */
-static inline void fragbuf_key_note(struct fragbuf_mr *key)
+static inline void fragbuf_mr_note_change(struct fragbuf_mr *mr)
 {
-	key->since = jiffies;
-	key->wr.key = key->ib->rkey;
+	mr->since = jiffies;
+	mr->wr.key = mr->ib->rkey;
 }
 
 /* Checks @access against the direction of the memory, and makes it what REG_MR is given. */
@@ -153,19 +153,19 @@ static inline int fragbuf_check_access(enum dma_data_direction dir, int *access)
 }
 
 /* Every registration comes through here. It is -EIO if the driver takes fewer than @len bytes. */
-static __always_inline int fragbuf_key_map(struct fragbuf_mr *key, struct scatterlist *sgl,
+static __always_inline int fragbuf_mr_map_sg(struct fragbuf_mr *mr, struct scatterlist *sgl,
 					   u32 nents, u32 len, gfp_t gfp)
 {
 	bool may_sleep = gfpflags_allow_blocking(gfp);
-	u32 page_size = key->shape.page_size;
-	struct ib_mr *ib = key->ib;
+	u32 page_size = mr->shape.page_size;
+	struct ib_mr *ib = mr->ib;
 	unsigned int scope = 0;
 	int mapped;
 	u64 iova;
 
 	if (len > (FRAGBUF_SHORT_LIST - 1) * page_size &&
-	    (may_sleep || !(key->dev->quirks & FRAGBUF_LARGE_MAP_SLEEPS)))
-		page_size = fragbuf_choose_page_size(sgl, nents, len, key->shape.page_sizes);
+	    (may_sleep || !(mr->dev->quirks & FRAGBUF_LARGE_MAP_SLEEPS)))
+		page_size = fragbuf_choose_page_size(sgl, nents, len, mr->shape.page_sizes);
 
 	if (may_sleep)
 		scope = fragbuf_scope_enter(gfp);
@@ -179,40 +179,40 @@ static __always_inline int fragbuf_key_map(struct fragbuf_mr *key, struct scatte
 
 	/* A DMA address is a physical one, or a kernel pointer. A peer needs to know neither. */
 	iova = FRAGBUF_IOVA_BASE + (ib->iova & (page_size - 1));
-	key->local_addr = key->dev->quirks & FRAGBUF_LKEY_IGNORES_IOVA ? ib->iova : iova;
-	ib->iova = key->access & FRAGBUF_REMOTE_ACCESS ? iova : key->local_addr;
-	key->len = len;
+	mr->local_addr = mr->dev->quirks & FRAGBUF_LKEY_IGNORES_IOVA ? ib->iova : iova;
+	ib->iova = mr->access & FRAGBUF_REMOTE_ACCESS ? iova : mr->local_addr;
+	mr->len = len;
 	return 0;
 }
 
 /* Gives a key that is mapped, and whose owner is set, a new rkey. */
-static inline void fragbuf_key_bind(struct fragbuf_mr *key)
+static inline void fragbuf_mr_bind(struct fragbuf_mr *mr)
 {
-	ib_update_fast_reg_key(key->ib, ib_inc_rkey(key->ib->rkey));
-	key->state = FRAGBUF_KEY_BOUND;
-	fragbuf_key_trace(fragbuf_register, key, 0);
+	ib_update_fast_reg_key(mr->ib, ib_inc_rkey(mr->ib->rkey));
+	mr->state = FRAGBUF_MR_BOUND;
+	fragbuf_mr_trace(fragbuf_register, mr, 0);
 }
 
 /* These two leave next, wr_id and send_flags alone, and expect no SGE in @wr. */
 
-static inline void fragbuf_key_prep_reg(struct fragbuf_mr *key, struct ib_reg_wr *wr)
+static inline void fragbuf_mr_build_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr)
 {
 	wr->wr.opcode = IB_WR_REG_MR;
-	wr->mr = key->ib;
-	wr->key = key->ib->rkey;
-	wr->access = key->access;
-	key->state = FRAGBUF_KEY_LIVE;
-	fragbuf_key_trace(fragbuf_key_live, key, 0);
+	wr->mr = mr->ib;
+	wr->key = mr->ib->rkey;
+	wr->access = mr->access;
+	mr->state = FRAGBUF_MR_LIVE;
+	fragbuf_mr_trace(fragbuf_key_live, mr, 0);
 }
 
-static inline void fragbuf_key_prep_inv(struct fragbuf_mr *key, struct ib_send_wr *wr)
+static inline void fragbuf_mr_build_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr)
 {
 	wr->opcode = IB_WR_LOCAL_INV;
-	wr->ex.invalidate_rkey = key->ib->rkey;
+	wr->ex.invalidate_rkey = mr->ib->rkey;
 	/* A driver that has none will refuse the post. */
-	if (likely(!(key->dev->quirks & FRAGBUF_NO_LOCAL_INV)))
-		key->state = FRAGBUF_KEY_ENDING;
-	fragbuf_key_trace(fragbuf_key_ending, key, 0);
+	if (likely(!(mr->dev->quirks & FRAGBUF_NO_LOCAL_INV)))
+		mr->state = FRAGBUF_MR_INVALIDATING;
+	fragbuf_mr_trace(fragbuf_key_ending, mr, 0);
 }
 
 static inline bool fragbuf_wc_invalidates(const struct ib_wc *wc)
@@ -221,12 +221,12 @@ static inline bool fragbuf_wc_invalidates(const struct ib_wc *wc)
 }
 
 /* For a LIVE key that the peer has ended. Its REG_MR's completion may not be polled for long. */
-static inline void fragbuf_key_invalidated(struct fragbuf_mr *key)
+static inline void fragbuf_mr_remote_invalidated(struct fragbuf_mr *mr)
 {
-	key->state = FRAGBUF_KEY_BOUND;
-	if (unlikely(key->dev->quirks & FRAGBUF_POLL_WRITES_MR))
-		key->item.keep = true;
-	fragbuf_key_trace(fragbuf_key_invalidated, key, 0);
+	mr->state = FRAGBUF_MR_BOUND;
+	if (unlikely(mr->dev->quirks & FRAGBUF_POLL_WRITES_MR))
+		mr->item.keep = true;
+	fragbuf_mr_trace(fragbuf_key_invalidated, mr, 0);
 }
 
-#endif /* FRAGBUF_KEY_H */
+#endif /* FRAGBUF_MR_H */

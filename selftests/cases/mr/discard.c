@@ -181,7 +181,7 @@ static void slow_driver_stalls_no_other(void)
 	finish_removal(second);
 }
 
-const struct test_case key_discard_cases[] = {
+const struct test_case mr_discard_cases[] = {
 	CASE(discard_leaves_wrapped_memory_alone, ON_ADAPTER),
 	CASE(flush_waits_for_dead_keys, ON_ADAPTER),
 	CASE(flushes_at_once_all_wait, ON_ADAPTER),

@@ -110,7 +110,7 @@ static void mrs_are_on_the_given_node(void)
 	CHECK_ERR(fragbuf_mr_pool_create(env.pd, &attr), -EINVAL);
 }
 
-const struct test_case key_caches_cases[] = {
+const struct test_case mr_caches_cases[] = {
 	CASE(one_get_takes_every_idle_mr, ON_ADAPTER),
 	CASE(destroy_finds_every_mr, ON_ADAPTER),
 	CASE(one_mr_serves_many_uses, ON_ADAPTER),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Giving an I/O its keys. */
-#include "../key/list.h"
+#include "../mr/list.h"
 #include "io.h"
 
 static void write_list(struct fragbuf_list *list, const void *arg)
@@ -16,53 +16,53 @@ static void write_list(struct fragbuf_list *list, const void *arg)
 	}
 }
 
-static noinline int map_copy(struct fragbuf_io *io, struct fragbuf_mr *key,
+static noinline int map_copy(struct fragbuf_io *io, struct fragbuf_mr *mr,
 			     const struct fragbuf_span *span, gfp_t gfp)
 {
 	bool has_room = !io->map.nents && span->nents <= io->map.max_nents;
 
-	return fragbuf_key_map_pieces(key, span->nents, span->len, has_room ? io->map.sgl : NULL,
+	return fragbuf_mr_map_pieces(mr, span->nents, span->len, has_room ? io->map.sgl : NULL,
 				      write_list, span, gfp);
 }
 
 /* siw refuses a list that is longer than its MR, whatever the entries hold, and takes no offset. */
-static __always_inline int map_key(struct fragbuf_io *io, struct fragbuf_mr *key,
+static __always_inline int map_mr(struct fragbuf_io *io, struct fragbuf_mr *mr,
 				   const struct fragbuf_span *span, int access, gfp_t gfp)
 {
 	struct scatterlist *sg = span->start.sg;
 
-	key->access = access;
-	key->io = io;
-	if (unlikely(!span->exact || span->nents > key->shape.entries)) {
+	mr->access = access;
+	mr->io = io;
+	if (unlikely(!span->exact || span->nents > mr->shape.entries)) {
 		if (span->nents > 1)
-			return map_copy(io, key, span, gfp);
-		fragbuf_sg_set_dma(key->short_list, sg_dma_address(sg) + span->start.skip,
+			return map_copy(io, mr, span, gfp);
+		fragbuf_sg_set_dma(mr->short_list, sg_dma_address(sg) + span->start.skip,
 				   span->len);
-		sg = key->short_list;
+		sg = mr->short_list;
 	}
-	return fragbuf_key_map(key, sg, span->nents, span->len, gfp);
+	return fragbuf_mr_map_sg(mr, sg, span->nents, span->len, gfp);
 }
 
-static inline void bind_key(struct fragbuf_io_key *slot, struct fragbuf_mr *key,
+static inline void bind_mr(struct fragbuf_io_mr *slot, struct fragbuf_mr *mr,
 			    struct fragbuf_seg *seg)
 {
-	const struct ib_mr *ib = key->ib;
+	const struct ib_mr *ib = mr->ib;
 
-	fragbuf_key_bind(key);
-	slot->mr = key;
+	fragbuf_mr_bind(mr);
+	slot->mr = mr;
 	slot->rkey = ib->rkey;
-	*seg = (struct fragbuf_seg){ .addr = ib->iova, .len = key->len, .rkey = ib->rkey };
+	*seg = (struct fragbuf_seg){ .addr = ib->iova, .len = mr->len, .rkey = ib->rkey };
 }
 
 /* Splits the I/O at gaps and at the MRs' limits, and returns how many keys that takes. */
-static u32 plan_keys(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool, u32 room,
+static u32 plan_mrs(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool, u32 room,
 		     u32 *covered)
 {
 	struct fragbuf_cursor cursor = io->span.start;
 	u32 left = io->span.len, count;
 
 	for (count = 0; left && count < room; count++) {
-		struct fragbuf_span *span = &io->keys[count].span;
+		struct fragbuf_span *span = &io->mrs[count].span;
 
 		fragbuf_plan_span(span, &cursor, min(left, pool->max_len), &pool->shape);
 		left -= span->len;
@@ -73,29 +73,29 @@ static u32 plan_keys(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool, 
 	return count;
 }
 
-static int make_keys(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 count, int access,
+static int make_mrs(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 count, int access,
 		     struct fragbuf_seg *segs, gfp_t gfp)
 {
-	struct fragbuf_mr *key, *next;
-	LIST_HEAD(keys);
+	struct fragbuf_mr *mr, *next;
+	LIST_HEAD(mrs);
 	u32 i = 0;
 	int err;
 
-	err = fragbuf_keys_take(pool, count, access, gfp, !(gfp & __GFP_NORETRY), &keys);
+	err = fragbuf_mr_take_bulk(pool, count, access, gfp, !(gfp & __GFP_NORETRY), &mrs);
 	if (err)
 		return err;
 
-	list_for_each_entry(key, &keys, item.link)
-		err = err ?: map_key(io, key, &io->keys[i++].span, access, gfp);
+	list_for_each_entry(mr, &mrs, item.link)
+		err = err ?: map_mr(io, mr, &io->mrs[i++].span, access, gfp);
 	if (err)
-		fragbuf_stock_failed(&pool->stock, count, err);
+		fragbuf_pool_core_failed(&pool->core, count, err);
 
 	i = 0;
-	list_for_each_entry_safe(key, next, &keys, item.link) {
+	list_for_each_entry_safe(mr, next, &mrs, item.link) {
 		if (err)
-			fragbuf_io_put_key(io, key);
+			fragbuf_io_put_mr(io, mr);
 		else
-			bind_key(&io->keys[i], key, &segs[i]);
+			bind_mr(&io->mrs[i], mr, &segs[i]);
 		i++;
 	}
 	return err;
@@ -103,7 +103,7 @@ static int make_keys(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 co
 
 static inline ssize_t set_registered(struct fragbuf_io *io, u32 count, u32 covered, u32 *nr)
 {
-	io->nr_keys = count;
+	io->nr_mrs = count;
 	*nr = count;
 	fragbuf_io_set_state(io, FRAGBUF_IO_REGISTERED);
 	trace_fragbuf_io_register(io, covered, count, 0);
@@ -115,19 +115,19 @@ static noinline ssize_t register_split(struct fragbuf_io *io, struct fragbuf_mr_
 				       int access, struct fragbuf_seg *segs, u32 *nr, gfp_t gfp,
 				       u32 *fits, int tried)
 {
-	u32 covered, count = plan_keys(io, pool, min(*nr, io->max_keys), &covered);
+	u32 covered, count = plan_mrs(io, pool, min(*nr, io->max_mrs), &covered);
 	int err;
 
 	/* Unless the walk has found a gap, the driver has failed. */
-	if (tried && io->keys[0].span.len == io->span.len)
-		return fragbuf_stock_failed(&pool->stock, 1, tried);
+	if (tried && io->mrs[0].span.len == io->span.len)
+		return fragbuf_pool_core_failed(&pool->core, 1, tried);
 	if (covered < io->span.len && (fits || !io->partial)) {
 		if (fits)
 			*fits = covered;
 		return -EMSGSIZE;
 	}
 
-	err = make_keys(io, pool, count, access, segs, gfp);
+	err = make_mrs(io, pool, count, access, segs, gfp);
 	return err ?: set_registered(io, count, covered, nr);
 }
 
@@ -140,7 +140,7 @@ static __always_inline ssize_t do_register(struct fragbuf_io *io, struct fragbuf
 					   u32 *fits)
 {
 	const struct fragbuf_span *span = &io->span;
-	struct fragbuf_mr *key;
+	struct fragbuf_mr *mr;
 	int err;
 
 	if (unlikely(io->state != FRAGBUF_IO_MAPPED))
@@ -152,15 +152,15 @@ static __always_inline ssize_t do_register(struct fragbuf_io *io, struct fragbuf
 				span->len))
 		return register_split(io, pool, access, segs, nr, gfp, fits, 0);
 
-	key = fragbuf_key_take(pool, access, gfp, !(gfp & __GFP_NORETRY));
-	if (IS_ERR(key))
-		return PTR_ERR(key);
-	err = map_key(io, key, span, access, gfp);
+	mr = fragbuf_mr_take(pool, access, gfp, !(gfp & __GFP_NORETRY));
+	if (IS_ERR(mr))
+		return PTR_ERR(mr);
+	err = map_mr(io, mr, span, access, gfp);
 	if (unlikely(err)) {
-		fragbuf_io_put_key(io, key);
+		fragbuf_io_put_mr(io, mr);
 		return register_split(io, pool, access, segs, nr, gfp, fits, err);
 	}
-	bind_key(io->keys, key, segs);
+	bind_mr(io->mrs, mr, segs);
 	return set_registered(io, 1, span->len, nr);
 }
 

@@ -467,7 +467,7 @@ static void write_with_immediate(void)
 	CHECK_MESSAGE(target, data, 60);
 }
 
-const struct test_case key_drivers_cases[] = {
+const struct test_case mr_drivers_cases[] = {
 	CASE(longest_mr_works, ON_PROFILES, "qedr"),
 	CASE(longest_mr_with_gaps_works, ON_ADAPTER),
 	CASE(longest_range_works, 0, "e810"),

@@ -10,8 +10,8 @@
  *
  * Lock order: stock->reaping, dev->lock, stock->lock, cache->lock.
  */
-#ifndef FRAGBUF_STOCK_H
-#define FRAGBUF_STOCK_H
+#ifndef FRAGBUF_POOL_CORE_H
+#define FRAGBUF_POOL_CORE_H
 
 #include <linux/kref.h>
 #include <linux/mutex.h>
@@ -97,30 +97,30 @@ struct fragbuf_listener {
 	void (*notify)(struct fragbuf_listener *listener);
 };
 
-struct fragbuf_stock;
+struct fragbuf_pool_core;
 
 /**
- * struct fragbuf_stock_ops - a kind of stock, which has the first two or the next two
+ * struct fragbuf_pool_core_ops - a kind of stock, which has the first two or the next two
  * @make: make an item, in the caller of a get. A temporary one is beyond the cap,
  *	and never comes to the stock.
  * @destroy: destroy one
  * @order: have a worker bring the total to @demand. Returns why @count items will
  *	never come, or 0. Called with the lock. Such a stock serves strictly in turn.
- * @retire: take all of @items, for a worker to destroy. Called with the lock.
+ * @queue_dereg: take all of @items, for a worker to destroy. Called with the lock.
  * @release: free what the stock is part of
  * @item_name: for the kernel log
  */
-struct fragbuf_stock_ops {
-	struct fragbuf_item *(*make)(struct fragbuf_stock *stock, bool temporary, gfp_t gfp);
+struct fragbuf_pool_core_ops {
+	struct fragbuf_item *(*make)(struct fragbuf_pool_core *core, bool temporary, gfp_t gfp);
 	void (*destroy)(struct fragbuf_item *item, enum fragbuf_context ctx);
-	int (*order)(struct fragbuf_stock *stock, u32 count, u64 demand);
-	void (*retire)(struct fragbuf_stock *stock, struct list_head *items, u32 count);
-	void (*release)(struct fragbuf_stock *stock);
+	int (*order)(struct fragbuf_pool_core *core, u32 count, u64 demand);
+	void (*queue_dereg)(struct fragbuf_pool_core *core, struct list_head *items, u32 count);
+	void (*release)(struct fragbuf_pool_core *core);
 	const char *item_name;
 };
 
 /**
- * struct fragbuf_stock - a stock
+ * struct fragbuf_pool_core - a stock
  * @cache: each CPU's
  * @ib: its device, for a get to compare
  * @object: its place on that
@@ -150,15 +150,15 @@ struct fragbuf_stock_ops {
  * @waits: gets that slept
  * @failures: gets that failed
  * @refs: the handle, each item, each slow get
- * @reaping: held while idle items are destroyed in the background
+ * @shrink_mutex: held while idle items are destroyed in the background
  * @trim: runs while there are more than @min
  * @shrinkable: in the shrinker's list
  */
-struct fragbuf_stock {
+struct fragbuf_pool_core {
 	struct fragbuf_cache __percpu *cache;
 	struct ib_device *ib;
 	struct fragbuf_object object;
-	const struct fragbuf_stock_ops *ops;
+	const struct fragbuf_pool_core_ops *ops;
 	u32 min;
 	u32 max_idle;
 	u32 item_pages;
@@ -186,7 +186,7 @@ struct fragbuf_stock {
 	atomic_long_t waits;
 	atomic_long_t failures;
 	struct kref refs;
-	struct mutex reaping;			/* see above */
+	struct mutex shrink_mutex;			/* see above */
 	struct delayed_work trim;
 	struct list_head shrinkable;
 };
@@ -194,67 +194,68 @@ struct fragbuf_stock {
 /* Each of these files calls only those before it. */
 
 /* cache.c; all but the last are called with the lock. */
-bool fragbuf_stock_gather(struct fragbuf_stock *stock, u32 want);
-void fragbuf_stock_move(struct fragbuf_stock *stock, struct list_head *to, u32 count);
-void fragbuf_stock_open_cache(struct fragbuf_stock *stock);
-u32 fragbuf_stock_count_idle(struct fragbuf_stock *stock);
-void fragbuf_stock_unref(struct fragbuf_stock *stock);
+bool fragbuf_pool_core_gather(struct fragbuf_pool_core *core, u32 want);
+void fragbuf_pool_core_move(struct fragbuf_pool_core *core, struct list_head *to, u32 count);
+void fragbuf_pool_core_open_cache(struct fragbuf_pool_core *core);
+u32 fragbuf_pool_core_count_idle(struct fragbuf_pool_core *core);
+void fragbuf_pool_core_unref(struct fragbuf_pool_core *core);
 
 /* wait.c, with the lock */
-bool fragbuf_stock_yields(struct fragbuf_stock *stock, const struct fragbuf_waiter *asker);
-void fragbuf_stock_hand_out(struct fragbuf_stock *stock, struct fragbuf_waiter *waiter);
-void fragbuf_stock_serve(struct fragbuf_stock *stock);
-void fragbuf_stock_wake_all(struct fragbuf_stock *stock);
+bool fragbuf_pool_core_yields(struct fragbuf_pool_core *core, const struct fragbuf_waiter *asker);
+void fragbuf_pool_core_hand_out(struct fragbuf_pool_core *core, struct fragbuf_waiter *waiter);
+void fragbuf_pool_core_serve(struct fragbuf_pool_core *core);
+void fragbuf_pool_core_wake_all(struct fragbuf_pool_core *core);
 
 /* put.c; the first three are called with the lock. */
-u32 fragbuf_stock_shed(struct fragbuf_stock *stock, u32 count, bool unused, struct list_head *shed);
-void fragbuf_stock_settle(struct fragbuf_stock *stock, struct list_head *shed);
-void fragbuf_stock_count_new(struct fragbuf_stock *stock, struct fragbuf_item *item);
-void fragbuf_stock_dispose(const struct fragbuf_stock_ops *ops, struct list_head *shed,
+u32 fragbuf_pool_core_detach_idle(struct fragbuf_pool_core *core, u32 count, bool unused,
+				  struct list_head *to_free);
+void fragbuf_pool_core_rebalance(struct fragbuf_pool_core *core, struct list_head *to_free);
+void fragbuf_pool_core_count_new(struct fragbuf_pool_core *core, struct fragbuf_item *item);
+void fragbuf_pool_core_free_list(const struct fragbuf_pool_core_ops *ops, struct list_head *to_free,
 			   enum fragbuf_context ctx);
-void fragbuf_stock_add(struct fragbuf_stock *stock, struct fragbuf_item *item);
-bool fragbuf_stock_put_slow(struct fragbuf_stock *stock, struct fragbuf_item *item,
+void fragbuf_pool_core_add(struct fragbuf_pool_core *core, struct fragbuf_item *item);
+bool fragbuf_pool_core_put_slow(struct fragbuf_pool_core *core, struct fragbuf_item *item,
 			    enum fragbuf_context ctx);
 
 /* get.c */
-struct fragbuf_item *fragbuf_stock_get_listed(struct fragbuf_cache *cache);
-int fragbuf_stock_get_slow(struct fragbuf_stock *stock, u32 count, gfp_t gfp, unsigned long timeout,
-			   struct list_head *got);
-int fragbuf_stock_failed(struct fragbuf_stock *stock, u32 count, int err);
-int fragbuf_stock_refuse(struct fragbuf_stock *stock, u32 count);
+struct fragbuf_item *fragbuf_pool_core_get_listed(struct fragbuf_cache *cache);
+int fragbuf_pool_core_get_slow(struct fragbuf_pool_core *core, u32 count, gfp_t gfp,
+			       unsigned long timeout, struct list_head *got);
+int fragbuf_pool_core_failed(struct fragbuf_pool_core *core, u32 count, int err);
+int fragbuf_pool_core_refuse(struct fragbuf_pool_core *core, u32 count);
 
 /* trim.c */
-void fragbuf_stock_trim(struct work_struct *work);
-void fragbuf_shrinker_add(struct fragbuf_stock *stock);
-void fragbuf_shrinker_del(struct fragbuf_stock *stock);
+void fragbuf_pool_core_trim(struct work_struct *work);
+void fragbuf_shrinker_add(struct fragbuf_pool_core *core);
+void fragbuf_shrinker_del(struct fragbuf_pool_core *core);
 int fragbuf_shrinker_init(void);
 void fragbuf_shrinker_exit(void);
 
-/* stock.c */
+/* pool_core.c */
 void fragbuf_format_name(char name[FRAGBUF_NAME_LEN], const char *given);
-int fragbuf_stock_init(struct fragbuf_stock *stock, const struct fragbuf_stock_ops *ops,
+int fragbuf_pool_core_init(struct fragbuf_pool_core *core, const struct fragbuf_pool_core_ops *ops,
 		       const char *name, u32 min, u32 max);
-void fragbuf_stock_shut_down(struct fragbuf_stock *stock);
-u32 fragbuf_stock_count_out(struct fragbuf_stock *stock);
-void fragbuf_stock_show_name(struct fragbuf_stock *stock, struct seq_file *seq);
-void fragbuf_stock_show_gets(struct fragbuf_stock *stock, struct seq_file *seq);
-void fragbuf_stock_listen(struct fragbuf_stock *stock, struct fragbuf_listener *listener);
-void fragbuf_stock_unlisten(struct fragbuf_stock *stock, struct fragbuf_listener *listener);
+void fragbuf_pool_core_shut_down(struct fragbuf_pool_core *core);
+u32 fragbuf_pool_core_count_out(struct fragbuf_pool_core *core);
+void fragbuf_pool_core_show_name(struct fragbuf_pool_core *core, struct seq_file *seq);
+void fragbuf_pool_core_show_gets(struct fragbuf_pool_core *core, struct seq_file *seq);
+void fragbuf_pool_core_listen(struct fragbuf_pool_core *core, struct fragbuf_listener *listener);
+void fragbuf_pool_core_unlisten(struct fragbuf_pool_core *core, struct fragbuf_listener *listener);
 
 /* How many more items the cap allows. */
-static inline u32 fragbuf_stock_room(const struct fragbuf_stock *stock)
+static inline u32 fragbuf_pool_core_room(const struct fragbuf_pool_core *core)
 {
-	return stock->max - min(stock->max, stock->total + stock->pending);
+	return core->max - min(core->max, core->total + core->pending);
 }
 
-static inline bool fragbuf_stock_has_demand(const struct fragbuf_stock *stock)
+static inline bool fragbuf_pool_core_has_demand(const struct fragbuf_pool_core *core)
 {
-	return !list_empty(&stock->waiters) || stock->refused;
+	return !list_empty(&core->waiters) || core->refused;
 }
 
-static inline bool fragbuf_stock_over_limit(const struct fragbuf_stock *stock)
+static inline bool fragbuf_pool_core_over_limit(const struct fragbuf_pool_core *core)
 {
-	return stock->total > min(stock->max, stock->max_idle);
+	return core->total > min(core->max, core->max_idle);
 }
 
 /* An item that is given back twice would go to two users. */
@@ -279,22 +280,22 @@ static inline struct fragbuf_item *fragbuf_cache_take_front(struct fragbuf_cache
 	return likely(cmpxchg(&cache->front, seen, NULL) == seen) ? item : NULL;
 }
 
-static inline void fragbuf_stock_count_hit(struct fragbuf_stock *stock)
+static inline void fragbuf_pool_core_count_hit(struct fragbuf_pool_core *core)
 {
-	this_cpu_inc(stock->cache->hits);
+	this_cpu_inc(core->cache->hits);
 	fragbuf_count(FRAGBUF_HITS, 1);
 }
 
 /* NULL if the slow path is needed. The caller may migrate meanwhile, which costs only locality. */
-static inline struct fragbuf_item *fragbuf_stock_get(struct fragbuf_stock *stock)
+static inline struct fragbuf_item *fragbuf_pool_core_get(struct fragbuf_pool_core *core)
 {
-	struct fragbuf_cache *cache = raw_cpu_ptr(stock->cache);
+	struct fragbuf_cache *cache = raw_cpu_ptr(core->cache);
 	struct fragbuf_item *item;
 
-	item = fragbuf_cache_take_front(cache) ?: fragbuf_stock_get_listed(cache);
+	item = fragbuf_cache_take_front(cache) ?: fragbuf_pool_core_get_listed(cache);
 	if (likely(item)) {
 		item->state = FRAGBUF_ITEM_OUT;
-		fragbuf_stock_count_hit(stock);
+		fragbuf_pool_core_count_hit(core);
 	}
 	return item;
 }
@@ -303,14 +304,14 @@ static inline struct fragbuf_item *fragbuf_stock_get(struct fragbuf_stock *stock
  * False if the stock is closed, and @item is then still out. Once it is idle,
  * someone else may destroy it and the stock with it.
  */
-static inline bool fragbuf_stock_put(struct fragbuf_stock *stock, struct fragbuf_item *item,
+static inline bool fragbuf_pool_core_put(struct fragbuf_pool_core *core, struct fragbuf_item *item,
 				     enum fragbuf_context ctx)
 {
-	struct fragbuf_cache *cache = raw_cpu_ptr(stock->cache);
+	struct fragbuf_cache *cache = raw_cpu_ptr(core->cache);
 
 	if (likely(!READ_ONCE(cache->front) && !cmpxchg(&cache->front, NULL, item)))
 		return true;
-	return fragbuf_stock_put_slow(stock, item, ctx);
+	return fragbuf_pool_core_put_slow(core, item, ctx);
 }
 
-#endif /* FRAGBUF_STOCK_H */
+#endif /* FRAGBUF_POOL_CORE_H */

@@ -380,7 +380,7 @@ static void spellings(void)
 		check_spelling(wrong[i], -EINVAL, FORCE);
 }
 
-const struct test_case key_page_size_cases[] = {
+const struct test_case mr_page_size_cases[] = {
 	CASE(each_setting, ON_PROFILES),
 	CASE(force_believes_any_driver, IF_NO_BOUNCE, "erdma"),
 	CASE(one_extent_has_a_short_list, ON_ADAPTER | IF_NO_BOUNCE),

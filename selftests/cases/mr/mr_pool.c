@@ -252,7 +252,7 @@ static void mr_sleepers_are_served_in_turn(void)
 	}
 }
 
-const struct test_case key_mr_pool_cases[] = {
+const struct test_case mr_mr_pool_cases[] = {
 	CASE(new_key_on_every_io, ON_WIRE | ON_VARIED, "hns"),
 	CASE(bad_mr_pools, ON_ADAPTER),
 	CASE(pooled_gaps, ON_ADAPTER),

@@ -195,7 +195,7 @@ static void mr_ended_by_the_peer_stays(void)
 	CHECK_EQ(atomic_read(&env.adapter->nr_mrs), 0);
 }
 
-const struct test_case key_lifetime_cases[] = {
+const struct test_case mr_lifetime_cases[] = {
 	CASE(no_pooled_remote_key_on_a_wrap, ON_ADAPTER),
 	CASE(put_recycles_no_valid_key, ON_ADAPTER, "hns"),
 	CASE(finish_knows_its_completion, ON_ADAPTER),

@@ -7,14 +7,14 @@
 #define FRAGBUF_MR_POOL_H
 
 #include "../compat/fault.h"
-#include "key.h"
+#include "mr.h"
 
 /* How soon a failure is tried again. */
 #define FRAGBUF_MR_RETRY	(HZ / 10)
 
 /**
  * struct fragbuf_mr_pool - a pool of equal keys
- * @stock: those that are idle or out. Its lock is for @target to @replaced.
+ * @core: those that are idle or out. Its lock is for @target to @replaced.
  * @pd: the protection domain
  * @shape: what each is made with
  * @max_len: the most that one is used for
@@ -22,21 +22,21 @@
  * @list_lock: for @list
  * @list: room for a scatterlist, which its keys share; see list.h
  * @target: how many the stock should have, from its reserve to its cap
- * @nr_doomed: its keys that are doomed, wherever they are
- * @nr_stuck: those of them that are stuck
- * @doomed: for @reap to destroy
- * @stuck: for @retry to try again
- * @forsaken: nobody will try again any more
+ * @nr_dereg_pending: its keys that are doomed, wherever they are
+ * @nr_dereg_failed: those of them that are stuck
+ * @dereg_list: for @dereg_work to destroy
+ * @retry_list: for @retry to try again
+ * @no_more_retries: nobody will try again any more
  * @retry_delay: which doubles with each failure
  * @replaced: keys that were given up
  * @grow: reaches @target. It is no delayed work, so that it can be flushed.
  * @regrow: the same, some time after a failure
- * @reap: holds a reference while it is pending, since it can outlive the handle
+ * @dereg_work: holds a reference while it is pending, since it can outlive the handle
  * @retry: apart from the others, since a driver can take seconds to refuse
- * @retrying: held while a key is off @stuck for an attempt
+ * @retrying: held while a key is off @retry_list for an attempt
  */
 struct fragbuf_mr_pool {
-	struct fragbuf_stock stock;
+	struct fragbuf_pool_core core;
 	struct ib_pd *pd;
 	struct fragbuf_shape shape;
 	u32 max_len;
@@ -45,80 +45,81 @@ struct fragbuf_mr_pool {
 	spinlock_t list_lock ____cacheline_aligned;	/* see above */
 	struct sg_table list;
 	u32 target;
-	u32 nr_doomed;
-	u32 nr_stuck;
-	struct list_head doomed;
-	struct list_head stuck;
-	bool forsaken;
+	u32 nr_dereg_pending;
+	u32 nr_dereg_failed;
+	struct list_head dereg_list;
+	struct list_head retry_list;
+	bool no_more_retries;
 	unsigned long retry_delay;
 	unsigned long replaced;
 
 	struct work_struct grow;
 	struct delayed_work regrow;
-	struct work_struct reap;
+	struct work_struct dereg_work;
 	struct delayed_work retry;
 	struct mutex retrying;				/* see above */
 };
 
 /* grow.c; the first two are called with the lock. */
 void fragbuf_mr_pool_kick(struct fragbuf_mr_pool *pool);
-int fragbuf_mr_pool_order(struct fragbuf_stock *stock, u32 count, u64 demand);
+int fragbuf_mr_pool_order(struct fragbuf_pool_core *core, u32 count, u64 demand);
 int fragbuf_mr_pool_fill(struct fragbuf_mr_pool *pool);
 void fragbuf_mr_pool_grow(struct work_struct *work);
 void fragbuf_mr_pool_regrow(struct work_struct *work);
 
-/* doom.c; the first is called with the lock. */
-void fragbuf_mr_pool_retire(struct fragbuf_stock *stock, struct list_head *items, u32 count);
-void fragbuf_mr_pool_reap(struct work_struct *work);
+/* dereg.c; the first is called with the lock. */
+void fragbuf_mr_pool_queue_dereg(struct fragbuf_pool_core *core, struct list_head *items,
+				 u32 count);
+void fragbuf_mr_pool_dereg_work(struct work_struct *work);
 void fragbuf_mr_pool_retry(struct work_struct *work);
 int fragbuf_mr_pool_retry_now(struct fragbuf_mr_pool *pool);
-void fragbuf_mr_pool_orphan_stuck(struct fragbuf_mr_pool *pool);
+void fragbuf_mr_pool_leak_failed(struct fragbuf_mr_pool *pool);
 
 /* take.c */
-int fragbuf_keys_take(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t gfp,
-		      bool may_wait, struct list_head *keys);
-struct fragbuf_mr *fragbuf_key_take_slow(struct fragbuf_mr_pool *pool, struct fragbuf_mr *key,
+int fragbuf_mr_take_bulk(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t gfp,
+		      bool may_wait, struct list_head *mrs);
+struct fragbuf_mr *fragbuf_mr_take_slow(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr,
 					 int access, gfp_t gfp, bool may_wait);
 
-static inline struct fragbuf_mr_pool *fragbuf_stock_mr_pool(struct fragbuf_stock *stock)
+static inline struct fragbuf_mr_pool *fragbuf_core_to_mr_pool(struct fragbuf_pool_core *core)
 {
-	return container_of(stock, struct fragbuf_mr_pool, stock);
+	return container_of(core, struct fragbuf_mr_pool, core);
 }
 
 /* One IDLE key, which is to be mapped for @access under @gfp; or an error. */
-static inline struct fragbuf_mr *fragbuf_key_take(struct fragbuf_mr_pool *pool, int access,
+static inline struct fragbuf_mr *fragbuf_mr_take(struct fragbuf_mr_pool *pool, int access,
 						  gfp_t gfp, bool may_wait)
 {
 	struct fragbuf_item *item;
-	struct fragbuf_mr *key;
+	struct fragbuf_mr *mr;
 
 	if (fragbuf_should_fail_get(gfp))
-		return ERR_PTR(fragbuf_stock_refuse(&pool->stock, 1));
+		return ERR_PTR(fragbuf_pool_core_refuse(&pool->core, 1));
 
-	item = fragbuf_stock_get(&pool->stock);
-	key = item ? fragbuf_item_key(item) : NULL;
-	if (unlikely(!key || key->had_atomic || access & IB_ACCESS_REMOTE_ATOMIC ||
-		     key->dev->quirks & FRAGBUF_MAP_SLEEPS))
-		return fragbuf_key_take_slow(pool, key, access, gfp, may_wait);
-	return key;
+	item = fragbuf_pool_core_get(&pool->core);
+	mr = item ? fragbuf_item_to_mr(item) : NULL;
+	if (unlikely(!mr || mr->had_atomic || access & IB_ACCESS_REMOTE_ATOMIC ||
+		     mr->dev->quirks & FRAGBUF_MAP_SLEEPS))
+		return fragbuf_mr_take_slow(pool, mr, access, gfp, may_wait);
+	return mr;
 }
 
 /*
  * Returns a key that is not valid, and that holds no memory. False if its pool has
  * been destroyed, and with it the promise that the PD outlasts a worker.
  */
-static inline bool fragbuf_key_put(struct fragbuf_mr *key)
+static inline bool fragbuf_mr_try_recycle(struct fragbuf_mr *mr)
 {
-	key->state = FRAGBUF_KEY_IDLE;
-	key->item.state = FRAGBUF_ITEM_USED;
-	return fragbuf_stock_put(&key->pool->stock, &key->item, FRAGBUF_ATOMIC);
+	mr->state = FRAGBUF_MR_IDLE;
+	mr->item.state = FRAGBUF_ITEM_USED;
+	return fragbuf_pool_core_put(&mr->pool->core, &mr->item, FRAGBUF_ATOMIC);
 }
 
 /* The same for a caller that has no later chance to destroy it. */
-static inline void fragbuf_key_give_back(struct fragbuf_mr *key)
+static inline void fragbuf_mr_recycle(struct fragbuf_mr *mr)
 {
-	if (unlikely(!fragbuf_key_put(key)))
-		fragbuf_key_discard(key);
+	if (unlikely(!fragbuf_mr_try_recycle(mr)))
+		fragbuf_mr_queue_dereg(mr);
 }
 
 #endif /* FRAGBUF_MR_POOL_H */

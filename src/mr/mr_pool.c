@@ -6,7 +6,7 @@
 
 static struct fragbuf_mr_pool *object_pool(struct fragbuf_object *object)
 {
-	return container_of(object, struct fragbuf_mr_pool, stock.object);
+	return container_of(object, struct fragbuf_mr_pool, core.object);
 }
 
 /* Leaves no work running. Stuck keys are not tried again, so that they hold up no removal. */
@@ -14,32 +14,32 @@ static void shut_down(struct fragbuf_object *object)
 {
 	struct fragbuf_mr_pool *pool = object_pool(object);
 
-	fragbuf_stock_shut_down(&pool->stock);
+	fragbuf_pool_core_shut_down(&pool->core);
 	cancel_delayed_work_sync(&pool->regrow);
 	cancel_delayed_work_sync(&pool->retry);
 	flush_work(&pool->grow);
-	flush_work(&pool->reap);
+	flush_work(&pool->dereg_work);
 }
 
 static void show(struct fragbuf_object *object, struct seq_file *seq)
 {
 	struct fragbuf_mr_pool *pool = object_pool(object);
-	struct fragbuf_stock *stock = &pool->stock;
+	struct fragbuf_pool_core *core = &pool->core;
 
-	fragbuf_stock_show_name(stock, seq);
-	spin_lock(&stock->lock);
+	fragbuf_pool_core_show_name(core, seq);
+	spin_lock(&core->lock);
 	seq_printf(seq, " kind=mrs max_len=%u count=%u mrs=%u idle=%u replaced=%lu", pool->max_len,
-		   stock->min, stock->total + pool->nr_doomed - pool->nr_stuck,
-		   fragbuf_stock_count_idle(stock), pool->replaced);
-	fragbuf_stock_show_gets(stock, seq);
-	seq_printf(seq, " max=%u stuck=%u page_sizes=%#x", stock->max, pool->nr_stuck,
+		   core->min, core->total + pool->nr_dereg_pending - pool->nr_dereg_failed,
+		   fragbuf_pool_core_count_idle(core), pool->replaced);
+	fragbuf_pool_core_show_gets(core, seq);
+	seq_printf(seq, " max=%u stuck=%u page_sizes=%#x", core->max, pool->nr_dereg_failed,
 		   pool->shape.page_sizes);
-	spin_unlock(&stock->lock);
+	spin_unlock(&core->lock);
 }
 
 static u32 lent(struct fragbuf_object *object)
 {
-	return fragbuf_stock_count_out(&object_pool(object)->stock);
+	return fragbuf_pool_core_count_out(&object_pool(object)->core);
 }
 
 static const struct fragbuf_object_ops object_ops = {
@@ -56,18 +56,18 @@ static long list_bytes(const struct fragbuf_mr_pool *pool)
 	return pool->list.orig_nents * sizeof(struct scatterlist);
 }
 
-static void release(struct fragbuf_stock *stock)
+static void release(struct fragbuf_pool_core *core)
 {
-	struct fragbuf_mr_pool *pool = fragbuf_stock_mr_pool(stock);
+	struct fragbuf_mr_pool *pool = fragbuf_core_to_mr_pool(core);
 
 	fragbuf_count(FRAGBUF_BYTES, -list_bytes(pool));
 	sg_free_table(&pool->list);
 	kfree(pool);
 }
 
-static const struct fragbuf_stock_ops stock_ops = {
+static const struct fragbuf_pool_core_ops core_ops = {
 	.order		= fragbuf_mr_pool_order,
-	.retire		= fragbuf_mr_pool_retire,
+	.queue_dereg		= fragbuf_mr_pool_queue_dereg,
 	.release	= release,
 	.item_name	= "an MR",
 };
@@ -76,7 +76,7 @@ static int share_list(struct fragbuf_mr_pool *pool, const struct fragbuf_dev *de
 {
 	struct sg_table list;
 
-	if (pool->shape.entries <= FRAGBUF_KEY_LIST || dev->quirks & FRAGBUF_MAP_SLEEPS)
+	if (pool->shape.entries <= FRAGBUF_MR_INLINE_SGS || dev->quirks & FRAGBUF_MAP_SLEEPS)
 		return 0;
 	if (sg_alloc_table(&list, pool->shape.entries, FRAGBUF_GFP_RESERVE))
 		return -ENOMEM;
@@ -109,17 +109,18 @@ static struct fragbuf_mr_pool *alloc_pool(struct fragbuf_dev *dev, struct ib_pd 
 	pool->retry_delay = FRAGBUF_MR_RETRY;
 	spin_lock_init(&pool->list_lock);
 	mutex_init(&pool->retrying);
-	INIT_LIST_HEAD(&pool->doomed);
-	INIT_LIST_HEAD(&pool->stuck);
+	INIT_LIST_HEAD(&pool->dereg_list);
+	INIT_LIST_HEAD(&pool->retry_list);
 	INIT_WORK(&pool->grow, fragbuf_mr_pool_grow);
 	INIT_DELAYED_WORK(&pool->regrow, fragbuf_mr_pool_regrow);
-	INIT_WORK(&pool->reap, fragbuf_mr_pool_reap);
+	INIT_WORK(&pool->dereg_work, fragbuf_mr_pool_dereg_work);
 	INIT_DELAYED_WORK(&pool->retry, fragbuf_mr_pool_retry);
 
-	err = fragbuf_stock_init(&pool->stock, &stock_ops, attr->name, attr->count, attr->count) ?:
+	err = fragbuf_pool_core_init(&pool->core, &core_ops, attr->name, attr->count,
+				     attr->count) ?:
 	      share_list(pool, dev);
 	if (err) {
-		fragbuf_stock_unref(&pool->stock);
+		fragbuf_pool_core_unref(&pool->core);
 		return ERR_PTR(err);
 	}
 	return pool;
@@ -140,9 +141,9 @@ struct fragbuf_mr_pool *__fragbuf_mr_pool_create(struct ib_pd *pd,
 	if (IS_ERR(pool))
 		return fragbuf_failed_ptr(PTR_ERR(pool));
 
-	pool->stock.ib = pd->device;
-	fragbuf_object_add(&pool->stock.object, dev, &object_ops, module);
-	err = fragbuf_object_watch(&pool->stock.object) ?: fragbuf_mr_pool_fill(pool);
+	pool->core.ib = pd->device;
+	fragbuf_object_add(&pool->core.object, dev, &object_ops, module);
+	err = fragbuf_object_watch(&pool->core.object) ?: fragbuf_mr_pool_fill(pool);
 	if (err) {
 		fragbuf_mr_pool_destroy(pool);
 		return fragbuf_failed_ptr(err);
@@ -153,23 +154,23 @@ EXPORT_SYMBOL_FRAGBUF(__fragbuf_mr_pool_create);
 
 int fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max)
 {
-	struct fragbuf_stock *stock = &pool->stock;
+	struct fragbuf_pool_core *core = &pool->core;
 	unsigned long flags;
 	int err = -ENODEV;
-	LIST_HEAD(shed);
+	LIST_HEAD(to_free);
 
-	if (max < stock->min)
+	if (max < core->min)
 		return -EINVAL;
 
-	spin_lock_irqsave(&stock->lock, flags);
-	if (!stock->dead) {
-		stock->max = max;
+	spin_lock_irqsave(&core->lock, flags);
+	if (!core->dead) {
+		core->max = max;
 		pool->target = min(pool->target, max);
-		fragbuf_stock_settle(stock, &shed);
-		fragbuf_stock_wake_all(stock);
+		fragbuf_pool_core_rebalance(core, &to_free);
+		fragbuf_pool_core_wake_all(core);
 		err = 0;
 	}
-	spin_unlock_irqrestore(&stock->lock, flags);
+	spin_unlock_irqrestore(&core->lock, flags);
 	return err;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_set_max);
@@ -178,7 +179,7 @@ int fragbuf_mr_pool_flush(struct fragbuf_mr_pool *pool)
 {
 	int err;
 
-	flush_work(&pool->reap);
+	flush_work(&pool->dereg_work);
 	err = fragbuf_mr_pool_retry_now(pool);
 	flush_work(&pool->grow);
 	return err;
@@ -187,26 +188,26 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_flush);
 
 void fragbuf_mr_pool_destroy(struct fragbuf_mr_pool *pool)
 {
-	struct fragbuf_stock *stock;
+	struct fragbuf_pool_core *core;
 	u32 out;
 
 	if (IS_ERR_OR_NULL(pool))
 		return;
 
 	/* From here on the stock takes nothing back, and its CPUs' caches are emptied below. */
-	stock = &pool->stock;
-	spin_lock_irq(&stock->lock);
-	stock->closed = true;
-	spin_unlock_irq(&stock->lock);
+	core = &pool->core;
+	spin_lock_irq(&core->lock);
+	core->closed = true;
+	spin_unlock_irq(&core->lock);
 
-	shut_down(&stock->object);
-	fragbuf_object_unwatch(&stock->object);
+	shut_down(&core->object);
+	fragbuf_object_unwatch(&core->object);
 	fragbuf_mr_pool_retry_now(pool);
-	fragbuf_mr_pool_orphan_stuck(pool);
+	fragbuf_mr_pool_leak_failed(pool);
 
-	out = fragbuf_stock_count_out(stock);
+	out = fragbuf_pool_core_count_out(core);
 	if (out)
-		pr_warn(FRAGBUF_NAME ": pool %s destroyed with %u MRs out\n", stock->name, out);
-	fragbuf_stock_unref(stock);
+		pr_warn(FRAGBUF_NAME ": pool %s destroyed with %u MRs out\n", core->name, out);
+	fragbuf_pool_core_unref(core);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_destroy);

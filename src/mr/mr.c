@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A key and its driver's MR: making and destroying them. */
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "../map/dma.h"
+#include "mr_pool.h"
+
+/* With an estimate for the driver's page list. */
+size_t fragbuf_mr_footprint(const struct fragbuf_shape *shape)
+{
+	return sizeof(struct fragbuf_mr) + (size_t)shape->entries * sizeof(u64);
+}
+
+static size_t counted_bytes(const struct fragbuf_mr *mr)
+{
+	return sizeof(*mr) + mr->list.orig_nents * sizeof(struct scatterlist);
+}
+
+static int alloc_mr(struct fragbuf_mr *mr, struct ib_pd *pd, gfp_t gfp)
+{
+	unsigned int scope = fragbuf_scope_enter(gfp);
+	int err = 0;
+
+	mr->ib = ib_alloc_mr(pd, mr->shape.type, mr->shape.entries);
+	if (IS_ERR(mr->ib)) {
+		err = PTR_ERR(mr->ib);
+	} else if (!(mr->dev->quirks & FRAGBUF_FRESH_INDICES)) {
+		mr->last_rkey_tag = fragbuf_last_rkey_tag(mr->dev, mr->ib->rkey, gfp);
+		if (mr->last_rkey_tag) {
+			ib_update_fast_reg_key(mr->ib, READ_ONCE(*mr->last_rkey_tag));
+		} else {
+			ib_dereg_mr(mr->ib);
+			err = -ENOMEM;
+		}
+	}
+	fragbuf_scope_exit(gfp, scope);
+	return err;
+}
+
+/* An IDLE key, for lists of up to @list_len pieces without a pool's help. @gfp allows blocking. */
+struct fragbuf_mr *fragbuf_mr_alloc(struct fragbuf_dev *dev, struct ib_pd *pd,
+				   const struct fragbuf_shape *shape, u32 list_len, int node,
+				   gfp_t gfp)
+{
+	struct fragbuf_mr *mr;
+	int err;
+
+	if (fragbuf_should_fail(FRAGBUF_FAIL_MR, shape->entries))
+		return ERR_PTR(-ENOMEM);
+	mr = kzalloc_node(sizeof(*mr), gfp, node);
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	mr->dev = dev;
+	mr->shape = *shape;
+	sg_init_marker(mr->short_list, FRAGBUF_MR_INLINE_SGS);
+
+	err = list_len > FRAGBUF_MR_INLINE_SGS ? sg_alloc_table(&mr->list, list_len, gfp) : 0;
+	if (!err) {
+		err = alloc_mr(mr, pd, gfp);
+		if (err)
+			sg_free_table(&mr->list);
+	}
+	if (err) {
+		kfree(mr);
+		return ERR_PTR(err);
+	}
+
+	fragbuf_count(FRAGBUF_MRS, 1);
+	fragbuf_count(FRAGBUF_BYTES, counted_bytes(mr));
+	return mr;
+}
+
+static struct fragbuf_mr_event event_of(const struct fragbuf_mr *mr)
+{
+	return (struct fragbuf_mr_event){
+		.device		= mr->dev->name,
+		.pool		= mr->pool ? mr->pool->core.name : "-",
+		.buf		= mr->buf,
+		.io		= mr->buf ? NULL : mr->io,
+		.iova		= mr->access & FRAGBUF_REMOTE_ACCESS ? mr->ib->iova : 0,
+		.len		= mr->len,
+		.rkey		= mr->ib->rkey,
+		.page_size	= mr->ib->page_size,
+		.access		= mr->access,
+	};
+}
+
+void __fragbuf_mr_trace(void (*trace)(const struct fragbuf_mr_event *event, int err),
+			 const struct fragbuf_mr *mr, int err)
+{
+	struct fragbuf_mr_event event = event_of(mr);
+
+	trace(&event, err);
+}
+
+/* One attempt to destroy the MR. After success, only fragbuf_mr_free() is left. */
+int fragbuf_mr_dereg(struct fragbuf_mr *mr)
+{
+	struct fragbuf_mr_event event = event_of(mr);
+	unsigned int scope;
+	int err;
+
+	might_sleep();
+	/* First, since the driver may give the index to another MR at once. */
+	if (mr->last_rkey_tag)
+		WRITE_ONCE(*mr->last_rkey_tag, event.rkey);
+
+	/* Drivers allocate to deregister, and the caller may be writing back. */
+	scope = memalloc_noio_save();
+	err = ib_dereg_mr(mr->ib);
+	memalloc_noio_restore(scope);
+	if (mr->len)
+		trace_fragbuf_deregister(&event, err);
+	return err;
+}
+
+/* The end of a key that is dead, and off its pool's books. May sleep. */
+void fragbuf_mr_free(struct fragbuf_mr *mr)
+{
+	if (mr->buf)
+		mr->put_buf(mr);
+	if (mr->map)
+		fragbuf_map_put(mr->map, FRAGBUF_MAY_SLEEP);
+	if (mr->object.ops)
+		fragbuf_object_del(&mr->object);
+	if (mr->pool)
+		fragbuf_pool_core_unref(&mr->pool->core);
+
+	fragbuf_count(FRAGBUF_STUCK_MRS, -(long)mr->dereg_failed);
+	fragbuf_count(FRAGBUF_MRS, -1);
+	fragbuf_count(FRAGBUF_BYTES, -(long)counted_bytes(mr));
+	sg_free_table(&mr->list);
+	kfree(mr);
+}
+
+static void show(struct fragbuf_object *object, struct seq_file *seq)
+{
+	static const char * const names[] = { "idle", "bound", "live", "ending", "doomed" };
+	struct fragbuf_mr *mr = container_of(object, struct fragbuf_mr, object);
+
+	/* The driver's MR may be gone already. */
+	seq_printf(seq, " id=%p", mr);
+	fragbuf_show_state(seq, mr->dereg_failed ? "stuck" : names[READ_ONCE(mr->state)],
+			   mr->since);
+	seq_printf(seq, " len=%u keys=%#x", mr->len, mr->wr.key);
+}
+
+/* Only an orphan watches; see dereg.c. */
+static void device_gone(struct fragbuf_object *object)
+{
+	fragbuf_mr_free(container_of(object, struct fragbuf_mr, object));
+	module_put(THIS_MODULE);
+}
+
+static const struct fragbuf_object_ops mr_ops = {
+	.kind	= "mr",
+	.show	= show,
+	.gone	= device_gone,
+};
+
+/* Lists a key that has no pool to answer for it. */
+void fragbuf_mr_track(struct fragbuf_mr *mr, const char *module)
+{
+	fragbuf_mr_note_change(mr);
+	fragbuf_object_add(&mr->object, mr->dev, &mr_ops, module);
+}
