@@ -44,6 +44,7 @@ In QEMU guests; these install the Debian packages that they lack:
       QUICK=y         leave out what .ci/run sees elsewhere; also for test-debug and test-build
   make test-debug     the selftests, under sanitizers and fault injection
   make test-all       the selftests, on every kernel
+  make soak           the random selftests with new seeds [MINUTES=60]
   make test-nfs       the NFS sample, on 6.1 and 6.12 [SHORT=y for a selection]
   make test-build     other kernels, clang, clients, vendoring, vendor stacks
   make test-dkms      the packages, from installation to removal
@@ -54,7 +55,7 @@ In QEMU guests; these install the Debian packages that they lack:
       ROWS='text|text'    only the rows with those in their names; SETUP=name, CPUS=n, CACHE_MIB=0
   make lint           checkpatch, shellcheck, sparse, W=1, the floors of src/ and the manual
   make docs           write docs/reference.md from the headers
-      KERNEL=5.10|6.1|6.12|7.x|arm64|arm64-64k|debug   for demo, shell, test and bench
+      KERNEL=5.10|6.1|6.12|7.x|arm64|arm64-64k|debug   for demo, shell, test, soak and bench
 endef
 
 # With FRAGBUF_TESTS=try, as under DKMS, trouble with the tests does not cost fragbuf.ko.
@@ -105,7 +106,7 @@ clean:
 distclean: clean
 	rm -rf .build
 
-demo demo-fs demo-nfs shell bench:
+demo demo-fs demo-nfs shell bench soak:
 	@$(VM) $@ $(or $(KERNEL),6.12)
 
 test test-nfs:
@@ -125,4 +126,4 @@ help:
 
 .PHONY: modules check-kdir install uninstall clean distclean demo demo-fs shell bench test \
 	test-debug test-all test-build test-dkms coverage mutants lint docs deb rpm help \
-	demo-nfs test-nfs bench-time report modules_install build-and-install
+	demo-nfs test-nfs bench-time soak report modules_install build-and-install

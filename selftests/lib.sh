@@ -40,7 +40,7 @@ need_modules()
 	[ "$(id -u)" = 0 ] || skip_all "needs root"
 	[ -d $CASES ] || skip_all "needs debugfs mounted, and fragbuf_test and fragbuf_cases loaded"
 	read -r _ <$CASES/cases || skip_all "needs an RDMA device"
-	echo "${SEED:-0}" >$CASES/seed
+	echo "${SEED:-1}" >$CASES/seed
 	echo "${CALLS:-100000}" >$CASES/calls
 	echo "${ALL_PROFILES:-1}" >$CASES/all_profiles
 }

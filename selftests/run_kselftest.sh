@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# usage: run_kselftest.sh [PROGRAM...]
+# usage: run_kselftest.sh [PROGRAM[:TEST:SEED]...]
 # Runs the test programs, by default those in kselftest-list.txt, and prints KTAP.
 # Exits with 1 if any failed, and with 4 if all were skipped.
 
@@ -15,7 +15,11 @@ status_file=$(mktemp)
 ktap_begin
 for program; do
 	start=$(date +%s)
-	{ timeout "$limit" "./$program" 2>&1; echo $? >"$status_file"; } | ktap_nest
+	echo "$program" | {
+		IFS=: read -r file test seed
+		TEST=${test:-${TEST-}} SEED=${seed:-${SEED-}} timeout "$limit" "./$file" 2>&1 </dev/null
+		echo $? >"$status_file"
+	} | ktap_nest
 	echo "$program took $(($(date +%s) - start)) s" | ktap_comment
 	read -r status <"$status_file"
 	case $status in

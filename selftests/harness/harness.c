@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Runs in-kernel cases. A failed check ends its case, and what that kept is freed. */
-#include <linux/random.h>
-
 #include "adapter/adapter.h"
 #include "adapter/peer.h"
 #include "compat/selftests.h"
@@ -164,7 +162,6 @@ int test_run(const struct test_case *test, u64 seed)
 {
 	struct task_struct *thread;
 
-	seed = seed ?: get_random_u32() + 1ULL;
 	env.pd = ib_alloc_pd(env.dev, 0);
 	if (IS_ERR(env.pd))
 		return PTR_ERR(env.pd);

@@ -74,8 +74,8 @@ void drop_after(const void *ptr);
 void forget(const void *ptr);
 
 /*
- * Runs a case on env.dev, with a random seed if @seed is 0. Returns -EIO if it
- * failed, and -ECANCELED if it left itself out. The caller serialises these three.
+ * Runs a case on env.dev. Returns -EIO if it failed, and -ECANCELED if it left
+ * itself out. The caller serialises these three.
  */
 int test_run(const struct test_case *test, u64 seed);
 void test_clear_log(void);

@@ -36,7 +36,7 @@ static const struct {
 
 /* One case runs at a time. */
 static DEFINE_MUTEX(run_mutex);
-static u64 seed_setting;
+static u64 seed_setting = 1;
 static u32 calls_setting = 100000;
 static bool all_profiles = true;
 

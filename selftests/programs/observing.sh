@@ -172,7 +172,10 @@ remote_access_error()
 	client post read reply
 	fails client read
 	# On Linux 5.10 a READ that Soft-RoCE refuses is only flushed.
-	dmesg | grep -Eq 'the peer says: (remote access error|WR flushed)'
+	case $(uname -r) in
+	5.10.*) dmesg | grep -Eq 'the peer says: (remote access error|WR flushed)' ;;
+	*) dmesg | grep -q 'the peer says: remote access error' ;;
+	esac
 	RKEY=$(printf '0x%08X' "$(rkey)") recipe keys-find
 
 	same "$(sed 's/.* fragbuf_\([a-z_]*\): .*/\1/' "$TMP/out" | xargs)" \

@@ -2,7 +2,8 @@
 # shellcheck shell=bash
 # "make mutants": whether the tests notice broken code.
 
-# notices SETUP TEST FILE SED-SCRIPT: with that change to src/, one of those tests fails.
+# notices SETUP TEST FILE SED-SCRIPT: with that change to src/, one of those tests fails,
+# or the kernel warns or crashes under them.
 notices()
 {
 	local file=$BUILD/src/$3 log=$OUT/logs/$KERNEL_NAME-$1.ktap
@@ -17,9 +18,10 @@ notices()
 
 	GUESTS=()
 	rm -f "$log"
-	SETUP=$1 TEST=$2 GUEST_TIMEOUT=600 start_guests
+	SETUP=$1 TEST=$2 GUEST_TIMEOUT=600 start_guests test_command
 	wait
 	awk '/^  not ok/ { print $4 }' "$log" | sort -u | xargs -r >"$OUT/noticed"
+	grep -Eo -m 1 "($KERNEL_TROUBLE).*" "${log%.ktap}.console" | tr -d '\r' >>"$OUT/noticed" || true
 	[[ -s $OUT/noticed ]] || { cat "$log"; die "no test has failed"; }
 }
 

@@ -22,9 +22,7 @@ bench_guest()
 	if [[ ${WALL-} == y ]]; then
 		machine "$2" 1 1024
 	else
-		# One nanosecond of the guest's time is then one instruction.
-		machine "$2" 1 1024 tcg
-		MACHINE+=(-icount 'shift=0,sleep=off')
+		machine "$2" 1 1024 sleep=off
 	fi
 	# As the kernel ships, and with the default bounce pool.
 	[[ $1 == unzeroed ]] || CMDLINE=${CMDLINE/ init_on_alloc=0/}

@@ -90,11 +90,23 @@ kvm_works()
 	grep -q 'Kernel panic.*root fs' "$verdict"
 }
 
-# machine DMA CPUS MEGABYTES [tcg]: sets MACHINE, CMDLINE and EXTRA_INITRDS.
+# The rate of an emulated guest's time-stamp counter. On other hosts than x86 it counts nanoseconds.
+tsc_khz()
+{
+	local dir
+
+	[[ $(host_arch) == amd64 ]] || { echo 1000000; return; }
+	dir=$CACHE/tsc-$(digest <"$VM_DIR/tsc_khz.c")
+	cached "$dir" gcc -O2 -o "$dir/tsc_khz" "$VM_DIR/tsc_khz.c"
+	"$dir/tsc_khz"
+}
+
+# machine DMA CPUS MEGABYTES [ICOUNT-OPTION]: sets MACHINE, CMDLINE and EXTRA_INITRDS.
 # DMA is direct, bounce, iommu, or lazy for an IOMMU that puts off its flushes.
+# With the fourth argument, one nanosecond of the guest's time is one instruction.
 machine()
 {
-	local half=$(($3 / 2)) slots=16384
+	local half=$(($3 / 2)) slots=16384 khz=1000000
 
 	# A test then fills an MR of 32 MiB. arm64 would take 32768 for the default, and shrink it.
 	[[ $KERNEL_NAME != arm64-64k ]] || slots=65536
@@ -107,6 +119,7 @@ machine()
 	# A boost hides free memory for a while, and so from a test that takes all there is.
 	CMDLINE+=' sysctl.vm.watermark_boost_factor=0'
 
+	[[ -z ${4-} ]] || MACHINE+=(-icount "shift=0,$4")
 	if [[ $KERNEL_ARCH == arm64 ]]; then
 		MACHINE+=(-accel tcg -cpu cortex-a72 -machine virt)
 		CMDLINE+=' console=ttyAMA0'
@@ -118,8 +131,10 @@ machine()
 			# RDRAND seeds the kernel at boot, so that no reader of /dev/urandom has its
 			# code patched under it; see ran_stale_code.
 			MACHINE+=(-accel tcg -cpu 'qemu64,+rdrand')
-			# The alternative, the HPET, is slow to emulate.
-			CMDLINE+=' tsc=reliable'
+			# The alternative, the HPET, is slow to emulate. A guest that measures the
+			# rate for itself can be wrong twentyfold on a busy host.
+			[[ -n ${4-} ]] || khz=$(tsc_khz)
+			CMDLINE+=" tsc=reliable tsc_early_khz=$khz"
 		fi
 		MACHINE+=(-machine q35)
 		CMDLINE+=' console=ttyS0 no_timer_check'

@@ -109,12 +109,21 @@ beside_nfs_server()
 	run_nfs_server "$2" "$dir" &
 	server=$!
 	# QEMU removes its sockets as it ends.
-	trap 'kill $server 2>/dev/null || true; wait $server || true; rm -r "$dir"' EXIT
+	trap 'kill $server 2>/dev/null || true; wait; rm -r "$dir"' EXIT
 	until [[ -S $dir/1 ]]; do
 		kill -0 $server 2>/dev/null || die "the server did not start: $(<"$OUT/logs/$2-server.qemu")"
 		sleep 0.1
 	done
 	join_guests "$dir" 2
+	# A hard mount would wait for a dead server until the client's time is up.
+	MACHINE+=(-pidfile "$dir/client")
+	{
+		tail --pid=$server -s 0.2 -f /dev/null
+		if [[ -s $dir/client ]]; then
+			say "The server guest has ended; see $OUT/logs/$2-server.console"
+			kill "$(<"$dir/client")"
+		fi
+	} &
 	"$@"
 )
 
@@ -134,7 +143,7 @@ test_nfs()
 {
 	local kernel name command realm=''
 
-	command=$(printf '%q ' env "TEST=${TEST-}" "SEED=${SEED-}" "SHORT=${SHORT-}" \
+	command=$(printf '%q ' env "TEST=${TEST-}" "SEED=${SEED:-1}" "SHORT=${SHORT-}" \
 		  /selftests/run_kselftest.sh nfs.sh leaks.sh)
 	[[ -n ${SHORT-} ]] || realm=kerberos
 	prepare_nfs_server $realm
@@ -172,9 +181,8 @@ bench_nfs()
 	[[ " ${SETUP:-nfs} " == *" nfs "* && ${WALL-} != y ]] || return 0
 	prepare_nfs_server
 	prepare_nfs_guest measure
-	machine direct 1 1024 tcg
 	# While it waits for the server, its clock has to run no faster than the server's.
-	MACHINE+=(-icount 'shift=0,sleep=on')
+	machine direct 1 1024 sleep=on
 	CMDLINE=${CMDLINE/ init_on_alloc=0/}
 	CMDLINE=${CMDLINE/ mitigations=off/}
 

@@ -3,6 +3,7 @@
 # Runs the selftests in guests, a few at a time, and prints KTAP.
 
 SUITES=$TOP/selftests/suites
+SEEDS=$TOP/selftests/seeds
 # shellcheck source=selftests/table.sh
 . "$TOP/selftests/table.sh"
 
@@ -83,6 +84,7 @@ setups()
 
 	suites=$(wanted_suites)
 	rows_of "$VM_DIR/setups" | while read -ra row; do
+		[[ " ${SETUP:-${row[0]}} " == *" ${row[0]} "* ]] || continue
 		needed='' kept=''
 		for suite in $suites; do
 			! runs_in "$suite" "${row[0]}" || needed+=" $row_program "
@@ -135,15 +137,30 @@ wait_for_a_core()
 	done
 }
 
-# Starts the guests of the kernel in use, and adds their names to GUESTS.
+# test_command SETUP PROGRAMS: those programs, and the seeds that once failed in that set-up.
+test_command()
+{
+	local setup test seed
+
+	printf '/in-guest/test.sh %s' "$2"
+	while read -r setup test seed; do
+		if [[ $setup == "$1" ]] && wanted "$test." && row_of "${test%%.*}" &&
+		   [[ " $2 " == *" $row_program "* ]]; then
+			printf ' %s' "$row_program:$test:$seed"
+		fi
+	done <"$SEEDS"
+	echo ' leaks.sh'
+}
+
+# start_guests FUNCTION: starts the guests of the kernel in use, and adds their names to GUESTS.
+# The function prints a guest's command, as test_command does.
 start_guests()
 {
-	local name dma cpus megabytes userland devices programs command
+	local name dma cpus megabytes userland seed devices programs command
 	local prepared=() calls=100000 all_profiles
 
 	[[ $KERNEL_NAME != debug ]] || calls=25000
-	while read -r name dma cpus megabytes userland devices programs; do
-		[[ " ${SETUP:-$name} " == *" $name "* ]] || continue
+	while read -r name dma cpus megabytes userland seed devices programs; do
 		[[ $KERNEL_NAME != debug ]] || megabytes=768
 
 		INITRD=$BUILD/guest-$userland.cpio
@@ -155,10 +172,10 @@ start_guests()
 		[[ -z ${QUICK-} || $KERNEL_NAME != debug ]] || all_profiles=0
 		machine "$dma" "$cpus" "$megabytes"
 		[[ $name != wire-* ]] || give_rxe_real_dma
-		command=$(printf '%q ' env "TEST=${TEST-}" "GUEST_SETUP=$name" "DEVICES=$devices" "SEED=${SEED-}" \
-			  "CALLS=${CALLS:-$calls}" "ALL_PROFILES=${ALL_PROFILES:-$all_profiles}" \
-			  /in-guest/test.sh)
-		command+="$programs leaks.sh"
+		command=$(printf '%q ' env "TEST=${TEST-}" "GUEST_SETUP=$name" "DEVICES=$devices" \
+			  "SEED=${SEED:-$seed}" "CALLS=${CALLS:-$calls}" \
+			  "ALL_PROFILES=${ALL_PROFILES:-$all_profiles}")
+		command+=$("$1" "$name" "$programs")
 
 		GUESTS+=("$KERNEL_NAME-$name")
 		wait_for_a_core
@@ -217,7 +234,7 @@ run_tests()
 		use_kernel "$kernel"
 		build_modules
 		rm -f "$OUT/logs/$kernel.whole"
-		start_guests
+		start_guests test_command
 	done
 	wait
 	print_results || return

@@ -15,7 +15,7 @@ struct stress {
 	struct page_set *set;
 	/* Buffers on their way to be freed by another thread. */
 	struct fragbuf *shelf[4];
-	atomic_t rounds;
+	atomic_t rounds, seed;
 };
 
 /* A mark that anyone else who had the same buffer would overwrite. */
@@ -70,7 +70,7 @@ static int stress_rounds(struct job *job, struct fragbuf_io *io)
 	struct stress *s = job->arg;
 	struct rnd_state random;
 
-	prandom_seed_state(&random, (unsigned long)job);
+	prandom_seed_state(&random, atomic_inc_return(&s->seed));
 	while (!READ_ONCE(job->stop)) {
 		u32 dice = prandom_u32_state(&random), count = dice % 4 ? 1 : STRESS_BULK, i;
 		struct fragbuf_pool *pool = s->pools[dice >> 8 & 1];
@@ -133,6 +133,7 @@ static void everything_at_once(void)
 		struct removable *second = new_removable();
 		int seen = 0, idle = 0;
 
+		atomic_set(&s->seed, random_below(INT_MAX));
 		s->pd = second->pd;
 		s->pools[0] = new_pool(s->pd->device, &attr);
 		attr.flags = FRAGBUF_POOL_OVERFLOW;
