@@ -115,8 +115,11 @@ static void fill_table(struct fragbuf *buf, const struct fragbuf_map *map)
 			left = sg_dma_len(segment);
 		}
 	}
-	/* A page that stands in for the tail is longer than that. */
-	frag->len = map->len - start;
+	/* A page that stands in for the tail is only the device's. The CPU uses the caller's. */
+	if (map->tail_len) {
+		frag->addr = page_address(map->tail);
+		frag->len = map->tail_len;
+	}
 	buf->nr_frags = map->nents;
 	buf->map_dir = map->dir;
 	if (PAGE_ALIGNED(joints))

@@ -355,6 +355,27 @@ static void short_tail_registers(void)
 	CHECK_BYTES(tail, want + PAGE_SIZE, PAGE_SIZE);
 }
 
+/* Behind a bounce buffer a page stands in for the short tail, but only towards the device. */
+static void tail_is_read_from_the_callers_memory(void)
+{
+	size_t len = 2 * PAGE_SIZE + 100;
+	struct page_set *set = new_page_set(3 * PAGE_SIZE, 0);
+	struct kvec kvec = { .iov_base = set->addr, .iov_len = len };
+	struct iov_iter iter;
+	struct fragbuf *buf;
+
+	iov_iter_kvec(&iter, WRITE, &kvec, 1, len);
+	buf = new_wrap(env.pd, &iter);
+	CHECK_SENDS(buf, set->addr, len);
+
+	randomize(set->addr, len);
+	CHECK_MESSAGE(buf, set->addr, len);
+	CHECK_MESSAGE(new_slice(buf, len - 100, 100), set->addr + len - 100, 100);
+	CHECK(fragbuf_peek(buf, len - 100, 100) == page_address(set->pages[2]));
+	drop_after(buf);
+	CHECK_SENDS(buf, set->addr, len);
+}
+
 const struct test_case buffer_wrap_cases[] = {
 	CASE(wrap_every_iterator, ON_ANY, "x722"),
 	CASE(adjacent_pages_merge, ON_ANY),
@@ -365,5 +386,6 @@ const struct test_case buffer_wrap_cases[] = {
 	CASE(copy_or_wrap, ON_ANY),
 	CASE(default_thresholds, ON_ADAPTER),
 	CASE(short_tail_registers, IF_BOUNCE, "mlx5-nogaps"),
+	CASE(tail_is_read_from_the_callers_memory, ON_ADAPTER),
 	{}
 };
