@@ -4,9 +4,9 @@
 #   image     what QEMU boots
 #   build     the KDIR to build modules against
 #   release   its "uname -r"
-#   root/     lib/modules/RELEASE, and for "7.x" the tools to build with
+#   root/     lib/modules/RELEASE, and for the 7.x kernels the tools to build with
 
-KERNELS='5.10 6.1 6.12 7.x arm64 arm64-64k debug'
+KERNELS='5.10 6.1 6.12 7.x arm64 arm64-7.x arm64-64k debug'
 SOURCE_PACKAGE=linux-source-6.12
 KERNEL_PACKAGES=(flex bison bc libelf-dev libssl-dev)
 # KASAN doubles the time to compile a file, so of the kernel it checks the parts that are handed
@@ -88,14 +88,21 @@ unpack_kernel()
 # unpack_with_tools SUITE FLAVOUR: for kernels whose build tools are newer than the host.
 unpack_with_tools()
 {
-	local root=$KERNEL_DIR/root parts
+	local root=$KERNEL_DIR/root all parts compiler
 
 	merged_root "$root"
 	mkdir "$root"/{proc,dev,tmp}
 	apt_use "$1" "$KERNEL_ARCH"
-	mapfile -t parts < <(apt_closure "linux-image-$2" "linux-headers-$2" make gcc kmod \
+	all=$(apt_closure "linux-image-$2" "linux-headers-$2")
+	mapfile -t parts < <(grep '^linux-' <<<"$all" | grep -v '^linux-kbuild')
+	step "Fetching the newest kernel of $1" apt_unpack "$root" "${parts[@]}"
+
+	# The build tools run on the host, whatever the kernel is for.
+	compiler=gcc-$(triplet "$KERNEL_ARCH" | tr _ -)
+	apt_use "$1" "$(host_arch)"
+	mapfile -t parts < <(apt_closure "$(grep '^linux-kbuild' <<<"$all")" "$compiler" make gcc kmod \
 		bash dash coreutils diffutils findutils grep sed mawk)
-	step "Fetching the newest kernel of $1, and its compiler" apt_unpack "$root" "${parts[@]}"
+	step "Fetching its compiler" apt_unpack "$root" "${parts[@]}"
 	ln -s mawk "$root/usr/bin/awk"
 	adopt_packaged
 }
@@ -162,6 +169,7 @@ use_kernel()
 	6.12) recipe=(unpack_kernel bookworm 6.12-amd64) ;;
 	7.x) recipe=(unpack_with_tools trixie-backports amd64) ;;
 	arm64) recipe=(unpack_kernel bookworm arm64) ;;
+	arm64-7.x) recipe=(unpack_with_tools trixie-backports arm64) ;;
 	arm64-64k) recipe=(build_kernel arch/arm64/boot/Image base "$1") ;;
 	debug) recipe=(build_kernel arch/x86/boot/bzImage base "$1") ;;
 	uml) recipe=(build_kernel vmlinux "$1") karch=um ;;
