@@ -42,15 +42,15 @@ buffer_mutants()
 	mutant no_sync_of_what_is_revealed bounce buffer/take_back buffer/dma.c '/sync_for_cpu(buf, start/d'
 	mutant no_sync_of_zeroes bounce buffer/register buffer/dma.c 's/if (buf->flags & FRAGBUF_F_SYNC)$/if (0)/'
 	mutant no_sync_at_registration bounce buffer/register buffer/register.c 's/fragbuf_sync_dirty(buf)//'
-	mutant no_sync_of_a_freed_slice bounce buffer/slice buffer/slice.c '/fragbuf_settle(view)/d'
+	mutant no_sync_of_a_freed_slice bounce buffer/slice buffer/slice.c '/fragbuf_sync_on_release(view)/d'
 	mutant no_two_way_mapping bounce buffer/register core/dev.h 's/!dev->iommu_only ?/0 ?/'
 	mutant no_unmap iommu buffer/dma buffer/alloc.c '/ib_dma_unmap_single/d'
 	mutant no_clearing iommu buffer/register buffer/dma.c '/memset/d'
 	mutant no_clearing_when_recycled iommu buffer/dma buffer/free.c 's/recycle_for_other/recycle/'
-	mutant no_clearing_for_a_recv iommu buffer/take_back buffer/handover.c 's/fragbuf_scrub(buf)//'
+	mutant no_clearing_for_a_recv iommu buffer/take_back buffer/handover.c 's/fragbuf_zero_stale(buf)//'
 	mutant no_new_list_for_a_new_key iommu pool/buffers buffer/handover.c \
 		's/ && buf->sge\[0\].lkey == lkey//'
-	mutant one_threshold_for_all iommu buffer/wrap.default_thresholds buffer/pool.c '/dear_mappings =/d'
+	mutant one_threshold_for_all iommu buffer/wrap.default_thresholds buffer/pool.c '/costly_dma_map =/d'
 	mutant immediate_counts_as_data direct mr/drivers.write_with_immediate buffer/handover.c \
 		's/wc->opcode == IB_WC_RECV_RDMA_WITH_IMM/0/'
 }

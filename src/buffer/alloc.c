@@ -134,7 +134,7 @@ static int add_frags(struct fragbuf *buf, u32 total, const struct fragbuf_geomet
 /* Gives @buf its memory. A large one is cleared now, so that no interrupt has to do it. */
 static int populate(struct fragbuf *buf, u32 size, const struct fragbuf_geometry *geo, gfp_t gfp)
 {
-	bool clear = fragbuf_clears_early(buf, size, fragbuf_gfp_context(gfp));
+	bool clear = fragbuf_zeroes_early(buf, size, fragbuf_gfp_context(gfp));
 	/* Many kernels zero all that they allocate, and then this is free. */
 	bool zeroed = clear && fragbuf_is_builtin(buf->layout.backing);
 	int err;
@@ -146,11 +146,11 @@ static int populate(struct fragbuf *buf, u32 size, const struct fragbuf_geometry
 	if (buf->layout.head)
 		fragbuf_move_head(buf, buf->layout.head);
 	if (!fragbuf_is_builtin(buf->layout.backing) || !want_init_on_alloc(gfp))
-		buf->foreign_to = size;
+		buf->stale_to = size;
 	if (zeroed)
 		buf->zeroed_to = size;
 	else if (clear)
-		fragbuf_clear(buf, size, FRAGBUF_MAY_SLEEP);
+		fragbuf_zero_for_device(buf, size, FRAGBUF_MAY_SLEEP);
 	return 0;
 }
 
@@ -201,7 +201,7 @@ static struct fragbuf *release_plain(struct fragbuf *buf, enum fragbuf_context c
 	struct fragbuf_dev *dev = buf->dev;
 
 	fragbuf_destroy(buf, ctx);
-	this_cpu_dec(*dev->loose);
+	this_cpu_dec(*dev->nr_unpooled);
 	return NULL;
 }
 
@@ -210,7 +210,7 @@ void fragbuf_make_plain(struct fragbuf *buf, struct ib_pd *pd)
 {
 	buf->pd = pd;
 	buf->release = release_plain;
-	this_cpu_inc(*buf->dev->loose);
+	this_cpu_inc(*buf->dev->nr_unpooled);
 }
 
 struct fragbuf *fragbuf_alloc(struct ib_pd *pd, const struct fragbuf_attr *attr, gfp_t gfp)

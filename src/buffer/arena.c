@@ -114,7 +114,7 @@ static int add_slots(struct fragbuf_arena *arena, const struct fragbuf_arena_att
 {
 	u32 step = arena->memory->layout.frag_size, each = step / stride, i;
 
-	fragbuf_clear(arena->memory, arena->memory->size, fragbuf_gfp_context(gfp));
+	fragbuf_zero_for_device(arena->memory, arena->memory->size, fragbuf_gfp_context(gfp));
 	for (i = 0; i < attr->nr_slots; i++) {
 		u32 offset = i / each * step + i % each * stride;
 		struct fragbuf *slot = fragbuf_view(arena->memory, offset, attr->slot_size, gfp);

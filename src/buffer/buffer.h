@@ -48,7 +48,7 @@ enum {
 	FRAGBUF_F_PUSHED	= BIT(3),	/* the data starts in the headroom */
 	FRAGBUF_F_INLINE	= BIT(4),	/* the table is allocated with the struct */
 	FRAGBUF_F_GAPLESS	= BIT(5),	/* DMA addresses jump only between pages */
-	FRAGBUF_F_UNTOLD	= BIT(6),	/* the device may have written more than is known */
+	FRAGBUF_F_WRITE_LEN_UNKNOWN = BIT(6),	/* the device may have written more than is known */
 	FRAGBUF_F_OWN_MAX_SGE	= BIT(7),	/* max_sge may not be the layout's */
 };
 
@@ -64,7 +64,7 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
  * @item: in a pool or an arena. For any kind, its state tells whether it was freed.
  * @pd: gives the lkey, at each prep
  * @device_len: the bytes that the device was last given
- * @foreign_to: see dma.h
+ * @stale_to: see dma.h
  * @max_sge: the preps' limit
  * @flags: FRAGBUF_F_*
  * @owner: &enum fragbuf_owner
@@ -98,7 +98,7 @@ struct fragbuf {
 	struct fragbuf_item item;
 	struct ib_pd *pd;
 	u32 device_len;
-	u32 foreign_to;
+	u32 stale_to;
 	u32 max_sge;
 	u8 flags;
 	u8 owner;

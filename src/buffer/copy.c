@@ -179,7 +179,7 @@ int fragbuf_write(struct fragbuf *buf, size_t offset, const void *src, size_t le
 	if (!fragbuf_within(offset, len, buf->size))
 		return -EMSGSIZE;
 
-	fragbuf_reveal(buf, offset, FRAGBUF_ATOMIC);
+	fragbuf_zero_for_cpu(buf, offset, FRAGBUF_ATOMIC);
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p)) {
 		memcpy(fragbuf_piece_addr(buf, &p), src, p.len);
 		src += p.len;
@@ -242,7 +242,7 @@ void *fragbuf_poke(struct fragbuf *buf, size_t offset, size_t len)
 	addr = in_place(buf, offset, len);
 	if (!IS_ERR(addr)) {
 		/* The caller may leave padding unwritten. */
-		fragbuf_reveal(buf, offset + len, FRAGBUF_ATOMIC);
+		fragbuf_zero_for_cpu(buf, offset + len, FRAGBUF_ATOMIC);
 		fragbuf_mark_dirty(buf, offset, len);
 	}
 	return addr;
@@ -273,7 +273,7 @@ int fragbuf_set_len(struct fragbuf *buf, size_t len)
 	if (len > buf->size)
 		return -EINVAL;
 
-	fragbuf_reveal(buf, len, FRAGBUF_ATOMIC);
+	fragbuf_zero_for_cpu(buf, len, FRAGBUF_ATOMIC);
 	buf->len = len;
 	return 0;
 }

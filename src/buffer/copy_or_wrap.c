@@ -6,16 +6,16 @@
 #include "wrap.h"
 
 /* Where a mapping is dear: the two thresholds, and the bytes that pay for mapping one more run. */
-#define DEAR_THRESHOLD		SZ_32K
-#define DEAR_THRESHOLD_USER	SZ_64K
-#define DEAR_RUN		SZ_16K
+#define COSTLY_THRESHOLD		SZ_32K
+#define COSTLY_THRESHOLD_USER	SZ_64K
+#define COSTLY_MIN_RUN		SZ_16K
 
 static size_t threshold(const struct fragbuf_pool *pool, const struct iov_iter *from)
 {
 	if (pool->wrap_threshold)
 		return pool->wrap_threshold;
-	if (pool->dear_mappings)
-		return user_backed_iter(from) ? DEAR_THRESHOLD_USER : DEAR_THRESHOLD;
+	if (pool->costly_dma_map)
+		return user_backed_iter(from) ? COSTLY_THRESHOLD_USER : COSTLY_THRESHOLD;
 	return user_backed_iter(from) ? FRAGBUF_WRAP_THRESHOLD_USER : FRAGBUF_WRAP_THRESHOLD;
 }
 
@@ -27,8 +27,8 @@ static u32 frags_worth_wrapping(const struct fragbuf_pool *pool, size_t len)
 {
 	u32 max = min_t(u32, pool->max_frags, pool->core.ib->attrs.max_send_sge);
 
-	if (pool->dear_mappings && !pool->wrap_threshold)
-		return min_t(size_t, max, len / DEAR_RUN);
+	if (pool->costly_dma_map && !pool->wrap_threshold)
+		return min_t(size_t, max, len / COSTLY_MIN_RUN);
 	return max;
 }
 

@@ -42,7 +42,7 @@ void __fragbuf_sync_written(struct fragbuf *buf, u32 len)
 		fragbuf_mark_dirty(buf, 0, len);
 }
 
-void __fragbuf_catch_up(struct fragbuf *buf, u32 end)
+void __fragbuf_sync_rest_for_cpu(struct fragbuf *buf, u32 end)
 {
 	u32 start = buf->synced_to, stop = min(end, buf->zeroed_to);
 
@@ -58,17 +58,17 @@ void __fragbuf_catch_up(struct fragbuf *buf, u32 end)
 		fragbuf_mark_dirty(buf, start, stop - start);
 }
 
-void __fragbuf_settle(struct fragbuf *buf)
+void __fragbuf_sync_on_release(struct fragbuf *buf)
 {
 	bool wrapped = buf->flags & FRAGBUF_F_WRAPPED;
 
 	/* A wrap is not dirty before its first take-back, though a peer may have had its key. */
 	if (buf->owner == FRAGBUF_DEVICE_WRITES ||
-	    (wrapped && buf->flags & FRAGBUF_F_UNTOLD && !buf->dirty_end))
+	    (wrapped && buf->flags & FRAGBUF_F_WRITE_LEN_UNKNOWN && !buf->dirty_end))
 		__fragbuf_sync_written(buf, buf->size);
 	if (wrapped)
 		return;
-	fragbuf_reveal(buf, buf->size, FRAGBUF_ATOMIC);
+	fragbuf_zero_for_cpu(buf, buf->size, FRAGBUF_ATOMIC);
 	fragbuf_flush_dirty(buf);
 }
 
@@ -87,16 +87,16 @@ static void zero(struct fragbuf *buf, u32 start, u32 end, enum fragbuf_context c
 	}
 }
 
-void __fragbuf_clear(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
+void __fragbuf_zero_for_device(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
 	zero(buf, buf->zeroed_to, end, ctx);
 	buf->zeroed_to = end;
 }
 
-void __fragbuf_scrub(struct fragbuf *buf)
+void __fragbuf_zero_stale(struct fragbuf *buf)
 {
-	zero(buf, buf->zeroed_to, buf->foreign_to, FRAGBUF_ATOMIC);
-	buf->foreign_to = 0;
+	zero(buf, buf->zeroed_to, buf->stale_to, FRAGBUF_ATOMIC);
+	buf->stale_to = 0;
 }
 
 static u32 shifted(u32 offset, int delta)
@@ -109,7 +109,7 @@ void fragbuf_shift(struct fragbuf *buf, int delta)
 {
 	fragbuf_move_head(buf, fragbuf_origin(buf) - delta);
 	buf->zeroed_to = shifted(buf->zeroed_to, delta);
-	buf->foreign_to = shifted(buf->foreign_to, delta);
+	buf->stale_to = shifted(buf->stale_to, delta);
 	if (buf->synced_to != U32_MAX)
 		buf->synced_to = shifted(buf->synced_to, delta);
 	if (buf->dirty_end)
@@ -127,8 +127,8 @@ void __fragbuf_rewind(struct fragbuf *buf)
 void __fragbuf_recycle(struct fragbuf *buf)
 {
 	fragbuf_rewind(buf);
-	if (buf->flags & FRAGBUF_F_UNTOLD || buf->owner == FRAGBUF_DEVICE_WRITES)
-		buf->foreign_to = buf->size;
+	if (buf->flags & FRAGBUF_F_WRITE_LEN_UNKNOWN || buf->owner == FRAGBUF_DEVICE_WRITES)
+		buf->stale_to = buf->size;
 	buf->max_sge = buf->layout.max_sge;
-	buf->flags &= ~(FRAGBUF_F_UNTOLD | FRAGBUF_F_OWN_MAX_SGE);
+	buf->flags &= ~(FRAGBUF_F_WRITE_LEN_UNKNOWN | FRAGBUF_F_OWN_MAX_SGE);
 }

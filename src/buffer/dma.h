@@ -3,7 +3,7 @@
  * Syncing and clearing: all that keeps the CPU's and the device's view of a buffer
  * alike, and stale bytes out of both. Its offsets fall into these ranges:
  *
- *   0            synced_to             zeroed_to           foreign_to  size
+ *   0            synced_to             zeroed_to           stale_to  size
  *   | the CPU's copy  | the device's copy  | perhaps another's | zero |
  *   | is right        | is right           | bytes             |      |
  *
@@ -24,14 +24,14 @@
 #include "buffer.h"
 
 /* A buffer above this size is cleared whole by the first call that may sleep and has cause to. */
-#define FRAGBUF_CLEAR_EARLY	SZ_4M
+#define FRAGBUF_ZERO_EARLY	SZ_4M
 
 void fragbuf_sync_for_device(const struct fragbuf *buf, u32 offset, u32 len);
 void __fragbuf_sync_written(struct fragbuf *buf, u32 len);
-void __fragbuf_catch_up(struct fragbuf *buf, u32 end);
-void __fragbuf_settle(struct fragbuf *buf);
-void __fragbuf_clear(struct fragbuf *buf, u32 end, enum fragbuf_context ctx);
-void __fragbuf_scrub(struct fragbuf *buf);
+void __fragbuf_sync_rest_for_cpu(struct fragbuf *buf, u32 end);
+void __fragbuf_sync_on_release(struct fragbuf *buf);
+void __fragbuf_zero_for_device(struct fragbuf *buf, u32 end, enum fragbuf_context ctx);
+void __fragbuf_zero_stale(struct fragbuf *buf);
 void fragbuf_shift(struct fragbuf *buf, int delta);
 void __fragbuf_rewind(struct fragbuf *buf);
 void __fragbuf_recycle(struct fragbuf *buf);
@@ -43,10 +43,10 @@ static inline void fragbuf_note_mapping(struct fragbuf *buf, u64 dma)
 		buf->flags |= FRAGBUF_F_SYNC;
 }
 
-static inline bool fragbuf_clears_early(const struct fragbuf *buf, u32 size,
+static inline bool fragbuf_zeroes_early(const struct fragbuf *buf, u32 size,
 					enum fragbuf_context ctx)
 {
-	return size > FRAGBUF_CLEAR_EARLY && ctx != FRAGBUF_ATOMIC && !buf->layout.trusted;
+	return size > FRAGBUF_ZERO_EARLY && ctx != FRAGBUF_ATOMIC && !buf->layout.trusted;
 }
 
 /* Notes a range that the CPU has written. It is not empty, and all before it was revealed. */
@@ -90,32 +90,32 @@ static inline void fragbuf_sync_written(struct fragbuf *buf, u32 len)
 }
 
 /* For a wrap or a view that ends: makes the CPU's copy right, for whoever reads it next. */
-static inline void fragbuf_settle(struct fragbuf *buf)
+static inline void fragbuf_sync_on_release(struct fragbuf *buf)
 {
 	if (unlikely(buf->flags & FRAGBUF_F_SYNC))
-		__fragbuf_settle(buf);
+		__fragbuf_sync_on_release(buf);
 }
 
 /* Leaves no stale byte before @end for the device. */
-static inline void fragbuf_clear(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
+static inline void fragbuf_zero_for_device(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
 	if (unlikely(end > buf->zeroed_to))
-		__fragbuf_clear(buf, end, ctx);
+		__fragbuf_zero_for_device(buf, end, ctx);
 }
 
 /* The same for the CPU, which owns the buffer. */
-static inline void fragbuf_reveal(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
+static inline void fragbuf_zero_for_cpu(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
 	if (unlikely(end > buf->synced_to))
-		__fragbuf_catch_up(buf, end);
-	fragbuf_clear(buf, end, ctx);
+		__fragbuf_sync_rest_for_cpu(buf, end);
+	fragbuf_zero_for_device(buf, end, ctx);
 }
 
 /* Leaves no byte of an earlier user or of the allocator. */
-static inline void fragbuf_scrub(struct fragbuf *buf)
+static inline void fragbuf_zero_stale(struct fragbuf *buf)
 {
-	if (unlikely(buf->foreign_to > buf->zeroed_to))
-		__fragbuf_scrub(buf);
+	if (unlikely(buf->stale_to > buf->zeroed_to))
+		__fragbuf_zero_stale(buf);
 }
 
 /* Empties the message and gives the headroom back. */
@@ -132,8 +132,9 @@ static inline void fragbuf_rewind(struct fragbuf *buf)
  */
 static inline void fragbuf_recycle(struct fragbuf *buf)
 {
-	if (unlikely(buf->flags & (FRAGBUF_F_PUSHED | FRAGBUF_F_UNTOLD | FRAGBUF_F_OWN_MAX_SGE) ||
-		     buf->owner == FRAGBUF_DEVICE_WRITES))
+	u8 to_undo = FRAGBUF_F_PUSHED | FRAGBUF_F_WRITE_LEN_UNKNOWN | FRAGBUF_F_OWN_MAX_SGE;
+
+	if (unlikely(buf->flags & to_undo || buf->owner == FRAGBUF_DEVICE_WRITES))
 		__fragbuf_recycle(buf);
 	buf->len = 0;
 	buf->owner = FRAGBUF_NOBODY;
@@ -143,8 +144,8 @@ static inline void fragbuf_recycle(struct fragbuf *buf)
 static inline void fragbuf_recycle_for_other(struct fragbuf *buf)
 {
 	fragbuf_recycle(buf);
-	if (buf->zeroed_to > buf->foreign_to)
-		buf->foreign_to = buf->zeroed_to;
+	if (buf->zeroed_to > buf->stale_to)
+		buf->stale_to = buf->zeroed_to;
 	buf->zeroed_to = 0;
 }
 

@@ -82,7 +82,7 @@ int fragbuf_prep_recv(struct fragbuf *buf, struct ib_recv_wr *wr)
 		       &wr->sg_list, &wr->num_sge);
 
 	if (!err)
-		fragbuf_scrub(buf);
+		fragbuf_zero_stale(buf);
 	return err;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_recv);
@@ -162,18 +162,18 @@ int fragbuf_prep_remote(struct fragbuf *buf)
 
 	/* The peer may claim to have written any of it. */
 	if (buf->layout.dir != DMA_TO_DEVICE)
-		fragbuf_clear(buf, buf->size, FRAGBUF_ATOMIC);
+		fragbuf_zero_for_device(buf, buf->size, FRAGBUF_ATOMIC);
 	fragbuf_hand_over(buf, buf->size, buf->layout.dir != DMA_TO_DEVICE);
 	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_remote);
 
 /* For a take-back after which the device may have written more than the message. */
-static inline void note_untold(struct fragbuf *buf)
+static inline void note_write_len_unknown(struct fragbuf *buf)
 {
-	buf->flags |= FRAGBUF_F_UNTOLD;
+	buf->flags |= FRAGBUF_F_WRITE_LEN_UNKNOWN;
 	/* Unless that could be another user's, it is this one's to see. */
-	if (buf->foreign_to <= buf->zeroed_to || buf->layout.trusted)
+	if (buf->stale_to <= buf->zeroed_to || buf->layout.trusted)
 		buf->zeroed_to = max(buf->zeroed_to, buf->device_len);
 }
 
@@ -183,7 +183,7 @@ void fragbuf_sent(struct fragbuf *buf)
 		fragbuf_note_returned(buf);
 	} else if (buf->owner == FRAGBUF_DEVICE_WRITES) {
 		/* It may have, before a flush, and that must show on every DMA set-up alike. */
-		note_untold(buf);
+		note_write_len_unknown(buf);
 		fragbuf_sync_written(buf, buf->len);
 	} else {
 		return;
@@ -209,10 +209,10 @@ static inline int received(struct fragbuf *buf, size_t len, bool exact)
 	/* Whatever a peer claims, it can only have written what it could reach. */
 	written = min_t(u32, len, max(buf->device_len, buf->zeroed_to));
 	if (!exact)
-		note_untold(buf);
+		note_write_len_unknown(buf);
 	buf->zeroed_to = max(buf->zeroed_to, written);
 	fragbuf_sync_written(buf, written);
-	fragbuf_reveal(buf, len, FRAGBUF_ATOMIC);
+	fragbuf_zero_for_cpu(buf, len, FRAGBUF_ATOMIC);
 
 	buf->len = len;
 	buf->owner = FRAGBUF_CPU;

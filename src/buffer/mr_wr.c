@@ -122,7 +122,7 @@ int fragbuf_mr_prep_recv(struct fragbuf_mr *mr, struct ib_recv_wr *wr)
 		return -EINVAL;
 	err = prep(mr, DMA_TO_DEVICE, range_end(mr), &wr->sg_list, &wr->num_sge);
 	if (!err)
-		fragbuf_scrub(mr->buf);
+		fragbuf_zero_stale(mr->buf);
 	return err;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_recv);

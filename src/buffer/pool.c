@@ -120,7 +120,7 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 	pool->size = attr->buf.size;
 	pool->max_frags = geo->max_sge;
 	pool->wrap_threshold = attr->wrap_threshold;
-	pool->dear_mappings = dev->iommu || dev->may_bounce;
+	pool->costly_dma_map = dev->iommu || dev->may_bounce;
 	core->overflow = attr->flags & FRAGBUF_POOL_OVERFLOW;
 	core->item_pages = PFN_UP(pool->layout.head + pool->size);
 	if (dev->may_bounce && !attr->max)

@@ -11,7 +11,7 @@ struct fragbuf_pool {
 	struct fragbuf_layout layout;
 	u32 size;
 	u32 max_frags;			/* as fragbuf_query() gives max_sge */
-	bool dear_mappings;		/* through an IOMMU or a bounce buffer */
+	bool costly_dma_map;		/* through an IOMMU or a bounce buffer */
 	size_t wrap_threshold;
 
 	struct fragbuf_pool_core core;	/* its lock is for the next four */

@@ -87,9 +87,9 @@ static void expose(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
 	/* fragbuf_prep_remote() would clear the rest, and may run in an interrupt. */
 	if (buf->layout.dir != DMA_TO_DEVICE && !fragbuf_device_owns(buf) &&
-	    fragbuf_clears_early(buf, buf->size, ctx))
+	    fragbuf_zeroes_early(buf, buf->size, ctx))
 		end = buf->size;
-	fragbuf_clear(buf, end, ctx);
+	fragbuf_zero_for_device(buf, end, ctx);
 
 	/* Until it is synced, a bounce buffer has the last user's bytes under this one's. */
 	if (!(buf->flags & FRAGBUF_F_WRAPPED))
@@ -118,7 +118,7 @@ int fragbuf_mr_bind_buf(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, 
 	if (access & FRAGBUF_REMOTE_ACCESS)
 		expose(buf, offset + len, fragbuf_gfp_context(gfp));
 	if (access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
-		buf->flags |= FRAGBUF_F_UNTOLD;
+		buf->flags |= FRAGBUF_F_WRITE_LEN_UNKNOWN;
 	refcount_inc(&buf->refs);
 	mr->buf = buf;
 	mr->put_buf = put_buf;

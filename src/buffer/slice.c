@@ -10,7 +10,7 @@ struct fragbuf *fragbuf_view_release(struct fragbuf *view, enum fragbuf_context 
 	struct fragbuf *parent = view->parent;
 
 	/* The parent does not know what was written here. */
-	fragbuf_settle(view);
+	fragbuf_sync_on_release(view);
 	fragbuf_delete(view, ctx);
 	atomic_dec_return_release(&parent->slices);
 	return parent;
@@ -39,7 +39,7 @@ struct fragbuf *fragbuf_view(struct fragbuf *parent, u32 offset, u32 len, gfp_t 
 	 * Views are used and freed concurrently, so they cannot update the parent.
 	 * It clears and syncs their bytes now, and then never has to touch them.
 	 */
-	fragbuf_reveal(parent, offset + len, fragbuf_gfp_context(gfp));
+	fragbuf_zero_for_cpu(parent, offset + len, fragbuf_gfp_context(gfp));
 	if (!(parent->flags & FRAGBUF_F_WRAPPED))
 		fragbuf_flush_dirty(parent);
 

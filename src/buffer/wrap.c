@@ -25,11 +25,11 @@ static struct fragbuf *release_wrap(struct fragbuf *buf, enum fragbuf_context ct
 	struct fragbuf_dev *dev = buf->dev;
 
 	trace_fragbuf_unmap(buf, buf->size, buf->nr_frags, 0);
-	fragbuf_settle(buf);
+	fragbuf_sync_on_release(buf);
 	fragbuf_free_table(buf, ctx);
-	fragbuf_map_disown(buf->map, ctx);
+	fragbuf_map_put_owner(buf->map, ctx);
 	fragbuf_count(FRAGBUF_BUFFERS, -1);
-	this_cpu_dec(*dev->loose);
+	this_cpu_dec(*dev->nr_unpooled);
 	return NULL;
 }
 
@@ -197,11 +197,11 @@ static struct fragbuf *new_wrap(struct fragbuf_dev *dev, struct ib_pd *pd, struc
 	err = populate(wrap, iter, max_frags, gfp);
 	if (err) {
 		wrap->map.written = false;
-		fragbuf_map_disown(&wrap->map, fragbuf_gfp_context(gfp));
+		fragbuf_map_put_owner(&wrap->map, fragbuf_gfp_context(gfp));
 		return ERR_PTR(err);
 	}
 	fragbuf_count(FRAGBUF_BUFFERS, 1);
-	this_cpu_inc(*dev->loose);
+	this_cpu_inc(*dev->nr_unpooled);
 	return buf;
 }
 

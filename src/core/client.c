@@ -12,7 +12,7 @@ static void device_gone(void *data)
 {
 	struct fragbuf_dev *dev = data;
 
-	fragbuf_tell_objects(dev, true);
+	fragbuf_notify_objects(dev, true);
 	fragbuf_report_held(dev, false);
 	fragbuf_dev_end(dev);
 	module_put(THIS_MODULE);
@@ -49,7 +49,7 @@ static void remove_device(struct ib_device *ib, void *data)
 {
 	struct fragbuf_dev *dev = data;
 
-	fragbuf_tell_objects(dev, false);
+	fragbuf_notify_objects(dev, false);
 	if (READ_ONCE(unloading) || !try_module_get(THIS_MODULE))
 		return;
 	dev->watched = !fragbuf_after_last_client(ib, device_gone, dev);

@@ -20,14 +20,14 @@ struct fragbuf_dev *fragbuf_dev_new(struct ib_device *ib)
 
 	if (!dev)
 		return NULL;
-	dev->loose = alloc_percpu(long);
-	if (!dev->loose) {
+	dev->nr_unpooled = alloc_percpu(long);
+	if (!dev->nr_unpooled) {
 		kfree(dev);
 		return NULL;
 	}
 
 	dev->ib = ib;
-	fragbuf_dev_learn(dev);
+	fragbuf_dev_query(dev);
 	spin_lock_init(&dev->lock);
 	INIT_LIST_HEAD(&dev->objects);
 	mutex_init(&dev->removal);
@@ -55,13 +55,13 @@ struct fragbuf_dev *fragbuf_dev_of(const struct ib_device *ib)
 	return dev;
 }
 
-long fragbuf_dev_loose(struct fragbuf_dev *dev)
+long fragbuf_dev_nr_unpooled(struct fragbuf_dev *dev)
 {
 	long sum = 0;
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(*per_cpu_ptr(dev->loose, cpu));
+		sum += READ_ONCE(*per_cpu_ptr(dev->nr_unpooled, cpu));
 	return sum;
 }
 
@@ -76,12 +76,12 @@ static void release(struct kref *refs)
 	spin_unlock_irqrestore(&devs_lock, flags);
 
 	/* A client that has kept buffers for too long may still free them. */
-	if (fragbuf_dev_loose(dev))
+	if (fragbuf_dev_nr_unpooled(dev))
 		return;
 	xa_for_each(&dev->rkey_tags, index, chunk)
 		kfree(chunk);
 	xa_destroy(&dev->rkey_tags);
-	free_percpu(dev->loose);
+	free_percpu(dev->nr_unpooled);
 	kfree_rcu(dev, rcu);
 }
 

@@ -49,7 +49,7 @@ enum fragbuf_quirk {
  * @iommu_only: and nothing else stands between it and memory
  * @removed: see above; set under @lock
  * @watched: word will come when it has gone
- * @loose: buffers that belong to no object, and so hold no reference
+ * @nr_unpooled: buffers that belong to no object, and so hold no reference
  * @lock: for @objects
  * @objects: each holds a reference
  * @removal: held while objects are told that it is removed, or gone
@@ -74,7 +74,7 @@ struct fragbuf_dev {
 	bool iommu_only;
 	bool removed;
 	bool watched;
-	long __percpu *loose;
+	long __percpu *nr_unpooled;
 	struct hlist_node node;
 
 	spinlock_t lock ____cacheline_aligned;	/* see above */
@@ -88,7 +88,7 @@ struct fragbuf_dev {
 };
 
 /* quirks.c */
-void fragbuf_dev_learn(struct fragbuf_dev *dev);
+void fragbuf_dev_query(struct fragbuf_dev *dev);
 
 /* dev.c */
 struct fragbuf_dev *fragbuf_dev_new(struct ib_device *ib);
@@ -96,7 +96,7 @@ struct fragbuf_dev *fragbuf_dev_of(const struct ib_device *ib);
 struct fragbuf_dev *fragbuf_dev_next(struct fragbuf_dev *dev);
 void fragbuf_dev_end(struct fragbuf_dev *dev);
 void fragbuf_dev_put(struct fragbuf_dev *dev);
-long fragbuf_dev_loose(struct fragbuf_dev *dev);
+long fragbuf_dev_nr_unpooled(struct fragbuf_dev *dev);
 u8 *fragbuf_last_rkey_tag(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp);
 
 /* client.c */

@@ -83,7 +83,7 @@ void fragbuf_visit_objects(struct fragbuf_dev *dev,
 }
 
 /* The mutex keeps a watching object alive. It is one device's, since a driver can take seconds. */
-void fragbuf_tell_objects(struct fragbuf_dev *dev, bool gone)
+void fragbuf_notify_objects(struct fragbuf_dev *dev, bool gone)
 {
 	struct fragbuf_object place = {}, *object;
 

@@ -60,7 +60,7 @@ int fragbuf_object_watch(struct fragbuf_object *object);
 void fragbuf_object_unwatch(struct fragbuf_object *object);
 void fragbuf_visit_objects(struct fragbuf_dev *dev,
 			   void (*fn)(struct fragbuf_object *object, void *arg), void *arg);
-void fragbuf_tell_objects(struct fragbuf_dev *dev, bool gone);
+void fragbuf_notify_objects(struct fragbuf_dev *dev, bool gone);
 
 /* report.c */
 void fragbuf_report_held(struct fragbuf_dev *dev, bool unloading);

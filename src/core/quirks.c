@@ -68,7 +68,7 @@ static void learn_mrs(struct fragbuf_dev *dev, const struct driver *driver, size
 }
 
 /* Fills in the limits and quirks of a zeroed record. */
-void fragbuf_dev_learn(struct fragbuf_dev *dev)
+void fragbuf_dev_query(struct fragbuf_dev *dev)
 {
 	struct ib_device *ib = dev->ib;
 	unsigned int id = ib->ops.driver_id;

@@ -106,12 +106,12 @@ static bool report_module(struct fragbuf_dev *dev, bool unloading)
 /* Logs each object of @dev once. Plain buffers and wraps are only counted, and that once too. */
 void fragbuf_report_held(struct fragbuf_dev *dev, bool unloading)
 {
-	long loose = unloading && dev->watched ? 0 : fragbuf_dev_loose(dev);
+	long nr_unpooled = unloading && dev->watched ? 0 : fragbuf_dev_nr_unpooled(dev);
 
 	while (report_module(dev, unloading))
 		;
-	if (loose)
+	if (nr_unpooled)
 		pr_warn(FRAGBUF_NAME ": %s%s%s, and %ld buffers or wraps were never freed\n",
 			unloading ? "unloading from " : "", dev->name, unloading ? "" : " has gone",
-			loose);
+			nr_unpooled);
 }

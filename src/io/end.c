@@ -172,7 +172,7 @@ static int end_mrs(struct fragbuf_io *io)
 			sync_region(io);
 		if (io->map.state == FRAGBUF_MAP_MAPPED && io->map.written)
 			fragbuf_map_sync_for_cpu(&io->map);
-		fragbuf_map_abandon(&io->map);
+		fragbuf_map_detach(&io->map);
 		io->was_stuck = true;
 	}
 	return err;

@@ -10,7 +10,7 @@
  *   REGISTERED      its keys are BOUND, and none has been valid
  *   POSTED          they are LIVE, or the peer has ended them
  *   INVALIDATING    those that were LIVE are ENDING
- *   STUCK           one is DOOMED and will not die; its own map is ABANDONED
+ *   STUCK           one is DOOMED and will not die; its own map is DETACHED
  *   ABORTING        a worker has it
  *
  * It moves only forward, and finishing or aborting takes it back to the first.

@@ -64,8 +64,8 @@ static inline void fragbuf_map_sync_for_cpu(struct fragbuf_map *map)
 static inline void fragbuf_map_unmap(struct fragbuf_map *map, bool sync)
 {
 	if (unlikely(map->state != FRAGBUF_MAP_MAPPED)) {
-		if (map->state == FRAGBUF_MAP_ABANDONED)
-			fragbuf_map_unmap_abandoned(map);
+		if (map->state == FRAGBUF_MAP_DETACHED)
+			fragbuf_map_unmap_detached(map);
 		return;
 	}
 
@@ -87,10 +87,10 @@ static inline void fragbuf_map_put(struct fragbuf_map *map, enum fragbuf_context
 }
 
 /* Drops the owner's reference, once it has synced what it needs. No key can take one any more. */
-static inline void fragbuf_map_disown(struct fragbuf_map *map, enum fragbuf_context ctx)
+static inline void fragbuf_map_put_owner(struct fragbuf_map *map, enum fragbuf_context ctx)
 {
 	if (unlikely(refcount_read(&map->refs) > 1)) {
-		fragbuf_map_abandon(map);
+		fragbuf_map_detach(map);
 		fragbuf_map_put(map, ctx);
 		return;
 	}

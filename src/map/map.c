@@ -58,16 +58,16 @@ static bool is_revocable(const struct fragbuf_map *map)
 }
 
 /* Gives the caller its memory back, as safe from the keys that hold it as can be. */
-void fragbuf_map_abandon(struct fragbuf_map *map)
+void fragbuf_map_detach(struct fragbuf_map *map)
 {
 	struct scatterlist *sg;
 	u32 i;
 
 	if (map->state != FRAGBUF_MAP_MAPPED)
 		return;
-	map->state = FRAGBUF_MAP_ABANDONED;
+	map->state = FRAGBUF_MAP_DETACHED;
 	if (map->exposed)
-		fragbuf_map_keep_pages(map);
+		fragbuf_map_get_pages(map);
 
 	map->revoked = is_revocable(map);
 	for_each_sg(map->sgl, sg, map->revoked ? map->dma_nents : 0, i)
@@ -76,7 +76,7 @@ void fragbuf_map_abandon(struct fragbuf_map *map)
 }
 
 /* The last of those keys is dead. */
-void fragbuf_map_unmap_abandoned(struct fragbuf_map *map)
+void fragbuf_map_unmap_detached(struct fragbuf_map *map)
 {
 	struct ib_device *ib = map->dev->ib;
 	struct scatterlist *sg;
@@ -93,7 +93,7 @@ void fragbuf_map_unmap_abandoned(struct fragbuf_map *map)
 		fragbuf_ib_dma_unmap_sg(ib, map->sgl, map->nents, map->as_page, map->dir,
 					DMA_ATTR_SKIP_CPU_SYNC);
 
-	fragbuf_map_drop_pages(map);
+	fragbuf_map_put_pages(map);
 	fragbuf_count(FRAGBUF_MAPPINGS, -1);
 	map->state = FRAGBUF_MAP_FILLING;
 	map->exposed = false;

@@ -34,7 +34,7 @@
 enum fragbuf_map_state {
 	FRAGBUF_MAP_FILLING,
 	FRAGBUF_MAP_MAPPED,
-	FRAGBUF_MAP_ABANDONED,
+	FRAGBUF_MAP_DETACHED,
 };
 
 /**
@@ -112,8 +112,8 @@ bool fragbuf_map_shorten(struct fragbuf_map *map);
 /* pin.c: the hold on the pages */
 void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum fragbuf_context ctx);
 bool fragbuf_map_try_unpin(struct fragbuf_map *map);
-void fragbuf_map_keep_pages(struct fragbuf_map *map);
-void fragbuf_map_drop_pages(struct fragbuf_map *map);
+void fragbuf_map_get_pages(struct fragbuf_map *map);
+void fragbuf_map_put_pages(struct fragbuf_map *map);
 
 /* extract.c: filling the list. Each appends what fits, or fails and changes nothing. */
 u32 fragbuf_map_runs_in(const struct fragbuf_map *map, const struct iov_iter *iter, u32 max);
@@ -129,8 +129,8 @@ void fragbuf_map_copy_tail(struct fragbuf_map *map, u32 start, u32 len, bool to_
 /* map.c: its states, beside the fast paths in dma.h */
 bool fragbuf_map_cache_aligned(const struct fragbuf_map *map);
 int fragbuf_map_why_failed(struct fragbuf_map *map, int err);
-void fragbuf_map_abandon(struct fragbuf_map *map);
-void fragbuf_map_unmap_abandoned(struct fragbuf_map *map);
+void fragbuf_map_detach(struct fragbuf_map *map);
+void fragbuf_map_unmap_detached(struct fragbuf_map *map);
 void fragbuf_map_end(struct fragbuf_map *map, enum fragbuf_context ctx);
 
 /* For a doomed key, from the map's owner. @remote says whether a peer can use it. */

@@ -89,7 +89,7 @@ static bool get_run(struct scatterlist *sg)
 }
 
 /* Keeps the allocator from reusing the pages that are not pinned, once their owner frees them. */
-void fragbuf_map_keep_pages(struct fragbuf_map *map)
+void fragbuf_map_get_pages(struct fragbuf_map *map)
 {
 	struct scatterlist *sg;
 	u32 i;
@@ -99,7 +99,7 @@ void fragbuf_map_keep_pages(struct fragbuf_map *map)
 			__set_bit(i, fragbuf_map_kept(map));
 }
 
-void fragbuf_map_drop_pages(struct fragbuf_map *map)
+void fragbuf_map_put_pages(struct fragbuf_map *map)
 {
 	struct scatterlist *sg;
 	u32 i;

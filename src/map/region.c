@@ -139,7 +139,7 @@ static struct fragbuf_region *publish(struct fragbuf_region *region, const char 
 {
 	if (err) {
 		region->map.written = false;
-		fragbuf_map_disown(&region->map, FRAGBUF_MAY_SLEEP);
+		fragbuf_map_put_owner(&region->map, FRAGBUF_MAY_SLEEP);
 		return ERR_PTR(err);
 	}
 
@@ -288,14 +288,14 @@ int fragbuf_region_free(struct fragbuf_region *region)
 	fragbuf_object_del(&region->object);
 	held = refcount_read(&map->refs) > 1;
 	if (held)
-		fragbuf_map_disown(map, FRAGBUF_MAY_SLEEP);
+		fragbuf_map_put_owner(map, FRAGBUF_MAY_SLEEP);
 	else
 		fragbuf_map_unmap(map, false);
 	mutex_unlock(&dev->removal);
 	fragbuf_dev_put(dev);
 
 	if (!held)
-		fragbuf_map_disown(map, FRAGBUF_MAY_LOCK_PAGES);
+		fragbuf_map_put_owner(map, FRAGBUF_MAY_LOCK_PAGES);
 	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_region_free);
