@@ -705,6 +705,13 @@ static void bouncing_changes_no_byte(void)
 	CHECK_EQ(m->digest, bounced);
 }
 
+/* With this seed the model changes a wrap's short tail after a send, and then reads it. */
+static void bouncing_changes_no_byte_of_a_tail(void)
+{
+	prandom_seed_state(&env.random, 80808527);
+	bouncing_changes_no_byte();
+}
+
 /* A round trip on a real device costs as much as many calls. */
 static void fewer_random_calls(void)
 {
@@ -715,6 +722,7 @@ static void fewer_random_calls(void)
 const struct test_case buffer_model_cases[] = {
 	CASE(random_calls, ON_ADAPTER),
 	CASE(bouncing_changes_no_byte, ON_ADAPTER | IF_BOUNCE),
+	CASE(bouncing_changes_no_byte_of_a_tail, ON_ADAPTER | IF_BOUNCE),
 	CASE(fewer_random_calls, ON_WIRE, "x722"),
 	{}
 };
