@@ -15,6 +15,7 @@ DEBUGFS=/sys/kernel/debug
 # shellcheck disable=SC2034 # for the programs
 HOOKS=$DEBUGFS/fragbuf_test
 CASES=$DEBUGFS/fragbuf_cases
+MODEL=$DEBUGFS/mlx5_model
 HERE=${SELFTESTS:-$(cd "$(dirname "$0")" && pwd)}
 TMP=$(mktemp -d)
 trap 'rm -rf "$TMP"' EXIT
@@ -207,6 +208,29 @@ has_adapter()
 rxe_has_real_dma()
 {
 	grep -qw rxe_real_dma /proc/cmdline
+}
+
+# Whether mlx5_0 is the real driver on the model, whose files are then in MODEL.
+has_model()
+{
+	[ -d $MODEL ]
+}
+
+# The device of the guest's first link, 192.0.2.1.
+first_device()
+{
+	if has_model; then echo mlx5_0; else echo rxe0; fi
+}
+
+# Returns once all its users have let go.
+remove_first_device()
+{
+	if has_model; then echo 0 >$MODEL/plugged; else rdma link delete rxe0; fi
+}
+
+add_first_device()
+{
+	if has_model; then echo 1 >$MODEL/plugged; else rdma link add rxe0 type rxe netdev d0; fi
 }
 
 bounces()

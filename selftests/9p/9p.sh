@@ -341,7 +341,7 @@ device_removed()
 	mount_9p fragbuf ${M}-idle
 	mount_9p fragbuf $M
 	start_io
-	rdma link delete rxe0 &
+	remove_first_device &
 	deletion=$!
 	io_has_failed
 	# rxe cannot take a device from user space, so the relay has to go first.
@@ -349,7 +349,7 @@ device_removed()
 	wait $deletion
 	fails ls ${M}-idle
 	unmount_cleanly
-	rdma link add rxe0 type rxe netdev d0
+	add_first_device
 }
 
 # Memory that is freed meanwhile may join into a few blocks of 64 KiB, but not into a whole MiB.

@@ -59,10 +59,10 @@ guest_shell()
 	use_kernel "$1"
 	build_modules
 	prepare_guest fs
-	[[ ${SETUP:=direct} =~ ^(direct|(wire-)?(bounce|iommu))$ ]] ||
-		die "SETUP is direct, bounce, iommu, wire-bounce or wire-iommu"
-	machine "${SETUP#wire-}" 2 2048
-	[[ $SETUP != wire-* ]] || give_rxe_real_dma
+	[[ ${SETUP:=direct} =~ ^((mlx5-)?direct|(wire-|mlx5-)?(bounce|iommu))$ ]] ||
+		die "SETUP is direct, bounce or iommu, one of those after mlx5-, wire-bounce or wire-iommu"
+	machine "${SETUP#*-}" 2 2048
+	give_device "$SETUP"
 	with_command "$OUT/shell.cpio" ''
 	"${MACHINE[@]}" -initrd "$OUT/shell.cpio" -append "$CMDLINE interactive" -serial mon:stdio
 }

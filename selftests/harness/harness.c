@@ -4,6 +4,7 @@
 #include "adapter/peer.h"
 #include "compat/selftests.h"
 #include "harness.h"
+#include "mlx5/control.h"
 
 struct kept {
 	struct list_head link;
@@ -147,6 +148,23 @@ void forget(const void *ptr)
 	end_kept(ptr, false);
 }
 
+void test_free_all(void)
+{
+	if (env.peer)
+		env.peer->ops->close(env.peer);
+	env.peer = NULL;
+	while (!list_empty(&kept))
+		end_item(list_first_entry(&kept, struct kept, link), true);
+	if (!env.pd)
+		return;
+	if (atomic_read(&env.pd->usecnt) || (env.adapter && atomic_read(&env.adapter->nr_mrs))) {
+		test_log("an MR or a QP was left on the PD");
+		failed = true;
+	}
+	ib_dealloc_pd(env.pd);
+	env.pd = NULL;
+}
+
 /* A thread of its own, so that a check can end it; it borrows the caller's user memory. */
 static int case_thread(void *data)
 {
@@ -176,16 +194,10 @@ int test_run(const struct test_case *test, u64 seed)
 	while (!IS_ERR(thread) && !wait_for_completion_timeout(&ended, 10 * HZ))
 		;
 
-	if (env.peer)
-		env.peer->ops->close(env.peer);
-	env.peer = NULL;
-	while (!list_empty(&kept))
-		end_item(list_first_entry(&kept, struct kept, link), true);
-	if (atomic_read(&env.pd->usecnt) || (env.adapter && atomic_read(&env.adapter->nr_mrs))) {
-		test_log("an MR or a QP was left on the PD");
-		failed = true;
-	}
-	ib_dealloc_pd(env.pd);
+	/* What is freed may wait for a flush. */
+	if (env.model)
+		env.model->hold(false);
+	test_free_all();
 
 	if (failed) {
 		test_log("to replay: SEED=%llu", seed);

@@ -12,6 +12,7 @@ enum {
 	ON_ADAPTER	= BIT(1),	/* the test adapter's default profile */
 	ON_PROFILES	= BIT(2),	/* each of its profiles that can register */
 	ON_VARIED	= BIT(29),	/* those of them that differ most */
+	ON_MODEL	= BIT(27),	/* only the real mlx5 driver on the model; see mlx5.h */
 	ON_ANY		= ON_WIRE | ON_ADAPTER,
 	ON_EVERY	= ON_WIRE | ON_PROFILES,
 	/* What it needs besides; why_left_out() has a row for each. */
@@ -43,6 +44,7 @@ struct test_env {
 	struct ib_device *dev;
 	struct ib_pd *pd;
 	struct adapter *adapter;	/* NULL on a real device */
+	const struct model_control *model;	/* NULL but on the mlx5 model */
 	struct peer *peer;		/* see peer() */
 	struct rnd_state random;
 	u32 calls;			/* for the cases that make random calls */
@@ -72,6 +74,8 @@ void drop(const void *ptr);
 /* Drops all that was kept later than @ptr. */
 void drop_after(const void *ptr);
 void forget(const void *ptr);
+/* Frees the peer, all that was kept and env.pd. The case fails if anything is left on that. */
+void test_free_all(void);
 
 /*
  * Runs a case on env.dev. Returns -EIO if it failed, and -ECANCELED if it left

@@ -14,6 +14,7 @@
 #include "compat/selftests.h"
 #include "harness.h"
 #include "hooks/devices.h"
+#include "mlx5.h"
 #include "suites.h"
 
 #define ADAPTER_PREFIX	"edu:"
@@ -45,11 +46,18 @@ static bool is_named(const struct test_case *test, const struct adapter_profile 
 	return test->profile && !strcmp(test->profile, profile->name);
 }
 
-/* @profile is NULL for a device of the machine. */
+static bool is_for_device(const struct test_case *test, struct ib_device *dev)
+{
+	if (test->where & ON_WIRE)
+		return true;
+	if (!(test->where & ON_MODEL) || !model_get(dev))
+		return false;
+	model_put();
+	return true;
+}
+
 static bool is_for(const struct test_case *test, const struct adapter_profile *profile)
 {
-	if (!profile)
-		return test->where & ON_WIRE;
 	if (is_named(test, profile))
 		return true;
 	if (test->where & ON_PROFILES || (test->where & ON_VARIED && profile->varied))
@@ -135,9 +143,20 @@ static int run_on_wire(const struct test_case *test, const char *name)
 	env.dev = devices_get(name);
 	if (!env.dev)
 		return -ENODEV;
-	if (is_for(test, NULL) && !why_left_out(test, NULL, env.dev))
+	env.model = model_get(env.dev);
+	if (is_for_device(test, env.dev) && !why_left_out(test, NULL, env.dev))
 		err = run_and_count(test);
-	ib_device_put(env.dev);
+	/* A case that has failed to revive the model has no device. */
+	if (env.dev)
+		ib_device_put(env.dev);
+	if (env.model) {
+		if (restore_model()) {
+			test_log("the model does not come back");
+			err = -EIO;
+		}
+		model_put();
+		env.model = NULL;
+	}
 	return err;
 }
 
@@ -195,9 +214,9 @@ static void show_case(struct seq_file *seq, const char *suite, const struct test
 	const char *reason;
 	unsigned int i;
 
-	for (i = 0; is_for(test, NULL) && (dev = devices_get_nth(i)); i++) {
+	for (i = 0; (dev = devices_get_nth(i)); i++) {
 		reason = why_left_out(test, NULL, dev);
-		if (left_out == !!reason)
+		if (is_for_device(test, dev) && left_out == !!reason)
 			seq_printf(seq, "%s.%s %s%s%s\n", suite, test->name, dev_name(&dev->dev),
 				   reason ? " " : "", reason ?: "");
 		ib_device_put(dev);

@@ -8,7 +8,9 @@ modules_unload()
 {
 	rmmod fragbuf_cases fragbuf_test fragbuf
 	# The RDMA core keeps buffers of its own mapped for as long as a device lives.
-	! rxe_has_real_dma || rdma link delete rxe0
+	if rxe_has_real_dma || has_model; then
+		remove_first_device
+	fi
 }
 
 no_pinned_page()

@@ -7,7 +7,7 @@
 minimal_client()
 {
 	modprobe fragbuf_minimal
-	contains "$(dmesg | tail)" 'rxe0: fragbuf_minimal received "hello"'
+	contains "$(dmesg | tail)" "$(first_device): fragbuf_minimal received \"hello\""
 	rmmod fragbuf_minimal
 }
 

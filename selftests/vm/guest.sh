@@ -162,6 +162,15 @@ machine()
 	fi
 }
 
+# give_device SETUP: after "machine", the RDMA device that goes with that set-up's name.
+give_device()
+{
+	case $1 in
+	wire-*) give_rxe_real_dma ;;
+	mlx5-*) give_mlx5 ;;
+	esac
+}
+
 # with_command FILE COMMAND: an initramfs that runs COMMAND.
 with_command()
 {

@@ -82,6 +82,7 @@ join_guests()
 	local link listens=on
 
 	[[ $2 == 1 ]] || listens=off
+	MACHINE+=(-pidfile "$1/pid$2")
 	for link in 0 1; do
 		MACHINE+=(-netdev "stream,id=n$link,server=$listens,addr.type=unix,addr.path=$1/$link"
 			  -device "virtio-net-pci,netdev=n$link,romfile=,mac=52:54:00:00:0$link:0$2")
@@ -116,12 +117,11 @@ beside_nfs_server()
 	done
 	join_guests "$dir" 2
 	# A hard mount would wait for a dead server until the client's time is up.
-	MACHINE+=(-pidfile "$dir/client")
 	{
 		tail --pid=$server -s 0.2 -f /dev/null
-		if [[ -s $dir/client ]]; then
+		if [[ -s $dir/pid2 ]]; then
 			say "The server guest has ended; see $OUT/logs/$2-server.console"
-			kill "$(<"$dir/client")"
+			kill "$(<"$dir/pid2")"
 		fi
 	} &
 	"$@"

@@ -56,6 +56,7 @@ kernel_has()
 	case $1/$2 in
 	stress/* | */faults.sh) [[ $KERNEL_NAME == debug ]] ;;
 	wire-*) can_give_rxe_real_dma ;;
+	mlx5-*) can_give_mlx5 ;;
 	esac
 }
 
@@ -65,6 +66,9 @@ is_a_repeat()
 	case $KERNEL_NAME/$1/$2 in
 	# The debug kernel is a 6.12 too, but a QP is several times slower there.
 	6.12/wire-*) return 1 ;;
+	# The real driver is the same in each DMA set-up, and an IOMMU also sees a use after unmap.
+	6.12/mlx5-iommu/*) return 1 ;;
+	debug/mlx5-*) ;;
 	6.12/*) ;;
 	# The sanitizers see the same code behind an IOMMU as without, until a mapping fails.
 	debug/iommu/faults) return 1 ;;
@@ -171,7 +175,7 @@ start_guests()
 		[[ $name != direct ]] || all_profiles=1
 		[[ -z ${QUICK-} || $KERNEL_NAME != debug ]] || all_profiles=0
 		machine "$dma" "$cpus" "$megabytes"
-		[[ $name != wire-* ]] || give_rxe_real_dma
+		give_device "$name"
 		command=$(printf '%q ' env "TEST=${TEST-}" "GUEST_SETUP=$name" "DEVICES=$devices" \
 			  "SEED=${SEED:-$seed}" "CALLS=${CALLS:-$calls}" \
 			  "ALL_PROFILES=${ALL_PROFILES:-$all_profiles}")

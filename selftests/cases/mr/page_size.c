@@ -345,8 +345,8 @@ static void over_a_qp(void)
 	struct page_set *set = new_page_set(SZ_2M, get_order(SZ_2M)), *sets[2];
 	u32 size;
 
-	if (env.dev->ops.driver_id != RDMA_DRIVER_RXE)
-		test_leave_out("needs rxe");
+	if (env.dev->ops.driver_id != RDMA_DRIVER_RXE && !env.model)
+		test_leave_out("needs rxe, or the mlx5 model");
 	new_sets(sets);
 	set_large_pages("force");
 	check_layouts(sets, FORCE, 0);
