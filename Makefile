@@ -52,6 +52,7 @@ In QEMU guests; these install the Debian packages that they lack:
   make mutants        check that the tests notice broken code
   make bench          instructions, beside the baselines [WALL=y for time]
   make bench-time     time on this processor, in User-Mode Linux
+      ROWS=request        whole requests alone; ROWS='request, 4 KiB,' is one size
       ROWS='text|text'    only the rows with those in their names; SETUP=name, CPUS=n, CACHE_MIB=0
   make lint           checkpatch, shellcheck, sparse, W=1, the floors of src/ and the manual
   make docs           write docs/reference.md from the headers

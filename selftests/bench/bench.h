@@ -16,6 +16,8 @@
 struct bench {
 	struct seq_file *seq;
 	struct ib_pd *pd;
+	const char *table;	/* the title of the rows that follow */
+	const char *printed;	/* the last title that has been printed */
 	bool failed;		/* a call has failed in this row, so it has no figure */
 };
 
@@ -28,7 +30,7 @@ enum side { OURS, BASELINE, OTHER_BASELINE, NR_SIDES };
 
 struct duel {
 	struct bench *b;
-	char name[64];
+	char name[80];
 	u32 lanes;		/* how many the row has to make */
 
 	/* A row may change these before the first turn. */
@@ -50,6 +52,8 @@ __printf(4, 5) struct duel *duel_start(struct bench *b, u32 lanes, const char *a
 bool duel_next_turn(struct duel *duel);
 u32 duel_begin_batch(struct duel *duel, enum side side);
 void duel_end_batch(struct duel *duel, enum side side, u32 rounds, u64 ns);
+bool duel_is_first(struct duel *duel);
+bool duel_print_failure(const struct duel *duel);
 void duel_print_bytes(struct duel *duel, long ours, long baseline);
 
 /* One batch of @fails, which finds its objects by the variable @lane and is 0 if all is well. */
@@ -83,6 +87,15 @@ extern u32 nr_partners;
 void with_partners(struct bench *b, void (*rows)(struct bench *b));
 void duel_in_a_crowd(struct duel *duel, bool (*fails)(enum side side, u32 lane));
 
+/* How many operations the rows for a busy client have in flight. */
+#define BURST		16
+
+/* Half of a burst. Returns true if it has failed. */
+typedef bool burst_fn(enum side side, u32 lane, u32 count);
+
+const char *burst_name(u32 count);
+void duel_in_bursts(struct duel *duel, u32 count, burst_fn *begin, burst_fn *end);
+
 static inline void partner_start(struct partner *partner, void (*work)(void *data), void *data)
 {
 	partner->data = data;
@@ -101,13 +114,19 @@ static inline void partner_wait(struct partner *partner)
 struct fragbuf *bench_alloc(struct bench *b, size_t size, size_t frag_size,
 			    enum dma_data_direction dir);
 
-/* The rows, from the files of these names. */
+/* The rows, in the order in which they are printed. */
+void bench_counted_requests(struct bench *b);
+void bench_timed_requests(struct bench *b);
 void bench_pools(struct bench *b);
+void bench_mr_pools(struct bench *b);
 void bench_buffers(struct bench *b);
 void bench_messages(struct bench *b);
-void bench_wraps(struct bench *b);
 void bench_io(struct bench *b);
-void bench_queue(struct bench *b);
 void bench_footprint(struct bench *b);
+/* These have no baseline. They set one use of fragbuf beside another. */
+void bench_long_ios(struct bench *b);
+void bench_large_pool_buffers(struct bench *b);
+void bench_large_buffers(struct bench *b);
+void bench_wraps(struct bench *b);
 
 #endif /* FRAGBUF_BENCH_H */

@@ -119,7 +119,11 @@ void bench_buffers(struct bench *b)
 	alloc_row(b, SZ_8K, SZ_4K);
 	alloc_row(b, SZ_1M, 0);
 	alloc_row(b, SZ_1M, SZ_4K);
+	mr_pool_row(b);
+}
+
+void bench_large_buffers(struct bench *b)
+{
 	size_row(b, 10);
 	size_row(b, 100);
-	mr_pool_row(b);
 }

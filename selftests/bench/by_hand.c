@@ -41,19 +41,19 @@ int plain_alloc(struct plain *plain, struct ib_pd *pd, size_t size)
 	return 0;
 }
 
-/* To be emptied even if the row is marked as failed. */
-void hand_pool_fill(struct bench *b, struct hand_pool *pool, u32 count)
+/* To be emptied even if it fails. */
+int hand_pool_fill(struct hand_pool *pool, struct ib_pd *pd, u32 count)
 {
 	spin_lock_init(&pool->lock);
 	INIT_LIST_HEAD(&pool->mrs);
-	while (count-- && !b->failed) {
-		struct ib_mr *mr = ib_alloc_mr(b->pd, IB_MR_TYPE_MEM_REG, HAND_PAGES + 1);
+	while (count--) {
+		struct ib_mr *mr = ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, HAND_PAGES + 1);
 
 		if (IS_ERR(mr))
-			b->failed = true;
-		else
-			list_add(&mr->qp_entry, &pool->mrs);
+			return PTR_ERR(mr);
+		list_add(&mr->qp_entry, &pool->mrs);
 	}
+	return 0;
 }
 
 void hand_pool_empty(struct hand_pool *pool)
@@ -64,14 +64,15 @@ void hand_pool_empty(struct hand_pool *pool)
 		ib_dereg_mr(mr);
 }
 
-/* For kvfree(). NULL if the row is marked as failed. */
-struct hand_io *hand_io_alloc(struct bench *b, struct hand_pool *pool)
+/* For kvfree(). */
+struct hand_io *hand_io_alloc(struct ib_pd *pd, struct hand_pool *pool,
+			      enum dma_data_direction dir)
 {
 	struct hand_io *io = kvzalloc(sizeof(*io), GFP_KERNEL);
 
-	b->failed |= !io;
 	if (io) {
-		io->dev = b->pd->device;
+		io->dev = pd->device;
+		io->dir = dir;
 		io->pool = pool;
 		sg_init_table(io->sg, HAND_PAGES);
 	}

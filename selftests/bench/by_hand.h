@@ -28,6 +28,7 @@ struct hand_pool {
 struct hand_io {
 	struct ib_device *dev;
 	struct hand_pool *pool;
+	enum dma_data_direction dir;
 	struct ib_mr *mr;
 	struct ib_reg_wr reg;
 	struct ib_send_wr inv;
@@ -37,9 +38,31 @@ struct hand_io {
 	struct page *pinned[HAND_PAGES];
 };
 
-void hand_pool_fill(struct bench *b, struct hand_pool *pool, u32 count);
+int hand_pool_fill(struct hand_pool *pool, struct ib_pd *pd, u32 count);
 void hand_pool_empty(struct hand_pool *pool);
-struct hand_io *hand_io_alloc(struct bench *b, struct hand_pool *pool);
+struct hand_io *hand_io_alloc(struct ib_pd *pd, struct hand_pool *pool,
+			      enum dma_data_direction dir);
+
+static __always_inline struct ib_mr *hand_pool_get(struct hand_pool *pool)
+{
+	unsigned long flags;
+	struct ib_mr *mr;
+
+	spin_lock_irqsave(&pool->lock, flags);
+	mr = list_first_entry(&pool->mrs, struct ib_mr, qp_entry);
+	list_del(&mr->qp_entry);
+	spin_unlock_irqrestore(&pool->lock, flags);
+	return mr;
+}
+
+static __always_inline void hand_pool_put(struct hand_pool *pool, struct ib_mr *mr)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&pool->lock, flags);
+	list_add(&mr->qp_entry, &pool->mrs);
+	spin_unlock_irqrestore(&pool->lock, flags);
+}
 
 /* Each is a physically contiguous run already, as in a bio. */
 static __always_inline void hand_add_bvecs(struct hand_io *io, const struct bio_vec *bvecs,
@@ -66,33 +89,22 @@ static __always_inline void hand_add_pages(struct hand_io *io, struct page **pag
 
 static __always_inline void hand_finish(struct hand_io *io)
 {
-	struct hand_pool *pool = io->pool;
-	unsigned long flags;
-
-	spin_lock_irqsave(&pool->lock, flags);
-	list_add(&io->mr->qp_entry, &pool->mrs);
-	spin_unlock_irqrestore(&pool->lock, flags);
-	ib_dma_unmap_sg(io->dev, io->sg, io->runs, DMA_FROM_DEVICE);
+	hand_pool_put(io->pool, io->mr);
+	ib_dma_unmap_sg(io->dev, io->sg, io->runs, io->dir);
 }
 
 /* Takes an MR, maps what was added, and builds the REG_MR. */
 static __always_inline int hand_register(struct hand_io *io)
 {
-	struct hand_pool *pool = io->pool;
-	unsigned long flags;
 	struct ib_mr *mr;
 	int mapped;
 
-	mapped = ib_dma_map_sg(io->dev, io->sg, io->runs, DMA_FROM_DEVICE);
+	mapped = ib_dma_map_sg(io->dev, io->sg, io->runs, io->dir);
 	if (!mapped)
 		return -ENOMEM;
 
-	spin_lock_irqsave(&pool->lock, flags);
-	mr = list_first_entry(&pool->mrs, struct ib_mr, qp_entry);
-	list_del(&mr->qp_entry);
-	spin_unlock_irqrestore(&pool->lock, flags);
+	mr = hand_pool_get(io->pool);
 	io->mr = mr;
-
 	if (ib_map_mr_sg(mr, io->sg, mapped, NULL, SZ_4K) < mapped) {
 		hand_finish(io);
 		return -EIO;
@@ -102,7 +114,7 @@ static __always_inline int hand_register(struct hand_io *io)
 	io->reg.wr.num_sge = 0;
 	io->reg.mr = mr;
 	io->reg.key = mr->rkey;
-	io->reg.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
+	io->reg.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE;
 	io->seg = (struct fragbuf_seg){ .addr = mr->iova, .len = mr->length, .rkey = mr->rkey };
 	return 0;
 }

@@ -139,14 +139,31 @@ static u64 figure(const struct duel *duel, enum side side)
 	return sorted[duel->cold || duel->shared ? duel->turns / 2 : 0];
 }
 
+/* Whether this row is the first of its table, and has to print the heading. */
+bool duel_is_first(struct duel *duel)
+{
+	struct bench *b = duel->b;
+
+	if (b->printed == b->table)
+		return false;
+	if (b->printed)
+		seq_putc(b->seq, '\n');
+	b->printed = b->table;
+	return true;
+}
+
 /* Both figures are in thousandths. */
-static void print_figures(const struct duel *duel, u64 ours, u64 theirs, enum side against)
+static void print_figures(struct duel *duel, u64 ours, u64 theirs, enum side against)
 {
 	u32 permille = DIV64_U64_ROUND_CLOSEST(1000 * ours, theirs ?: 1), our_rest, their_rest;
 
+	if (duel_is_first(duel))
+		seq_printf(duel->b->seq, "%-47s %-17s %10s %10s %21s%s\n", duel->b->table,
+			   counted ? "(instructions)" : "(nanoseconds)", "fragbuf", "beside", "share",
+			   counted ? "" : " quartiles");
 	ours = div_u64_rem(ours + 50, 1000, &our_rest);
 	theirs = div_u64_rem(theirs + 50, 1000, &their_rest);
-	seq_printf(duel->b->seq, "%-50s %-4s %8llu.%u %8llu.%u %-13s %4u.%u%%", duel->name,
+	seq_printf(duel->b->seq, "%-60s %-4s %8llu.%u %8llu.%u %-13s %4u.%u%%", duel->name,
 		   duel->cold ? "cold" : "", ours, our_rest / 100, theirs, their_rest / 100,
 		   duel->against[against], permille / 10, permille % 10);
 }
@@ -163,7 +180,7 @@ static void print_quartiles(const struct duel *duel, enum side against)
 	seq_printf(duel->b->seq, " %llu-%llu", shares[turns / 4], shares[turns - 1 - turns / 4]);
 }
 
-static void print_row(const struct duel *duel)
+static void print_row(struct duel *duel)
 {
 	u64 other = figure(duel, OTHER_BASELINE);
 	enum side best = other && other < figure(duel, BASELINE) ? OTHER_BASELINE : BASELINE;
@@ -174,17 +191,17 @@ static void print_row(const struct duel *duel)
 	seq_putc(duel->b->seq, '\n');
 }
 
-static bool print_failure(const struct duel *duel)
+bool duel_print_failure(const struct duel *duel)
 {
 	if (duel->b->failed)
-		seq_printf(duel->b->seq, "%-55s a call failed: no room for it here?\n", duel->name);
+		seq_printf(duel->b->seq, "%-65s a call failed: no room for it here?\n", duel->name);
 	return duel->b->failed;
 }
 
 /* For a row that takes no turns. */
 void duel_print_bytes(struct duel *duel, long ours, long baseline)
 {
-	if (print_failure(duel))
+	if (duel_print_failure(duel))
 		return;
 	print_figures(duel, 1000ULL * max(ours, 0L), 1000ULL * max(baseline, 0L), BASELINE);
 	seq_putc(duel->b->seq, '\n');
@@ -193,7 +210,7 @@ void duel_print_bytes(struct duel *duel, long ours, long baseline)
 /* Prints a row after the hot turns, and one after the cold. False when there are no more. */
 bool duel_next_turn(struct duel *duel)
 {
-	if (print_failure(duel))
+	if (duel_print_failure(duel))
 		return false;
 	if (duel->turn == WARM_UP && !counted && !duel->cold)
 		duel->turns = clamp_t(u64, div64_u64(TIMED_ROW_NS, duel->turn_ns ?: 1),

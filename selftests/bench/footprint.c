@@ -66,9 +66,9 @@ static void io_row(struct bench *b, void **ios)
 
 	if (!duel)
 		return;
-	hand_pool_fill(b, &first, IOS);
+	b->failed |= !!hand_pool_fill(&first, b->pd, IOS);
 	before = bytes_in_use();
-	hand_pool_fill(b, &second, IOS);
+	b->failed |= !!hand_pool_fill(&second, b->pd, IOS);
 	drivers = bytes_in_use() - before;
 	mrs = fragbuf_mr_pool_create(b->pd, &mr_attr);
 	b->failed |= IS_ERR(mrs);

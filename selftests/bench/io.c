@@ -20,6 +20,7 @@ static struct lane {
 	size_t len;
 	struct ib_wc reply;
 	struct fragbuf_seg seg;
+	bool is_out;
 	struct hand_pool hand_mrs;
 } lanes[MAX_LANES];
 
@@ -43,14 +44,14 @@ static struct fragbuf_region *make_region(struct bench *b, struct iov_iter iter)
 	return region;
 }
 
-/* Each has an MR pool of its own, or with @shared all have the first one's. */
+/* Each @sharing lanes in a row have one MR pool. */
 static void make_lanes(struct bench *b, u32 count, enum via way, enum source kind, size_t len,
-		       bool shared)
+		       u32 sharing)
 {
 	struct fragbuf_io_attr attr = { .max_len = SZ_1M };
 	struct fragbuf_mr_pool_attr mr_attr = {
 		.name		= "bench",
-		.count		= shared ? count : 1,
+		.count		= sharing,
 		.max_len	= SZ_1M,
 	};
 	struct fragbuf_region *whole = NULL;
@@ -59,7 +60,7 @@ static void make_lanes(struct bench *b, u32 count, enum via way, enum source kin
 	if (way == PART)
 		whole = make_region(b, source_iter(SCATTERED, READ, 0, SOURCE_BYTES));
 	for (i = 0; i < count; i++) {
-		struct lane *lane = &lanes[i], *owner = shared ? lanes : lane;
+		struct lane *lane = &lanes[i], *owner = lane - i % sharing;
 
 		lane->iter = source_iter(kind, READ, i, len);
 		lane->pages = source_pages(kind, i, len);
@@ -72,8 +73,9 @@ static void make_lanes(struct bench *b, u32 count, enum via way, enum source kin
 		lane->io = fragbuf_io_alloc(b->pd, &attr, GFP_KERNEL);
 		lane->mrs = lane == owner ? fragbuf_mr_pool_create(b->pd, &mr_attr) : owner->mrs;
 		b->failed |= IS_ERR(lane->io) || IS_ERR(lane->mrs);
-		hand_pool_fill(b, &lane->hand_mrs, lane == owner ? mr_attr.count : 0);
-		lane->hand = hand_io_alloc(b, &owner->hand_mrs);
+		b->failed |= !!hand_pool_fill(&lane->hand_mrs, b->pd, lane == owner ? sharing : 0);
+		lane->hand = hand_io_alloc(b->pd, &owner->hand_mrs, DMA_FROM_DEVICE);
+		b->failed |= !lane->hand;
 	}
 }
 
@@ -83,7 +85,7 @@ static void end_lanes(u32 count)
 		struct lane *lane = &lanes[count];
 
 		fragbuf_io_free(lane->io);
-		if (!count || lane->mrs != lanes[0].mrs)
+		if (!count || lane->mrs != lane[-1].mrs)
 			fragbuf_mr_pool_destroy(lane->mrs);
 		if (!count || lane->region != lanes[0].region)
 			fragbuf_region_free(lane->region);
@@ -92,40 +94,60 @@ static void end_lanes(u32 count)
 	}
 }
 
-/* These return true if they have failed. The first two are what follows the memory's adding. */
-static __always_inline bool ours_mapped(struct lane *lane, bool local_inv)
+/* These return true if they have failed. */
+static __always_inline bool ours_register(struct lane *lane)
 {
-	struct fragbuf_io *io = lane->io;
 	u32 nr = 1;
 
-	if (fragbuf_io_register(io, lane->mrs, ACCESS, &lane->seg, &nr, GFP_ATOMIC) != lane->len ||
-	    !fragbuf_io_prep_reg(io, NULL))
-		return true;
+	return fragbuf_io_register(lane->io, lane->mrs, ACCESS, &lane->seg, &nr,
+				   GFP_ATOMIC) != lane->len || !fragbuf_io_prep_reg(lane->io, NULL);
+}
+
+static __always_inline bool ours_end(struct lane *lane, bool local_inv)
+{
+	struct fragbuf_io *io = lane->io;
+
 	if (local_inv)
 		return !fragbuf_io_prep_inv(io, NULL, 1) || fragbuf_io_finish(io, &invalidated);
 	lane->reply.ex.invalidate_rkey = lane->seg.rkey;
 	return !fragbuf_io_invalidated_by(io, &lane->reply) || fragbuf_io_finish(io, NULL);
 }
 
-static __always_inline bool theirs_added(struct lane *lane, bool local_inv)
+static __always_inline void theirs_end(struct lane *lane, bool local_inv)
 {
 	struct hand_io *io = lane->hand;
 
-	if (hand_register(io))
-		return true;
 	lane->reply.ex.invalidate_rkey = io->seg.rkey;
 	if (local_inv || !hand_invalidated_by(io, &lane->reply))
 		hand_prep_inv(io);
 	hand_finish(io);
+}
+
+/* These two are all that follows the memory's adding. */
+static __always_inline bool ours_mapped(struct lane *lane, bool local_inv)
+{
+	return ours_register(lane) || ours_end(lane, local_inv);
+}
+
+static __always_inline bool theirs_added(struct lane *lane, bool local_inv)
+{
+	if (hand_register(lane->hand))
+		return true;
+	theirs_end(lane, local_inv);
 	return false;
 }
 
-static __always_inline bool ours_of_iter(struct lane *lane, bool local_inv)
+static __always_inline bool ours_map_iter(struct lane *lane)
 {
 	struct iov_iter iter = lane->iter;
 
 	return fragbuf_io_add_iter(lane->io, &iter, lane->len) < 0 ||
-	       fragbuf_io_map(lane->io, DMA_FROM_DEVICE) || ours_mapped(lane, local_inv);
+	       fragbuf_io_map(lane->io, DMA_FROM_DEVICE);
+}
+
+static __always_inline bool ours_of_iter(struct lane *lane, bool local_inv)
+{
+	return ours_map_iter(lane) || ours_mapped(lane, local_inv);
 }
 
 static __always_inline bool theirs_of_bvecs(struct lane *lane, bool local_inv)
@@ -207,7 +229,7 @@ static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 
 	if (!duel || !has_source(kind))
 		return;
-	make_lanes(b, duel->lanes, way, kind, len, false);
+	make_lanes(b, duel->lanes, way, kind, len, 1);
 	while (duel_next_turn(duel)) {
 		switch (way) {
 		case ITER:
@@ -235,6 +257,58 @@ static void io_row(struct bench *b, enum via way, enum source kind, size_t len)
 	end_lanes(duel->lanes);
 }
 
+/* A burst's I/Os are those of @count lanes in a row. */
+static bool begin_burst(enum side side, u32 nr, u32 count)
+{
+	struct lane *lane;
+
+	for (lane = lanes + nr * count; count--; lane++) {
+		if (side == OURS) {
+			lane->is_out = !ours_map_iter(lane) && !ours_register(lane);
+		} else {
+			hand_add_bvecs(lane->hand, lane->iter.bvec, lane->iter.nr_segs);
+			lane->is_out = !hand_register(lane->hand);
+		}
+	}
+	return false;
+}
+
+static bool end_burst(enum side side, u32 nr, u32 count)
+{
+	bool failed = false;
+	struct lane *lane;
+
+	for (lane = lanes + nr * count; count--; lane++) {
+		if (!lane->is_out)
+			failed = true;
+		else if (side == OURS)
+			failed |= ours_end(lane, false);
+		else
+			theirs_end(lane, false);
+	}
+	return failed;
+}
+
+static void burst_row(struct bench *b, size_t len, u32 count)
+{
+	struct duel *duel = duel_start(b, lanes_for(len) / count, "by hand",
+				       "I/O, %zu KiB scattered%s", len / SZ_1K, burst_name(count));
+
+	if (!duel)
+		return;
+	make_lanes(b, duel->lanes * count, ITER, SCATTERED, len, count);
+	duel_in_bursts(duel, count, begin_burst, end_burst);
+	end_lanes(duel->lanes * count);
+}
+
+static void burst_rows(struct bench *b)
+{
+	if (nr_partners)
+		burst_row(b, PAGE_SIZE, 1);
+	burst_row(b, PAGE_SIZE, BURST);
+	burst_row(b, SZ_64K, BURST);
+}
+
 static bool in_a_crowd(enum side side, u32 i)
 {
 	if (side == BASELINE)
@@ -250,7 +324,7 @@ static void crowd_row(struct bench *b, enum via way, size_t len)
 
 	if (!duel)
 		return;
-	make_lanes(b, nr_partners + 1, way, SCATTERED, len, true);
+	make_lanes(b, nr_partners + 1, way, SCATTERED, len, nr_partners + 1);
 	duel_in_a_crowd(duel, in_a_crowd);
 	end_lanes(nr_partners + 1);
 }
@@ -314,9 +388,9 @@ static void rows_of_each_length(struct bench *b, enum via way, enum source kind)
 
 void bench_io(struct bench *b)
 {
-	size_t len;
-
 	rows_of_each_length(b, ITER, SCATTERED);
+	burst_rows(b);
+	with_partners(b, burst_rows);
 	io_row(b, ITER, ONE_FOLIO, SZ_64K);
 	io_row(b, ITER, FOLIOS, SZ_1M);
 	io_row(b, ITER, ONE_FOLIO, SZ_1M);
@@ -332,6 +406,12 @@ void bench_io(struct bench *b)
 	rows_of_each_length(b, PAGES, SCATTERED);
 	io_row(b, PAGES, ADJACENT, SZ_1M);
 	rows_of_each_length(b, WRAP, SCATTERED);
+}
+
+void bench_long_ios(struct bench *b)
+{
+	size_t len;
+
 	for (len = SZ_4M; len <= LONGEST; len *= 4) {
 		length_row(b, SCATTERED, len);
 		length_row(b, ADJACENT, len);

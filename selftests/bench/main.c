@@ -26,13 +26,25 @@ struct fragbuf *bench_alloc(struct bench *b, size_t size, size_t frag_size,
 
 static void all_rows(struct bench *b)
 {
+	b->table = "Whole requests";
+	if (IS_ENABLED(CONFIG_INFINIBAND_ADDR_TRANS))
+		bench_counted_requests(b);
+	if (IS_ENABLED(CONFIG_UML))
+		bench_timed_requests(b);
+
+	b->table = "Their parts";
 	bench_io(b);
-	bench_queue(b);
+	bench_mr_pools(b);
 	bench_pools(b);
 	bench_buffers(b);
 	bench_messages(b);
-	bench_wraps(b);
 	bench_footprint(b);
+
+	b->table = "One use of fragbuf beside another";
+	bench_long_ios(b);
+	bench_large_pool_buffers(b);
+	bench_large_buffers(b);
+	bench_wraps(b);
 }
 
 static int rows_show(struct seq_file *seq, void *unused)

@@ -139,3 +139,55 @@ void duel_in_a_crowd(struct duel *duel, bool (*fails)(enum side side, u32 lane))
 	for (i = 0; i < nr_partners; i++)
 		partner_wait(&partners[i]);
 }
+
+/* For a row's name. While there are partners, a burst is ended on another CPU. */
+const char *burst_name(u32 count)
+{
+	static char name[32];
+
+	snprintf(name, sizeof(name), ", %u at once%s", count, nr_partners ? ", 2 CPUs" : "");
+	return name;
+}
+
+/* What one CPU hands to another to end. */
+static struct {
+	burst_fn *end;
+	enum side side;
+	u32 lane, count;
+	bool failed;
+} ____cacheline_aligned parcel;
+
+static void end_parcel(void *unused)
+{
+	if (parcel.end(parcel.side, parcel.lane, parcel.count))
+		parcel.failed = true;
+}
+
+static noinline bool burst(enum side side, u32 lane, u32 count, burst_fn *begin, burst_fn *end)
+{
+	bool failed = begin(side, lane, count);
+
+	if (!nr_partners)
+		return end(side, lane, count) || failed;
+	parcel = (typeof(parcel)){ end, side, lane, count };
+	partner_start(partners, end_parcel, NULL);
+	partner_wait(partners);
+	return parcel.failed || failed;
+}
+
+/*
+ * Takes all turns. A round begins @count operations, and then ends them. On two CPUs, both sides
+ * include handing the burst over, and waiting for the other CPU.
+ */
+void duel_in_bursts(struct duel *duel, u32 count, burst_fn *begin, burst_fn *end)
+{
+	u32 i;
+
+	duel->shared = nr_partners;
+	duel->ops[OURS] = count;
+	duel->ops[BASELINE] = count;
+	while (duel_next_turn(duel)) {
+		BATCH(duel, OURS, i, burst(OURS, i, count, begin, end));
+		BATCH(duel, BASELINE, i, burst(BASELINE, i, count, begin, end));
+	}
+}

@@ -3,22 +3,19 @@
 #include "by_hand.h"
 #include "compat/page_pool.h"
 
-#define BURST		64
+#define LONG_BURST	64
 /* What one BeeGFS connection takes. */
 #define CONNECTION	140
 
 static struct lane {
 	struct fragbuf_pool *ours;
 	struct page_pool *theirs;
+	void *items[LONG_BURST] ____cacheline_aligned;
 } lanes[MAX_LANES];
 
-/* What one CPU hands to another to free. */
-static struct {
-	struct lane *lane;
-	u32 count;
-	bool touch;	/* both CPUs write one word of each of page_pool's pages */
-	void *items[BURST];
-} ____cacheline_aligned parcel;
+static struct ib_pd *burst_pd;
+/* Both CPUs write one word of each of page_pool's pages. */
+static bool touch;
 
 static struct fragbuf_pool *make_ours(struct bench *b, size_t size, u32 buffers)
 {
@@ -99,7 +96,7 @@ static __always_inline void one_cpu_row(struct bench *b, bool in_softirq)
 	end_lanes(duel->lanes);
 }
 
-static void large_buffer_row(struct bench *b)
+void bench_large_pool_buffers(struct bench *b)
 {
 	struct duel *duel = duel_start(b, 1, "8 KiB", "pool get + free, 1 MiB");
 	struct fragbuf_pool *large, *small;
@@ -164,83 +161,67 @@ static void connection_row(struct bench *b)
 		ib_dealloc_pd(pds[1]);
 }
 
-static void free_ours(void *unused)
-{
-	u32 i;
-
-	for (i = 0; i < parcel.count; i++)
-		fragbuf_free(parcel.items[i]);
-}
-
 /* Each at another offset, or all would share one set of the cache. */
 static struct page *use(struct page *page, u32 i)
 {
-	if (page && parcel.touch)
+	if (page && touch)
 		++*(u32 *)(page_address(page) + i * SMP_CACHE_BYTES % PAGE_SIZE);
 	return page;
 }
 
-static void free_theirs(void *unused)
+static bool get_burst(enum side side, u32 nr, u32 count)
 {
+	struct lane *lane = &lanes[nr];
 	u32 i;
 
-	for (i = 0; i < parcel.count; i++)
-		if (parcel.items[i])
-			page_pool_put_full_page(parcel.lane->theirs, use(parcel.items[i], i),
-						false);
+	for (i = 0; side == OURS && i < count; i++)
+		lane->items[i] = fragbuf_pool_get(lane->ours, burst_pd, GFP_ATOMIC);
+	for (i = 0; side == BASELINE && i < count; i++)
+		lane->items[i] = use(page_pool_alloc_pages(lane->theirs, GFP_ATOMIC), i);
+	return IS_ERR_OR_NULL(lane->items[count - 1]);
 }
 
-static noinline bool pass_on(struct lane *lane, struct ib_pd *pd, u32 count, enum side side)
+static bool free_burst(enum side side, u32 nr, u32 count)
 {
+	struct lane *lane = &lanes[nr];
 	u32 i;
 
-	parcel.lane = lane;
-	parcel.count = count;
-	for (i = 0; i < count; i++)
-		if (side == OURS)
-			parcel.items[i] = fragbuf_pool_get(lane->ours, pd, GFP_ATOMIC);
-		else
-			parcel.items[i] = use(page_pool_alloc_pages(lane->theirs, GFP_ATOMIC), i);
-	partner_start(partners, side == OURS ? free_ours : free_theirs, NULL);
-	partner_wait(partners);
-	return IS_ERR_OR_NULL(parcel.items[count - 1]);
+	for (i = 0; side == OURS && i < count; i++)
+		fragbuf_free(lane->items[i]);
+	for (i = 0; side == BASELINE && i < count; i++)
+		if (lane->items[i])
+			page_pool_put_full_page(lane->theirs, use(lane->items[i], i), false);
+	return false;
 }
 
-/* Both sides include passing the pointers, and waiting for the other CPU. */
-static void two_cpu_row(struct bench *b, u32 nr_lanes, u32 count, bool touch)
+static void burst_row(struct bench *b, u32 nr_lanes, u32 count, bool with_a_word)
 {
-	struct duel *duel = duel_start(b, nr_lanes, "page_pool",
-				       "pool get, free on another CPU, by %u%s", count,
-				       touch ? ", a word each" : "");
-	u32 i;
+	struct duel *duel = duel_start(b, nr_lanes, "page_pool", "pool get + free%s%s",
+				       burst_name(count), with_a_word ? ", a word each" : "");
 
 	if (!duel)
 		return;
 	make_lanes(b, duel->lanes, count);
-	parcel.touch = touch;
-	duel->shared = true;
-	duel->ops[OURS] = count;
-	duel->ops[BASELINE] = count;
-	while (duel_next_turn(duel)) {
-		BATCH(duel, OURS, i, pass_on(&lanes[i], b->pd, count, OURS));
-		BATCH(duel, BASELINE, i, pass_on(&lanes[i], b->pd, count, BASELINE));
-	}
+	burst_pd = b->pd;
+	touch = with_a_word;
+	duel_in_bursts(duel, count, get_burst, free_burst);
 	end_lanes(duel->lanes);
 }
 
 static void two_cpu_rows(struct bench *b)
 {
-	two_cpu_row(b, MAX_LANES, 1, false);
-	two_cpu_row(b, 4, BURST, false);
+	burst_row(b, MAX_LANES, 1, false);
+	burst_row(b, 16, BURST, false);
+	burst_row(b, 4, LONG_BURST, false);
 	/* A buffer has an owner and a length. page_pool's client has to keep those itself. */
-	two_cpu_row(b, 4, BURST, true);
+	burst_row(b, 4, LONG_BURST, true);
 }
 
 void bench_pools(struct bench *b)
 {
 	one_cpu_row(b, false);
 	one_cpu_row(b, true);
-	large_buffer_row(b);
-	connection_row(b);
+	burst_row(b, 16, BURST, false);
 	with_partners(b, two_cpu_rows);
+	connection_row(b);
 }

@@ -16,7 +16,4 @@ trap 'rmmod fragbuf_bench' EXIT
 printf %s "${ROWS-}" >/sys/module/fragbuf_bench/parameters/rows
 rows=$(cat /sys/kernel/debug/fragbuf_bench/rows)
 [ -n "$rows" ] || { echo "fragbuf: no row's name has '${ROWS-}'" >&2; exit 1; }
-
-unit=Nanoseconds spread=' quartiles'
-[ "${COUNTED-}" != y ] || unit=Instructions spread=''
-printf '%-55s %10s %10s %21s%s\n%s\n' $unit fragbuf baseline share "$spread" "$rows"
+printf '%s\n' "$rows"

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 # "make bench": the benchmarks in guests that count instructions.
 
-BENCH_SETUPS='direct lazy iommu bounce unzeroed fs nfs'
+BENCH_SETUPS='mlx5-direct mlx5-lazy direct lazy iommu bounce unzeroed fs nfs'
 
 is_measured()
 {
@@ -24,6 +24,7 @@ bench_guest()
 	else
 		machine "$2" 1 1024 sleep=off
 	fi
+	give_device "$1"
 	# As the kernel ships, and with the default bounce pool.
 	[[ $1 == unzeroed ]] || CMDLINE=${CMDLINE/ init_on_alloc=0/}
 	CMDLINE=${CMDLINE/ mitigations=off/}
@@ -54,13 +55,20 @@ bench()
 	for name in ${SETUP-}; do
 		[[ " $BENCH_SETUPS " == *" $name "* ]] || die "there is no SETUP=$name; choose from: $BENCH_SETUPS"
 	done
+	[[ ${ROWS-} != request* ]] || SETUP=${SETUP:-mlx5-direct mlx5-lazy}
 	[[ -z ${ROWS-} ]] || SETUP=${SETUP:-direct lazy}
 	use_kernel "$1"
+	# Whole requests are counted apart from the model's engine, and that takes -icount.
+	if [[ -z ${SETUP-} ]] && { [[ ${WALL-} == y ]] || ! can_give_mlx5; }; then
+		SETUP=${BENCH_SETUPS#*mlx5-lazy }
+	fi
 	GUESTS=()
 
 	build_bench
 	prepare_guest base
 	say "Measuring"
+	rows_guest mlx5-direct direct 'The real mlx5 driver on the model, direct DMA' request
+	rows_guest mlx5-lazy lazy 'The real mlx5 driver on the model, a lazy IOMMU' request
 	rows_guest direct direct 'Direct DMA'
 	rows_guest lazy lazy 'A lazy IOMMU'
 	rows_guest iommu iommu 'A strict IOMMU' 'I/O|alloc + free|new PD|wrap'
