@@ -16,7 +16,7 @@
  *	through the peer, or when its MR is destroyed.
  * @atomic_mr_get: fragbuf_mr_pool_get() and fragbuf_io_register() work with a
  *	gfp that forbids blocking. Without it the driver sleeps to map an MR, and
- *	such calls are -EAGAIN.
+ *	such calls are -EOPNOTSUPP.
  */
 struct fragbuf_device_limits {
 	size_t max_mr_len;

@@ -282,7 +282,7 @@ ssize_t __must_check fragbuf_io_sges(const struct fragbuf_io *io, size_t offset,
  * Return: The I/O's length, or less with %FRAGBUF_IO_PARTIAL; -EMSGSIZE if it takes
  * more segments than there is room for, or more MRs than @pool can ever have;
  * -EINVAL for no room, another PD's pool, or an access that the direction forbids;
- * -EBUSY; or -EAGAIN, -EINTR, -ENODEV, -EIO or the driver's error, as
+ * -EBUSY; or -EAGAIN, -EOPNOTSUPP, -EINTR, -ENODEV, -EIO or the driver's error, as
  * fragbuf_mr_pool_get().
  */
 ssize_t __must_check fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
@@ -315,9 +315,12 @@ struct ib_send_wr * __must_check fragbuf_io_prep_reg(struct fragbuf_io *io,
 						     struct ib_send_wr *next);
 
 /**
- * fragbuf_io_invalidated_by() - note the peer's send-with-invalidate
+ * fragbuf_io_invalidated_by() - note the peer's reply, which may invalidate a key
  * @io: the I/O
- * @wc: the completion of a RECV
+ * @wc: the completion of the RECV that answers the I/O's request
+ *
+ * Call it for every reply. On hfi1 and qib a LOCAL_INV does not stop a WRITE that
+ * has begun, so an I/O that has seen no reply cannot be finished there, only aborted.
  *
  * Context: Any context.
  * Return: True if that message ended one of the valid keys of @io.

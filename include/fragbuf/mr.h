@@ -109,10 +109,13 @@ static inline u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr)
  * fragbuf_mr_iova() - the address of the range's first byte
  * @mr: the registration
  *
+ * With remote access, it reveals no more of the memory's own address than the offset
+ * within one of the MR's pages, which are at most 2 MiB. It changes with each key, so
+ * that an old address and key are refused for 2^30 uses of the MR and its replacements.
+ * ocrdma is the exception to both: its driver takes only the DMA address.
+ *
  * Context: Any context.
- * Return: The address, which is known before anything is posted. It reveals no
- * more of the memory's own address than the offset within one of the MR's pages,
- * which are at most 2 MiB, if the registration has remote access.
+ * Return: The address, which is known before anything is posted.
  */
 static inline u64 fragbuf_mr_iova(const struct fragbuf_mr *mr)
 {
@@ -151,26 +154,34 @@ int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr);
  * On some adapters it overtakes this side's own SEND, WRITE or READ through the
  * key, fenced or not, so wait for that completion before posting it.
  *
+ * The key counts as valid until fragbuf_mr_invalidated_by() has seen the completion.
+ *
  * Context: Any context.
  * Return: 0.
  */
 int fragbuf_mr_prep_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr);
 
 /**
- * fragbuf_mr_invalidated_by() - note the peer's send-with-invalidate
+ * fragbuf_mr_invalidated_by() - note a completion that may have ended the key
  * @mr: the registration
- * @wc: the completion of a RECV
+ * @wc: the completion of the RECV that answers the request; or that of the last
+ *	%IB_WR_LOCAL_INV prepared for @mr, or of another one behind it on the same QP
+ *
+ * Pass both, if there are both. On hfi1 and qib a LOCAL_INV does not stop a WRITE
+ * that has begun, so there it ends a key with remote access only after a reply.
  *
  * Context: Any context.
- * Return: True if that message ended the key of @mr.
+ * Return: True if that message or that LOCAL_INV ended the key of @mr.
  */
 bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *wc);
 
 /**
- * fragbuf_mr_rearm() - choose a new key for the same range
+ * fragbuf_mr_rearm() - choose a new key and a new address for the same range
  * @mr: a registration whose old key has been invalidated
  *
- * Follow it with fragbuf_mr_prep_reg(). Keys repeat after 256 times.
+ * Follow it with fragbuf_mr_prep_reg(), and tell the peer fragbuf_mr_iova() again
+ * along with fragbuf_mr_rkey(). A key repeats after 256 times, and an address
+ * after 2^30.
  *
  * Context: Any context.
  */

@@ -93,9 +93,9 @@ int __must_check fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max);
  *
  * Context: Any context that @gfp allows.
  * Return: A registration with a new key; -EAGAIN if @gfp forbids waiting and all
- * are out, or the driver would sleep (see &struct fragbuf_device_limits); -EINTR
- * on a fatal signal; -ENODEV once the device is being removed; or an error of
- * fragbuf_register().
+ * are out; -EOPNOTSUPP if @gfp forbids waiting and the driver would sleep (see
+ * &struct fragbuf_device_limits); -EINTR on a fatal signal; -ENODEV once the device
+ * is being removed; or an error of fragbuf_register().
  */
 struct fragbuf_mr *fragbuf_mr_pool_get(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
 				       size_t offset, size_t len, int access, gfp_t gfp);
@@ -133,8 +133,8 @@ struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struc
  * @mr: from fragbuf_mr_pool_get(), %NULL or an error pointer
  *
  * After fragbuf_mr_prep_reg(), the MR is reused only if fragbuf_mr_invalidated_by()
- * or fragbuf_mr_prep_inv() has ended its key, and is otherwise discarded. If that
- * %IB_WR_LOCAL_INV has not completed successfully, call fragbuf_mr_discard().
+ * has seen a completion end its key. Otherwise it is destroyed and replaced, as by
+ * fragbuf_mr_discard(), which is safe and slow.
  *
  * Context: Any context.
  */

@@ -39,6 +39,9 @@
  * @counts_keys: or that index, and a key byte that counts the device's MRs
  * @distinct_lkey: an MR's lkey is not its rkey
  * @lkey_keeps_mapped_iova: a local SGE counts from the iova that map_mr_sg() set
+ * @offset_from_iova: it takes the iova less the first page's address for the offset in that page
+ * @write_outlives_inv: it checks a key only on a WRITE's first packet
+ * @list_in_one_piece: an MR's page list is one kmalloc()
  */
 struct adapter_profile {
 	const char *name;
@@ -71,6 +74,9 @@ struct adapter_profile {
 	bool counts_keys;
 	bool distinct_lkey;
 	bool lkey_keeps_mapped_iova;
+	bool offset_from_iova;
+	bool write_outlives_inv;
+	bool list_in_one_piece;
 };
 
 /* The first is the default; a NULL name ends them. */
@@ -102,6 +108,10 @@ struct adapter {
 	/* How long each dereg_mr takes, whether or not it fails. */
 	unsigned int dereg_ms;
 	atomic_t deregs_begun;
+	/* MRs that were made with the right to the kernel's emergency reserves. */
+	atomic_t mrs_from_reserves;
+	/* The target of a WRITE that has begun; see adapter_begin_write(). */
+	struct adapter_mr *being_written;
 };
 
 struct adapter_run {
@@ -116,6 +126,7 @@ struct adapter_mr {
 	bool refused;			/* a dereg_mr has failed */
 	unsigned int alloc_flags;	/* PF_MEMALLOC_* at its allocation */
 	unsigned int map_flags;		/* and at its last mapping */
+	void *list;			/* stands for the real driver's page list */
 
 	/* What the last REG_MR told the hardware. */
 	bool valid;
@@ -158,6 +169,8 @@ int adapter_reach(struct adapter *adapter, u64 dma, void *data, size_t len, bool
 /* mr.c */
 extern const struct ib_device_ops adapter_mr_ops;
 void adapter_forget_refused_mrs(struct adapter *adapter);
+int adapter_begin_write(struct adapter *adapter, u32 rkey);
+int adapter_finish_write(struct adapter *adapter, const void *data, size_t len);
 
 /* adapter.c */
 const char *adapter_why_unusable(const struct adapter_profile *profile);

@@ -51,6 +51,8 @@ static void delete_mr(struct adapter *adapter, struct adapter_mr *mr)
 {
 	xa_erase_irq(&adapter->mrs, mr->index);
 	atomic_sub(!mr->is_dma, &adapter->nr_mrs);
+	cmpxchg(&adapter->being_written, mr, NULL);
+	kfree(mr->list);
 	kvfree(mr);
 }
 
@@ -61,11 +63,34 @@ static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 }
 
 /* A page takes 8 bytes of the real list, and a run of any length 16. */
-static bool list_is_mappable(struct adapter *adapter, enum ib_mr_type type, u32 max_runs)
+static size_t list_bytes(enum ib_mr_type type, u32 max_runs)
 {
-	size_t size = (size_t)max_runs * (type == IB_MR_TYPE_SG_GAPS ? 16 : 8);
+	return (size_t)max_runs * (type == IB_MR_TYPE_SG_GAPS ? 16 : 8);
+}
 
-	return size <= dma_max_mapping_size(adapter->ib.dma_device);
+static struct ib_mr *new_fast_reg_mr(struct adapter *adapter, enum ib_mr_type type, u32 max_runs)
+{
+	size_t size = list_bytes(type, max_runs);
+	void *list = NULL;
+	struct ib_mr *mr;
+
+	if (adapter->profile->maps_page_list && size > dma_max_mapping_size(adapter->ib.dma_device))
+		return ERR_PTR(-ENOMEM);
+	if (adapter->profile->list_in_one_piece) {
+		list = kmalloc(size, GFP_KERNEL | __GFP_NOWARN);
+		if (!list)
+			return ERR_PTR(-ENOMEM);
+	}
+
+	mr = new_mr(adapter, max_runs, false);
+	if (IS_ERR(mr)) {
+		kfree(list);
+		return mr;
+	}
+	to_adapter_mr(mr)->list = list;
+	if (current->flags & PF_MEMALLOC)
+		atomic_inc(&adapter->mrs_from_reserves);
+	return mr;
 }
 
 static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_runs)
@@ -83,10 +108,8 @@ static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_ru
 		mr = ERR_PTR(-ENOSPC);
 	else if (READ_ONCE(adapter->out_of_mrs))
 		mr = ERR_PTR(-ENOMEM);
-	else if (profile->maps_page_list && !list_is_mappable(adapter, type, max_runs))
-		mr = ERR_PTR(-ENOMEM);
 	else
-		mr = new_mr(adapter, max_runs, false);
+		mr = new_fast_reg_mr(adapter, type, max_runs);
 	return IS_ERR(mr) && profile->alloc_fails_einval ? ERR_PTR(-EINVAL) : mr;
 }
 
@@ -227,6 +250,27 @@ void adapter_forget_refused_mrs(struct adapter *adapter)
 	xa_for_each(&adapter->mrs, index, mr)
 		if (mr->refused)
 			delete_mr(adapter, mr);
+}
+
+/* The first packet of a peer's WRITE to the start of an MR arrives, and its rkey is checked. */
+int adapter_begin_write(struct adapter *adapter, u32 rkey)
+{
+	struct adapter_mr *mr = xa_load(&adapter->mrs, rkey >> 8);
+
+	if (!mr || !mr->valid || mr->key != rkey || !(mr->access & IB_ACCESS_REMOTE_WRITE))
+		return -EIO;
+	WRITE_ONCE(adapter->being_written, mr);
+	return 0;
+}
+
+/* The rest of that WRITE arrives, which must fit the MR's first page. Deregistering stops it. */
+int adapter_finish_write(struct adapter *adapter, const void *data, size_t len)
+{
+	struct adapter_mr *mr = xchg(&adapter->being_written, NULL);
+
+	if (!mr || (!mr->valid && !adapter->profile->write_outlives_inv))
+		return -EIO;
+	return adapter_reach(adapter, mr->mapped_iova, (void *)data, len, true);
 }
 
 const struct ib_device_ops adapter_mr_ops = {

@@ -101,6 +101,8 @@ static int register_mr(struct peer *peer, const struct ib_reg_wr *reg)
 
 	mr->wrong_pages = mr->swapped ||
 			  (profile->sound_mr_pages && mr->max_runs > profile->sound_mr_pages);
+	if (profile->offset_from_iova && mr->ib.iova - mr->runs[0].dma >= mr->ib.page_size)
+		mr->wrong_pages = true;
 	if (profile->swaps_list_above && mr->used > profile->swaps_list_above)
 		mr->swapped = !mr->swapped;
 

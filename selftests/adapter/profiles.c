@@ -18,7 +18,8 @@
 /* What the adapters of one driver have in common. */
 #define MLX5	.driver_id = RDMA_DRIVER_MLX5, SGES(30, 32, 30), .mr_pages = 65536, \
 		.page_sizes = ANY_PAGE, .max_seg_size = SZ_2G, .maps_page_list = true, \
-		.no_relaxed_ordering = true, .sticky_atomic = true, .counts_keys = true
+		.no_relaxed_ordering = true, .sticky_atomic = true, .counts_keys = true, \
+		.list_in_one_piece = true
 #define IRDMA	.driver_id = RDMA_DRIVER_I40IW, .mr_pages = 262144, .sound_mr_pages = 512, \
 		.max_seg_size = UINT_MAX, .random_keys = true, .inv_overtakes = true
 #define CXGB4	.driver_id = RDMA_DRIVER_CXGB4, SGES(17, 4, 1), .iwarp = true, \
@@ -70,7 +71,12 @@ const struct adapter_profile adapter_profiles[] = {
 		.name = "hfi1", .driver_id = RDMA_DRIVER_HFI1, SGES(96, 96, 96),
 		.mr_pages = UINT_MAX, .page_sizes = PAGE_SIZE, .max_seg_size = UINT_MAX,
 		.virt_dma = true, .lkey_keeps_mapped_iova = true, .varied = true,
-		.fixed_page_size = PAGE_SIZE, .random_keys = true,
+		.fixed_page_size = PAGE_SIZE, .random_keys = true, .write_outlives_inv = true,
+	},
+	{
+		.name = "ocrdma", .driver_id = RDMA_DRIVER_OCRDMA, SGES(4, 4, 4), .mr_pages = 256,
+		.page_sizes = PAGES_UP_TO(SZ_128M), .max_seg_size = UINT_MAX,
+		.offset_from_iova = true,
 	},
 	{ .name = "pvrdma", PVRDMA, .mr_pages = 128 },
 	{ .name = "pvrdma-nofr", PVRDMA },

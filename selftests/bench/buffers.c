@@ -62,13 +62,15 @@ static void size_row(struct bench *b, u32 mibs)
 
 static bool pooled_mr(struct fragbuf_mr_pool *pool, struct fragbuf *buf)
 {
+	static const struct ib_wc invalidated = { .opcode = IB_WC_LOCAL_INV };
 	struct fragbuf_mr *mr;
 	struct ib_send_wr inv;
 	struct ib_reg_wr reg;
 	bool failed;
 
 	mr = fragbuf_mr_pool_get(pool, buf, 0, SZ_8K, IB_ACCESS_REMOTE_WRITE, GFP_ATOMIC);
-	failed = IS_ERR(mr) || fragbuf_mr_prep_reg(mr, &reg) || fragbuf_mr_prep_inv(mr, &inv);
+	failed = IS_ERR(mr) || fragbuf_mr_prep_reg(mr, &reg) || fragbuf_mr_prep_inv(mr, &inv) ||
+		 !fragbuf_mr_invalidated_by(mr, &invalidated);
 	fragbuf_mr_put(mr);
 	return failed;
 }

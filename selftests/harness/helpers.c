@@ -262,6 +262,9 @@ int post_inv(struct fragbuf_mr *mr)
 	return peer()->ops->post(peer(), &wr);
 }
 
+const struct ib_wc plain_reply = { .opcode = IB_WC_RECV };
+const struct ib_wc inv_completion = { .opcode = IB_WC_LOCAL_INV, .wr_id = 1 };
+
 void end_key(struct fragbuf_mr *mr)
 {
 	struct ib_recv_wr empty = {};
@@ -271,7 +274,9 @@ void end_key(struct fragbuf_mr *mr)
 		CHECK_OK(peer()->ops->give(peer(), &empty, NULL, 0, fragbuf_mr_rkey(mr), &wc));
 		CHECK(fragbuf_mr_invalidated_by(mr, &wc));
 	} else {
+		CHECK(!fragbuf_mr_invalidated_by(mr, &plain_reply));
 		CHECK_OK(post_inv(mr));
+		CHECK(fragbuf_mr_invalidated_by(mr, &inv_completion));
 	}
 }
 

@@ -69,6 +69,8 @@ struct link *new_link(void);
 struct peer *peer(void);
 int post_reg(struct fragbuf_mr *mr);
 int post_inv(struct fragbuf_mr *mr);
+/* Successful completions: of a RECV that invalidates nothing, and of a LOCAL_INV with wr_id 1. */
+extern const struct ib_wc plain_reply, inv_completion;
 /* Invalidates the key: by the peer's SEND, where the device has no LOCAL_INV. */
 void end_key(struct fragbuf_mr *mr);
 /* @pages in bytes, or less if the device says that an MR holds less, or a peer moves less. */

@@ -185,16 +185,16 @@ void remote_reply(u32 rkey, struct ib_wc *wc)
 
 void end_request(struct test_io *req)
 {
-	const struct ib_wc done = { .opcode = IB_WC_LOCAL_INV, .wr_id = 1 };
 	struct ib_wc wc;
 	u32 i;
 
+	CHECK(!fragbuf_io_invalidated_by(req->io, &plain_reply));
 	for (i = 0; !has_local_inv() && i < req->nr; i++) {
 		remote_reply(req->segs[i].rkey, &wc);
 		CHECK(fragbuf_io_invalidated_by(req->io, &wc));
 	}
 	i = run_chain(fragbuf_io_prep_inv(req->io, NULL, 1), NULL, IB_WR_LOCAL_INV);
-	CHECK_OK(fragbuf_io_finish(req->io, i ? &done : NULL));
+	CHECK_OK(fragbuf_io_finish(req->io, i ? &inv_completion : NULL));
 	if (env.adapter)
 		check_keys_dead(req);
 }

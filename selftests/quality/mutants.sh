@@ -82,12 +82,15 @@ pool_mutants()
 mr_mutants()
 {
 	mutant no_short_registration_check iommu buffer/register mr/mr.h 's/ || ib->length != len//'
-	mutant key_is_kept iommu io/keys mr/mr.h 's/ib_inc_rkey(mr->ib->rkey)/mr->ib->rkey/'
-	mutant keys_repeat iommu mr/rotation mr/mr.c 's/WRITE_ONCE(\*mr->last_rkey_tag, event.rkey)//'
+	mutant key_is_kept iommu io/keys mr/mr.h 's/ib_update_fast_reg_key(mr->ib, mr->nr_uses)//'
+	mutant keys_repeat iommu mr/rotation mr/mr.c 's/WRITE_ONCE(\*mr->index_uses, mr->nr_uses)//'
 	mutant iova_is_an_address iommu mr/drivers.iova_reveals_no_address mr/mr.h \
-		's/iova = FRAGBUF_IOVA_BASE + .*/iova = ib->iova;/'
+		's/^\tiova |= .*/iova = ib->iova;/'
 	mutant relaxed_ordering_is_passed_on iommu mr/drivers.relaxed_ordering_is_masked mr/mr.h \
 		'/access &= ~IB_ACCESS_RELAXED/d; s/access & ~allowed/& \& ~IB_ACCESS_RELAXED_ORDERING/'
+	mutant put_trusts_a_prepared_inv iommu mr/lifetime buffer/mr_get.c \
+		's/fragbuf_mr_may_be_valid(mr)/mr->state == FRAGBUF_MR_LIVE/'
+	mutant iova_repeats iommu mr/rotation mr/mr.h 's/(u64)(mr->nr_uses % FRAGBUF_IOVA_PERIOD)/0ULL/'
 	mutant pages_span_a_gap direct mr/page_size mr/shape.c '/sizes &= (jump/d'
 	mutant every_driver_has_large_pages direct mr/page_size mr/shape.c 's/bool honoured = /&1 || /'
 }
@@ -96,6 +99,9 @@ driver_mutants()
 {
 	mutant no_new_page_list iommu mr/drivers.each_reg_mr_has_its_list core/quirks.c \
 		's/ | FRAGBUF_REG_EATS_LIST//'
+	mutant write_outlives_its_request direct mr/lifetime core/quirks.c 's/ | FRAGBUF_ACCESS_OUTLIVES_INV//'
+	mutant ocrdma_gets_any_iova direct mr/drivers.range_starts_within_a_page core/quirks.c \
+		's/FRAGBUF_IOVA_IS_DMA/0/'
 	mutant no_limit_for_qedr direct mr/drivers.longest_mr_works core/quirks.c 's/, 8192 }/ }/'
 	mutant no_limit_for_a_bounced_list bounce mr/drivers core/quirks.c 's|max_mapping / [0-9]*|max_mapping|'
 	mutant atomic_access_lingers iommu mr/drivers.atomic_access_does_not_linger core/quirks.c \
@@ -105,9 +111,9 @@ driver_mutants()
 io_mutants()
 {
 	mutant no_sync_of_an_io bounce map/memory io/end.c 's/unmap(&io->map, true)/unmap(\&io->map, false)/'
-	mutant io_ends_with_a_valid_key iommu io/states io/end.c 's/io->nr_live && !ends_mrs/0 \&\& !ends_mrs/'
+	mutant io_ends_with_a_valid_key iommu io/states io/end.c 's/ || !mrs_have_ended(io, wc)//'
 	mutant io_takes_any_completion iommu mr/lifetime io/end.c 's/wc->wr_id == io->inv_id && //'
-	mutant io_takes_any_invalidation iommu io/states io/post.c 's/slot->rkey == wc->ex.invalidate_rkey && //'
+	mutant io_takes_any_invalidation iommu io/states mr/mr.h 's/ || mr->ib->rkey != rkey//'
 	mutant abort_keeps_the_mr iommu io/states io/end.c 's/!fragbuf_mr_may_be_valid(mr)/1/'
 }
 
@@ -120,7 +126,7 @@ queue_mutants()
 	mutant queue_inv_overtakes iommu queue/model.random_requests queue/post.c \
 		's/{ .req = req, .signaled/{ .req = wr ? NULL : req, .signaled/'
 	mutant queue_keeps_a_refused_post iommu queue/post.refused_at_each_position queue/post.c \
-		's/^\t*fragbuf_io_unprep_reg.*/;/'
+		's/^\t*fragbuf_mr_reg_not_posted.*/;/'
 	mutant queue_leaves_no_room iommu queue/post.no_wait_behind_unsignaled queue/sq.c \
 		's/depth - sq->max_wrs/depth - 1/'
 	mutant queue_starves_a_long_post iommu queue/post.full_queue queue/end.c \

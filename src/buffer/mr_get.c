@@ -105,7 +105,7 @@ void fragbuf_mr_put(struct fragbuf_mr *mr)
 
 	if (!can_return(mr, _RET_IP_))
 		return;
-	if (unlikely(mr->state == FRAGBUF_MR_LIVE)) {
+	if (unlikely(fragbuf_mr_may_be_valid(mr))) {
 		discard(mr);
 		return;
 	}

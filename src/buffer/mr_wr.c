@@ -37,6 +37,7 @@ int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr)
 	int err = mr->list_consumed ? fragbuf_mr_remap(mr) : 0;
 
 	mr->list_consumed = mr->dev->quirks & FRAGBUF_REG_EATS_LIST;
+	mr->replied = false;
 	wr->wr.sg_list = NULL;
 	wr->wr.num_sge = 0;
 	fragbuf_mr_build_reg(mr, wr);
@@ -55,31 +56,35 @@ int fragbuf_mr_prep_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_prep_inv);
 
-/* To its caller this only asks, so the registration is const. */
-bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *wc)
+static bool inv_completed(struct fragbuf_mr *mr)
 {
-	struct fragbuf_mr *changed = (struct fragbuf_mr *)mr;
-
-	if (!fragbuf_wc_invalidates(wc) || wc->ex.invalidate_rkey != changed->ib->rkey)
+	if (mr->state != FRAGBUF_MR_INVALIDATING || !fragbuf_mr_inv_suffices(mr, mr->replied))
 		return false;
-	if (changed->state == FRAGBUF_MR_LIVE) {
-		fragbuf_mr_remote_invalidated(changed);
-		fragbuf_mr_note_change(changed);
-	}
+	fragbuf_mr_inv_done(mr);
+	fragbuf_mr_note_change(mr);
+	return true;
+}
+
+/* To its caller this only asks a question, so the registration is const. */
+bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *asked, const struct ib_wc *wc)
+{
+	struct fragbuf_mr *mr = (struct fragbuf_mr *)asked;
+
+	if (wc->status == IB_WC_SUCCESS && wc->opcode == IB_WC_LOCAL_INV)
+		return inv_completed(mr);
+
+	mr->replied |= fragbuf_wc_is_reply(wc);
+	if (!fragbuf_wc_invalidates(wc) || wc->ex.invalidate_rkey != mr->ib->rkey)
+		return false;
+	if (fragbuf_mr_remote_invalidated(mr, wc->ex.invalidate_rkey))
+		fragbuf_mr_note_change(mr);
 	return true;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_invalidated_by);
 
 void fragbuf_mr_rearm(struct fragbuf_mr *mr)
 {
-	bool live = mr->state == FRAGBUF_MR_LIVE;
-
-	if (!live)
-		fragbuf_mr_trace(fragbuf_deregister, mr, 0);
-	fragbuf_mr_bind(mr);
-	/* Nothing has told of the old key's end, so the MR must not go to another user. */
-	if (live)
-		mr->state = FRAGBUF_MR_LIVE;
+	fragbuf_mr_rebind(mr);
 	fragbuf_mr_note_change(mr);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_rearm);

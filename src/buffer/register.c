@@ -79,7 +79,10 @@ static int map_range(struct fragbuf_mr *mr, const struct fragbuf *buf, u32 len, 
 /* Has the driver write its page list again. */
 int fragbuf_mr_remap(struct fragbuf_mr *mr)
 {
-	return map_range(mr, mr->buf, mr->len, GFP_NOWAIT);
+	int err = map_range(mr, mr->buf, mr->len, GFP_NOWAIT);
+
+	fragbuf_mr_set_iova(mr);
+	return err;
 }
 
 /* Makes sure that a peer finds nothing stale in the first @end bytes. */

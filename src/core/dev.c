@@ -7,7 +7,7 @@
 
 #include "dev.h"
 
-#define RKEY_TAGS_CHUNK	256
+#define INDICES_PER_CHUNK	64
 
 /* For changes to both. Each wrap looks its device up, so the table is read under RCU. */
 static DEFINE_SPINLOCK(devs_lock);
@@ -31,7 +31,7 @@ struct fragbuf_dev *fragbuf_dev_new(struct ib_device *ib)
 	spin_lock_init(&dev->lock);
 	INIT_LIST_HEAD(&dev->objects);
 	mutex_init(&dev->removal);
-	xa_init_flags(&dev->rkey_tags, XA_FLAGS_LOCK_IRQ);
+	xa_init_flags(&dev->index_uses, XA_FLAGS_LOCK_IRQ);
 	strscpy(dev->name, dev_name(&ib->dev), sizeof(dev->name));
 	kref_init(&dev->refs);
 
@@ -69,7 +69,7 @@ static void release(struct kref *refs)
 {
 	struct fragbuf_dev *dev = container_of(refs, struct fragbuf_dev, refs);
 	unsigned long index, flags;
-	u8 *chunk;
+	u32 *chunk;
 
 	spin_lock_irqsave(&devs_lock, flags);
 	list_del(&dev->link);
@@ -78,9 +78,9 @@ static void release(struct kref *refs)
 	/* A client that has kept buffers for too long may still free them. */
 	if (fragbuf_dev_nr_unpooled(dev))
 		return;
-	xa_for_each(&dev->rkey_tags, index, chunk)
+	xa_for_each(&dev->index_uses, index, chunk)
 		kfree(chunk);
-	xa_destroy(&dev->rkey_tags);
+	xa_destroy(&dev->index_uses);
 	free_percpu(dev->nr_unpooled);
 	kfree_rcu(dev, rcu);
 }
@@ -124,27 +124,27 @@ void fragbuf_dev_end(struct fragbuf_dev *dev)
 
 /*
  * An rkey is an index and a byte that varies. Most drivers give a new MR the index
- * of the one just destroyed, and a byte of their own choice, so that a peer's old
- * keys could work again. This is where the last byte for the index of @rkey is
- * kept from one MR to the next; NULL without memory.
+ * of the one just destroyed, so a peer's old rkey and iova could work again. Returns
+ * where the count of uses for the index of @rkey is kept from one MR to the next, or
+ * NULL without memory.
  */
-u8 *fragbuf_last_rkey_tag(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp)
+u32 *fragbuf_dev_index_uses(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp)
 {
-	unsigned long index = (rkey >> 8) / RKEY_TAGS_CHUNK;
-	u8 *chunk = xa_load(&dev->rkey_tags, index), *new;
+	unsigned long index = (rkey >> 8) / INDICES_PER_CHUNK;
+	u32 *chunk = xa_load(&dev->index_uses, index), *new;
 
 	if (!chunk) {
 		/* It outlives the caller, so no cgroup pays. */
 		gfp &= ~__GFP_ACCOUNT;
-		new = kmalloc(RKEY_TAGS_CHUNK, gfp);
+		new = kmalloc_array(INDICES_PER_CHUNK, sizeof(*new), gfp);
 		if (!new)
 			return NULL;
-		get_random_bytes(new, RKEY_TAGS_CHUNK);
-		chunk = xa_cmpxchg_irq(&dev->rkey_tags, index, NULL, new, gfp) ?: new;
+		get_random_bytes(new, INDICES_PER_CHUNK * sizeof(*new));
+		chunk = xa_cmpxchg_irq(&dev->index_uses, index, NULL, new, gfp) ?: new;
 		if (chunk != new)
 			kfree(new);
 	}
-	return xa_is_err(chunk) ? NULL : chunk + (rkey >> 8) % RKEY_TAGS_CHUNK;
+	return xa_is_err(chunk) ? NULL : chunk + (rkey >> 8) % INDICES_PER_CHUNK;
 }
 
 void fragbuf_query_device(struct ib_device *ib, struct fragbuf_device_limits *limits)

@@ -32,6 +32,8 @@ enum fragbuf_quirk {
 	FRAGBUF_LARGE_BY_DEFAULT	= BIT(9),	/* and large pages are known to pay */
 	FRAGBUF_LENDS_UNSIGNALED	= BIT(10),	/* to TCP, past any completion */
 	FRAGBUF_READS_LAG		= BIT(11),	/* later requests may complete first */
+	FRAGBUF_ACCESS_OUTLIVES_INV	= BIT(12),	/* a WRITE that has begun goes on */
+	FRAGBUF_IOVA_IS_DMA		= BIT(13),	/* REG_MR takes no other iova */
 };
 
 /**
@@ -53,7 +55,7 @@ enum fragbuf_quirk {
  * @lock: for @objects
  * @objects: each holds a reference
  * @removal: held while objects are told that it is removed, or gone
- * @rkey_tags: see fragbuf_last_rkey_tag()
+ * @index_uses: see fragbuf_dev_index_uses()
  * @name: which stays when it has gone
  * @node: in the table for lookups
  * @link: in the list of all records
@@ -80,7 +82,7 @@ struct fragbuf_dev {
 	spinlock_t lock ____cacheline_aligned;	/* see above */
 	struct list_head objects;
 	struct mutex removal;			/* see above */
-	struct xarray rkey_tags;
+	struct xarray index_uses;
 	char name[FRAGBUF_NAME_LEN];
 	struct list_head link;
 	struct kref refs;
@@ -97,7 +99,7 @@ struct fragbuf_dev *fragbuf_dev_next(struct fragbuf_dev *dev);
 void fragbuf_dev_end(struct fragbuf_dev *dev);
 void fragbuf_dev_put(struct fragbuf_dev *dev);
 long fragbuf_dev_nr_unpooled(struct fragbuf_dev *dev);
-u8 *fragbuf_last_rkey_tag(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp);
+u32 *fragbuf_dev_index_uses(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp);
 
 /* client.c */
 int fragbuf_client_init(void);

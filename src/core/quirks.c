@@ -5,6 +5,10 @@
 #include "../compat/iommu.h"
 #include "dev.h"
 
+/* hfi1 and qib leave their MRs to rdmavt. */
+#define RDMAVT_QUIRKS \
+	(FRAGBUF_LKEY_IGNORES_IOVA | FRAGBUF_ACCESS_OUTLIVES_INV | FRAGBUF_FRESH_INDICES)
+
 /* Above @max_pages or @max_runs a driver programs the wrong memory, and reports nothing. */
 static const struct driver {
 	u32 quirks;
@@ -27,9 +31,11 @@ static const struct driver {
 	[RDMA_DRIVER_HNS] = {
 		FRAGBUF_HONOURS_PAGE_SIZE | FRAGBUF_NO_LOCAL_INV | FRAGBUF_MAP_SLEEPS
 	},
+	/* It takes the iova less the first page's address for the offset within that page. */
+	[RDMA_DRIVER_OCRDMA] = { FRAGBUF_IOVA_IS_DMA },
 	[RDMA_DRIVER_RXE] = { FRAGBUF_FRESH_INDICES | FRAGBUF_LARGE_MAP_SLEEPS },
-	[RDMA_DRIVER_HFI1] = { FRAGBUF_LKEY_IGNORES_IOVA },
-	[RDMA_DRIVER_QIB] = { FRAGBUF_LKEY_IGNORES_IOVA },
+	[RDMA_DRIVER_HFI1] = { RDMAVT_QUIRKS },
+	[RDMA_DRIVER_QIB] = { RDMAVT_QUIRKS },
 	[RDMA_DRIVER_SIW] = {
 		FRAGBUF_FRESH_INDICES | FRAGBUF_LENDS_UNSIGNALED | FRAGBUF_READS_LAG
 	},

@@ -13,10 +13,9 @@ static inline void return_mrs(struct fragbuf_io *io)
 {
 	struct fragbuf_io_mr *slot = io->mrs, *end = slot + io->nr_mrs;
 
+	WRITE_ONCE(io->nr_mrs, 0);
 	for (; slot < end; slot++)
 		return_mr(io, slot->mr);
-	io->nr_mrs = 0;
-	io->nr_live = 0;
 }
 
 /* Shows the CPU what the device has written to a region's standing mapping. */
@@ -68,19 +67,36 @@ void fragbuf_io_empty(struct fragbuf_io *io)
 }
 
 /* Whether @wc shows that the LOCAL_INVs have run. A RECV's completion shows nothing of the kind. */
-static inline bool ends_mrs(const struct fragbuf_io *io, const struct ib_wc *wc)
+static inline bool completes_invs(const struct fragbuf_io *io, const struct ib_wc *wc)
 {
-	if (io->state != FRAGBUF_IO_INVALIDATING || !wc || wc->status != IB_WC_SUCCESS ||
-	    io->map.dev->quirks & FRAGBUF_NO_LOCAL_INV)
+	if (!wc || wc->status != IB_WC_SUCCESS)
 		return false;
 	if (io->signaled)
 		return wc->wr_id == io->inv_id && wc->opcode == IB_WC_LOCAL_INV;
 	return !(wc->opcode & IB_WC_RECV);
 }
 
+/* Records what @wc shows of the MRs, and returns whether none may be valid any more. */
+static inline bool mrs_have_ended(struct fragbuf_io *io, const struct ib_wc *wc)
+{
+	struct fragbuf_io_mr *slot;
+
+	fragbuf_io_for_each_mr(slot, io) {
+		struct fragbuf_mr *mr = slot->mr;
+
+		if (!fragbuf_mr_may_be_valid(mr))
+			continue;
+		if (mr->state != FRAGBUF_MR_INVALIDATING || !completes_invs(io, wc) ||
+		    !fragbuf_mr_inv_suffices(mr, io->replied))
+			return false;
+		fragbuf_mr_inv_done(mr);
+	}
+	return true;
+}
+
 int fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc)
 {
-	if (unlikely(io->state >= FRAGBUF_IO_STUCK || (io->nr_live && !ends_mrs(io, wc)))) {
+	if (unlikely(io->state >= FRAGBUF_IO_STUCK || !mrs_have_ended(io, wc))) {
 		trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, -EBUSY);
 		return -EBUSY;
 	}
@@ -96,14 +112,18 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_io_finish);
 
 int fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted)
 {
-	if (io->state > FRAGBUF_IO_POSTED)
+	struct fragbuf_io_mr *slot;
+
+	if (io->state > FRAGBUF_IO_REGISTERED)
 		return -EBUSY;
-	if (io->state == FRAGBUF_IO_POSTED) {
+	if (fragbuf_io_was_posted(io)) {
 		/* Nothing of it was posted if its first REG_MR was not. */
 		while (unposted && unposted != &io->mrs[0].mr->wr.wr)
 			unposted = unposted->next;
-		if (!unposted || io->nr_live < io->nr_mrs)
+		if (!unposted || fragbuf_io_mr_states(io) != BIT(FRAGBUF_MR_LIVE))
 			return -EBUSY;
+		fragbuf_io_for_each_mr(slot, io)
+			fragbuf_mr_reg_not_posted(slot->mr);
 	}
 
 	trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, 0);
@@ -118,21 +138,19 @@ static int abort_mr(struct fragbuf_io *io, struct fragbuf_io_mr *slot)
 	struct fragbuf_mr *mr = slot->mr;
 	int err;
 
+	WRITE_ONCE(slot->mr, NULL);
 	if (!fragbuf_mr_may_be_valid(mr)) {
 		return_mr(io, mr);
-		slot->mr = NULL;
 		return 0;
 	}
 
 	err = fragbuf_mr_destroy(mr);
 	if (err) {
+		WRITE_ONCE(slot->mr, mr);
 		fragbuf_mr_mark_dereg_failed(mr, err);
 		io->map.exposed |= !!(mr->access & FRAGBUF_REMOTE_ACCESS);
-		return err;
 	}
-	slot->mr = NULL;
-	io->nr_live--;
-	return 0;
+	return err;
 }
 
 /* They reach no memory, so a refusal is nothing that the caller has to know. */

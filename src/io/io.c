@@ -5,22 +5,43 @@
 /* So that a line of debugfs stays short. */
 #define MAX_RKEYS_SHOWN	64U
 
-/* Its owner may be at work meanwhile, so this reads nothing but the I/O itself. */
-static void show(struct fragbuf_object *object, struct seq_file *seq)
+/* Returns the name of the state, which for a REGISTERED I/O follows from its MRs' states. */
+static const char *state_name(u8 state, u32 mr_states)
 {
 	static const char * const names[] = {
-		"empty", "adding", "mapped", "registered", "posted", "invalidating", "stuck",
-		"aborting",
+		"empty", "adding", "mapped", "registered", "stuck", "aborting",
 	};
+
+	if (state != FRAGBUF_IO_REGISTERED || !(mr_states & ~BIT(FRAGBUF_MR_BOUND)))
+		return names[state];
+	return mr_states & BIT(FRAGBUF_MR_INVALIDATING) ? "invalidating" : "posted";
+}
+
+/* The I/O's owner may be at work meanwhile, so the line need not be consistent. */
+static void show(struct fragbuf_object *object, struct seq_file *seq)
+{
 	struct fragbuf_io *io = container_of(object, struct fragbuf_io, object);
-	u32 nr_mrs = READ_ONCE(io->nr_mrs), i;
+	u32 nr_mrs, nr_live = 0, mr_states = 0, i;
 	u8 state = READ_ONCE(io->state);
 
+	rcu_read_lock();
+	/* Pairs with set_registered(), so that no slot is left from an earlier request. */
+	nr_mrs = smp_load_acquire(&io->nr_mrs);
+	for (i = 0; i < nr_mrs; i++) {
+		const struct fragbuf_mr *mr = READ_ONCE(io->mrs[i].mr);
+
+		if (!mr)
+			continue;
+		mr_states |= BIT(READ_ONCE(mr->state));
+		nr_live += data_race(fragbuf_mr_may_be_valid(mr));
+	}
+	rcu_read_unlock();
+
 	seq_printf(seq, " id=%p", io);
-	fragbuf_show_state(seq, names[state], READ_ONCE(io->since));
+	fragbuf_show_state(seq, state_name(state, mr_states), READ_ONCE(io->since));
 	seq_printf(seq, " len=%u pinned_pages=%u live=%u keys=%s",
 		   state < FRAGBUF_IO_MAPPED ? READ_ONCE(io->map.len) : READ_ONCE(io->span.len),
-		   READ_ONCE(io->map.nr_pinned), READ_ONCE(io->nr_live), nr_mrs ? "" : "-");
+		   READ_ONCE(io->map.nr_pinned), nr_live, nr_mrs ? "" : "-");
 	for (i = 0; i < min(nr_mrs, MAX_RKEYS_SHOWN); i++)
 		seq_printf(seq, "%s%#x", i ? "," : "", READ_ONCE(io->mrs[i].rkey));
 	if (i < nr_mrs)
@@ -118,6 +139,7 @@ static void leave_memory_to_mrs(struct fragbuf_io *io, int err)
 		struct fragbuf_mr *mr = io->mrs[i].mr;
 
 		if (mr) {
+			WRITE_ONCE(io->mrs[i].mr, NULL);
 			mr->map = fragbuf_map_hold(&io->map, false);
 			fragbuf_mr_retry_or_leak(mr, err);
 		}

@@ -1,16 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * An I/O: a span of a mapped list, and as many keys as that needs.
+ * An I/O: a span of a mapped list, and as many MRs as that needs.
  *
- * The list is its own map's, a region's, or adopted. Its state follows from those
- * of its map and its keys, and is kept only so that each call checks one byte:
+ * The list is its own map's, a region's, or adopted. Its states are:
  *
  *   EMPTY, ADDING   its map is FILLING, without runs or with some
- *   MAPPED          it has a span, and no key
- *   REGISTERED      its keys are BOUND, and none has been valid
- *   POSTED          they are LIVE, or the peer has ended them
- *   INVALIDATING    those that were LIVE are ENDING
- *   STUCK           one is DOOMED and will not die; its own map is DETACHED
+ *   MAPPED          it has a span, and no MR
+ *   REGISTERED      it has MRs, whose own states say whether their rkeys may be valid
+ *   STUCK           the driver will not destroy one of them; its own map is ABANDONED
  *   ABORTING        a worker has it
  *
  * It moves only forward, and finishing or aborting takes it back to the first.
@@ -29,16 +26,15 @@ enum fragbuf_io_state {
 	FRAGBUF_IO_ADDING,
 	FRAGBUF_IO_MAPPED,
 	FRAGBUF_IO_REGISTERED,
-	FRAGBUF_IO_POSTED,
-	FRAGBUF_IO_INVALIDATING,
 	FRAGBUF_IO_STUCK,
 	FRAGBUF_IO_ABORTING,
 };
 
 /**
  * struct fragbuf_io_mr - one of an I/O's keys
- * @mr: the key; NULL once it has been returned or destroyed
- * @rkey: a copy for debugfs, which holds no reference on @mr
+ * @mr: the MR; NULL once an abort has returned or destroyed it. debugfs reads its state
+ *	under RCU, so this or the I/O's count is cleared before the MR can be freed.
+ * @rkey: a copy for debugfs, since the driver's MR may be gone
  * @span: what it covers, where the I/O has been split
  */
 struct fragbuf_io_mr {
@@ -56,11 +52,11 @@ struct fragbuf_io_mr {
  * @check_edges: a destination must be cache-aligned
  * @partial: it has FRAGBUF_IO_PARTIAL
  * @signaled: its last LOCAL_INV is, and carries @inv_id
+ * @replied: its client has shown it the peer's reply since the REG_MRs were built
  * @was_stuck: an abort has failed, so the caller has its memory back
  * @max_len: from its attributes
  * @max_mrs: likewise
  * @nr_mrs: entries in use in @mrs
- * @nr_live: those whose key may be valid
  * @since: when @state last changed
  * @unsignaled_id: from its attributes
  * @inv_id: see @signaled
@@ -85,11 +81,11 @@ struct fragbuf_io {
 	bool check_edges;
 	bool partial;
 	bool signaled;
+	bool replied;
 	bool was_stuck;
 	u32 max_len;
 	u32 max_mrs;
 	u32 nr_mrs;
-	u32 nr_live;
 	unsigned long since;
 	u64 unsignaled_id;
 	u64 inv_id;
@@ -116,10 +112,6 @@ int __fragbuf_io_map(struct fragbuf_io *io, enum dma_data_direction dir);
 ssize_t __fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, int access,
 			      struct fragbuf_seg *segs, u32 *nr, gfp_t gfp, u32 *fits);
 
-/* post.c */
-void fragbuf_io_unprep_reg(struct fragbuf_io *io);
-void fragbuf_io_inv_done(struct fragbuf_io *io);
-
 /* end.c */
 void fragbuf_io_empty(struct fragbuf_io *io);
 int fragbuf_io_end_async(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx);
@@ -140,6 +132,26 @@ static inline void fragbuf_io_set_state(struct fragbuf_io *io, enum fragbuf_io_s
 static inline int fragbuf_io_out_of_order(const struct fragbuf_io *io)
 {
 	return io->state < FRAGBUF_IO_MAPPED ? -EINVAL : -EBUSY;
+}
+
+#define fragbuf_io_for_each_mr(slot, io) \
+	for ((slot) = (io)->mrs; (slot) < (io)->mrs + (io)->nr_mrs; (slot)++)
+
+/* Returns BIT(state) for each state that one of its MRs is in. The I/O is at most REGISTERED. */
+static inline u32 fragbuf_io_mr_states(const struct fragbuf_io *io)
+{
+	const struct fragbuf_io_mr *slot;
+	u32 states = 0;
+
+	fragbuf_io_for_each_mr(slot, io)
+		states |= BIT(slot->mr->state);
+	return states;
+}
+
+/* Whether a REG_MR has been built for any of its MRs. The I/O is at most REGISTERED. */
+static inline bool fragbuf_io_was_posted(const struct fragbuf_io *io)
+{
+	return fragbuf_io_mr_states(io) & ~BIT(FRAGBUF_MR_BOUND);
 }
 
 static inline bool fragbuf_io_finish_sleeps(const struct fragbuf_io *io)

@@ -53,12 +53,13 @@ int fragbuf_io_key_sge(const struct fragbuf_io *io, u32 index, struct ib_sge *sg
 {
 	const struct fragbuf_mr *mr;
 
-	if (io->state > FRAGBUF_IO_POSTED)
+	if (io->state > FRAGBUF_IO_REGISTERED ||
+	    fragbuf_io_mr_states(io) & BIT(FRAGBUF_MR_INVALIDATING))
 		return -EBUSY;
 	if (index >= io->nr_mrs)
 		return -EINVAL;
 	mr = io->mrs[index].mr;
-	if (io->state == FRAGBUF_IO_POSTED && mr->state != FRAGBUF_MR_LIVE)
+	if (mr->state == FRAGBUF_MR_INVALIDATED)
 		return -EBUSY;
 
 	*sge = (struct ib_sge){ mr->local_addr, mr->len, mr->ib->lkey };
@@ -70,11 +71,13 @@ struct ib_send_wr *fragbuf_io_prep_reg(struct fragbuf_io *io, struct ib_send_wr 
 {
 	u32 i = io->nr_mrs;
 
-	if (unlikely(io->state != FRAGBUF_IO_REGISTERED))
-		return io->state == FRAGBUF_IO_MAPPED ? next : ERR_PTR(fragbuf_io_out_of_order(io));
+	if (io->state == FRAGBUF_IO_MAPPED)
+		return next;
+	if (unlikely(io->state != FRAGBUF_IO_REGISTERED || fragbuf_io_was_posted(io)))
+		return ERR_PTR(fragbuf_io_out_of_order(io));
 
-	io->nr_live = i;
-	fragbuf_io_set_state(io, FRAGBUF_IO_POSTED);
+	io->replied = false;
+	io->since = jiffies;
 	do {
 		struct fragbuf_mr *mr = io->mrs[--i].mr;
 
@@ -88,61 +91,38 @@ struct ib_send_wr *fragbuf_io_prep_reg(struct fragbuf_io *io, struct ib_send_wr 
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_prep_reg);
 
-static void set_mrs_bound(struct fragbuf_io *io, enum fragbuf_io_state state)
-{
-	u32 i;
-
-	for (i = 0; i < io->nr_mrs; i++)
-		io->mrs[i].mr->state = FRAGBUF_MR_BOUND;
-	io->nr_live = 0;
-	fragbuf_io_set_state(io, state);
-}
-
-/* Undoes fragbuf_io_prep_reg(), for a chain of which nothing was posted. */
-void fragbuf_io_unprep_reg(struct fragbuf_io *io)
-{
-	if (io->state == FRAGBUF_IO_POSTED)
-		set_mrs_bound(io, FRAGBUF_IO_REGISTERED);
-}
-
-/* For a caller that has seen the LOCAL_INVs complete. */
-void fragbuf_io_inv_done(struct fragbuf_io *io)
-{
-	if (io->state == FRAGBUF_IO_INVALIDATING)
-		set_mrs_bound(io, FRAGBUF_IO_POSTED);
-}
-
 bool fragbuf_io_invalidated_by(struct fragbuf_io *io, const struct ib_wc *wc)
 {
-	struct fragbuf_io_mr *slot = io->mrs, *end = slot + io->nr_mrs;
+	struct fragbuf_io_mr *slot;
 
-	/* Once a LOCAL_INV names an MR, only that one's completion frees it. */
-	if (io->state != FRAGBUF_IO_POSTED || !fragbuf_wc_invalidates(wc))
+	if (io->state != FRAGBUF_IO_REGISTERED)
+		return false;
+	io->replied |= fragbuf_wc_is_reply(wc);
+	if (!fragbuf_wc_invalidates(wc))
 		return false;
 
-	for (; slot < end; slot++) {
-		if (slot->rkey == wc->ex.invalidate_rkey && slot->mr->state == FRAGBUF_MR_LIVE) {
-			fragbuf_mr_remote_invalidated(slot->mr);
-			io->nr_live--;
+	fragbuf_io_for_each_mr(slot, io)
+		if (fragbuf_mr_remote_invalidated(slot->mr, wc->ex.invalidate_rkey))
 			return true;
-		}
-	}
 	return false;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_invalidated_by);
 
 struct ib_send_wr *fragbuf_io_prep_inv(struct fragbuf_io *io, struct ib_send_wr *next, u64 wr_id)
 {
-	u32 i = io->nr_mrs;
+	u32 i = io->nr_mrs, states;
 
-	if (unlikely(io->state < FRAGBUF_IO_MAPPED || io->state > FRAGBUF_IO_POSTED))
+	if (unlikely(io->state < FRAGBUF_IO_MAPPED || io->state > FRAGBUF_IO_REGISTERED))
 		return ERR_PTR(fragbuf_io_out_of_order(io));
-	if (!io->nr_live)
+	states = fragbuf_io_mr_states(io);
+	if (unlikely(states & BIT(FRAGBUF_MR_INVALIDATING)))
+		return ERR_PTR(-EBUSY);
+	if (!(states & BIT(FRAGBUF_MR_LIVE)))
 		return next;
 
 	io->signaled = !next;
 	io->inv_id = wr_id;
-	fragbuf_io_set_state(io, FRAGBUF_IO_INVALIDATING);
+	io->since = jiffies;
 	while (i--) {
 		struct fragbuf_mr *mr = io->mrs[i].mr;
 

@@ -103,7 +103,8 @@ static int make_mrs(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 cou
 
 static inline ssize_t set_registered(struct fragbuf_io *io, u32 count, u32 covered, u32 *nr)
 {
-	io->nr_mrs = count;
+	/* Pairs with show(), which follows the slots to their MRs. */
+	smp_store_release(&io->nr_mrs, count);
 	*nr = count;
 	fragbuf_io_set_state(io, FRAGBUF_IO_REGISTERED);
 	trace_fragbuf_io_register(io, covered, count, 0);
@@ -152,7 +153,10 @@ static __always_inline ssize_t do_register(struct fragbuf_io *io, struct fragbuf
 				span->len))
 		return register_split(io, pool, access, segs, nr, gfp, fits, 0);
 
-	mr = fragbuf_mr_take(pool, access, gfp, !(gfp & __GFP_NORETRY));
+	/* Whoever may have to wait first counts the MRs that it needs, so as to wait only once. */
+	mr = fragbuf_mr_take_cached(pool, access, gfp);
+	if (unlikely(!mr))
+		return register_split(io, pool, access, segs, nr, gfp, fits, 0);
 	if (IS_ERR(mr))
 		return PTR_ERR(mr);
 	err = map_mr(io, mr, span, access, gfp);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A key and its driver's MR: making and destroying them. */
 #include <linux/module.h>
+#include <linux/random.h>
 #include <linux/slab.h>
 
 #include "../map/dma.h"
@@ -25,10 +26,12 @@ static int alloc_mr(struct fragbuf_mr *mr, struct ib_pd *pd, gfp_t gfp)
 	mr->ib = ib_alloc_mr(pd, mr->shape.type, mr->shape.entries);
 	if (IS_ERR(mr->ib)) {
 		err = PTR_ERR(mr->ib);
-	} else if (!(mr->dev->quirks & FRAGBUF_FRESH_INDICES)) {
-		mr->last_rkey_tag = fragbuf_last_rkey_tag(mr->dev, mr->ib->rkey, gfp);
-		if (mr->last_rkey_tag) {
-			ib_update_fast_reg_key(mr->ib, READ_ONCE(*mr->last_rkey_tag));
+	} else if (mr->dev->quirks & FRAGBUF_FRESH_INDICES) {
+		mr->nr_uses = get_random_u32() << 8 | (u8)mr->ib->rkey;
+	} else {
+		mr->index_uses = fragbuf_dev_index_uses(mr->dev, mr->ib->rkey, gfp);
+		if (mr->index_uses) {
+			mr->nr_uses = READ_ONCE(*mr->index_uses);
 		} else {
 			ib_dereg_mr(mr->ib);
 			err = -ENOMEM;
@@ -103,8 +106,8 @@ int fragbuf_mr_dereg(struct fragbuf_mr *mr)
 
 	might_sleep();
 	/* First, since the driver may give the index to another MR at once. */
-	if (mr->last_rkey_tag)
-		WRITE_ONCE(*mr->last_rkey_tag, event.rkey);
+	if (mr->index_uses)
+		WRITE_ONCE(*mr->index_uses, mr->nr_uses);
 
 	/* Drivers allocate to deregister, and the caller may be writing back. */
 	scope = memalloc_noio_save();
@@ -131,12 +134,19 @@ void fragbuf_mr_free(struct fragbuf_mr *mr)
 	fragbuf_count(FRAGBUF_MRS, -1);
 	fragbuf_count(FRAGBUF_BYTES, -(long)counted_bytes(mr));
 	sg_free_table(&mr->list);
-	kfree(mr);
+	kfree_rcu(mr, rcu);
 }
 
 static void show(struct fragbuf_object *object, struct seq_file *seq)
 {
-	static const char * const names[] = { "idle", "bound", "live", "ending", "doomed" };
+	static const char * const names[] = {
+		[FRAGBUF_MR_IDLE]		= "idle",
+		[FRAGBUF_MR_BOUND]		= "bound",
+		[FRAGBUF_MR_INVALIDATED]	= "bound",
+		[FRAGBUF_MR_LIVE]		= "live",
+		[FRAGBUF_MR_INVALIDATING]	= "ending",
+		[FRAGBUF_MR_DEREG_PENDING]	= "doomed",
+	};
 	struct fragbuf_mr *mr = container_of(object, struct fragbuf_mr, object);
 
 	/* The driver's MR may be gone already. */

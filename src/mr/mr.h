@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A key: a driver's MR, its state, and a hold on the memory that it reaches.
- * Registrations of buffers and I/Os use the same; clients know it as an MR.
+ * An MR: the driver's struct ib_mr, its state, and a hold on the memory that it reaches.
+ * Buffers, I/Os and the send queue share this one life, and only this folder writes it.
  *
- *   IDLE --- bind ---> BOUND --- prep_reg ---> LIVE --- prep_inv ---> ENDING
- *     ^                 |  ^                     |                       |
- *     +------ put ------+  +-- peer invalidates -+                       |
- *     +------ put, once the LOCAL_INV has completed ---------------------+
+ *   IDLE --- bind ---> BOUND --- build_reg ---> LIVE --- build_inv ---> INVALIDATING
+ *     ^                 | ^                     | |                          |
+ *     |                 | +--- reg_not_posted --+ | remote_invalidated       | inv_done
+ *     +---- recycle ----+                         v                          |
+ *     +---- recycle ------------------------ INVALIDATED <-------------------+
  *
- *   any ---> DOOMED ---> freed, once its driver has destroyed the MR
+ *   any state ---> DEREG_PENDING ---> freed, once the driver has destroyed the MR
  *
- * Only a send queue sees completions, so a key counts as LIVE from the moment that
- * its REG_MR is handed out. One that may be valid is never reused: it is DOOMED, and
- * its memory stays until it is freed. A driver can refuse that; irdma refuses all
- * during a reset. Such a key is stuck, and dereg.c has what becomes of it.
+ * fragbuf does not see a client's posts, so an rkey counts as valid from the moment that
+ * its REG_MR is built, and only a completion shows that it has ended. An MR that may be
+ * valid is never reused. It is deregistered, and its memory stays until that has
+ * succeeded. dereg.c has what happens when a driver refuses.
  */
 #ifndef FRAGBUF_MR_H
 #define FRAGBUF_MR_H
@@ -28,8 +29,12 @@
 #define FRAGBUF_REMOTE_ACCESS \
 	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
-/* Where a peer is told that the first page of every MR lies. */
-#define FRAGBUF_IOVA_BASE	BIT_ULL(32)
+/*
+ * An iova is this base, a count of the MR's uses in its upper half, and the offset within
+ * the first page. It is positive and not 0, and no range carries out of the lower half.
+ */
+#define FRAGBUF_IOVA_BASE	BIT_ULL(62)
+#define FRAGBUF_IOVA_PERIOD	BIT(30)
 
 /* Entries of a scatterlist that each key has room for; what its slab object has left. */
 #define FRAGBUF_MR_INLINE_SGS	6
@@ -37,6 +42,8 @@
 enum fragbuf_mr_state {
 	FRAGBUF_MR_IDLE,
 	FRAGBUF_MR_BOUND,
+	FRAGBUF_MR_INVALIDATED,
+	/* In the states from here on, the rkey may be valid. */
 	FRAGBUF_MR_LIVE,
 	FRAGBUF_MR_INVALIDATING,
 	FRAGBUF_MR_DEREG_PENDING,
@@ -52,18 +59,22 @@ enum fragbuf_mr_state {
  * @had_atomic: it has been used for atomic access, which its driver never takes back
  * @list_consumed: a REG_MR may have used up the driver's page list
  * @dereg_failed: the driver has refused to destroy it
+ * @replied: its user has seen the peer's reply since the last REG_MR, if it posts by hand
  * @access: as it is registered
  * @len: the length of its range
  * @start: in a buffer, the position of that
+ * @nr_uses: counts its registrations, and those of earlier MRs with its index. It gives
+ *	the rkey's low byte and the iova's upper half.
  * @local_addr: the range's address in an SGE under its lkey
  * @io: the I/O that it is bound to, for tracing
  * @buf: or the buffer, on which it holds a reference
  * @wr: for an I/O or a send queue: its REG_MR, and later its LOCAL_INV
  * @sge: for posting @buf through it
+ * @rcu: in place of @sge at the end, since debugfs reads the states of an I/O's MRs
  * @put_buf: drops the reference on @buf
  * @map: borrowed memory that it holds once it is doomed, in place of @buf
  * @shape: what it was made with
- * @last_rkey_tag: see fragbuf_last_rkey_tag(); NULL if there is no need
+ * @index_uses: where @nr_uses is left for the next MR with its index, or NULL
  * @short_list: room for a scatterlist; see list.h
  * @list: for a longer one, if it has its own
  * @since: without a pool, when its state last changed
@@ -78,18 +89,23 @@ struct fragbuf_mr {
 	bool had_atomic;
 	bool list_consumed;
 	bool dereg_failed;
+	bool replied;
 	int access;
 	u32 len;
 	u32 start;
+	u32 nr_uses;
 	u64 local_addr;
 	const void *io;
 	struct fragbuf *buf;
 	struct ib_reg_wr wr;
-	struct ib_sge sge;
+	union {
+		struct ib_sge sge;
+		struct rcu_head rcu;
+	};
 	void (*put_buf)(struct fragbuf_mr *mr);
 	struct fragbuf_map *map;
 	struct fragbuf_shape shape;
-	u8 *last_rkey_tag;
+	u32 *index_uses;
 	struct scatterlist short_list[FRAGBUF_MR_INLINE_SGS];
 	struct sg_table list;
 	unsigned long since;
@@ -161,7 +177,6 @@ static __always_inline int fragbuf_mr_map_sg(struct fragbuf_mr *mr, struct scatt
 	struct ib_mr *ib = mr->ib;
 	unsigned int scope = 0;
 	int mapped;
-	u64 iova;
 
 	if (len > (FRAGBUF_SHORT_LIST - 1) * page_size &&
 	    (may_sleep || !(mr->dev->quirks & FRAGBUF_LARGE_MAP_SLEEPS)))
@@ -177,24 +192,57 @@ static __always_inline int fragbuf_mr_map_sg(struct fragbuf_mr *mr, struct scatt
 	if (unlikely(mapped <= 0 || ib->length != len))
 		return mapped < 0 ? mapped : -EIO;
 
-	/* A DMA address is a physical one, or a kernel pointer. A peer needs to know neither. */
-	iova = FRAGBUF_IOVA_BASE + (ib->iova & (page_size - 1));
-	mr->local_addr = mr->dev->quirks & FRAGBUF_LKEY_IGNORES_IOVA ? ib->iova : iova;
-	ib->iova = mr->access & FRAGBUF_REMOTE_ACCESS ? iova : mr->local_addr;
+	mr->local_addr = ib->iova;
 	mr->len = len;
 	return 0;
 }
 
-/* Gives a key that is mapped, and whose owner is set, a new rkey. */
-static inline void fragbuf_mr_bind(struct fragbuf_mr *mr)
+/*
+ * Replaces the iova that mapping has left, which is a physical address or a kernel pointer
+ * and no business of a peer's. An rkey comes again after 256 uses, so it is the iova that
+ * keeps a late WRITE out of another request's memory.
+ */
+static inline void fragbuf_mr_set_iova(struct fragbuf_mr *mr)
 {
-	ib_update_fast_reg_key(mr->ib, ib_inc_rkey(mr->ib->rkey));
-	mr->state = FRAGBUF_MR_BOUND;
+	u64 iova = FRAGBUF_IOVA_BASE | (u64)(mr->nr_uses % FRAGBUF_IOVA_PERIOD) << 32;
+	u32 quirks = mr->dev->quirks;
+	struct ib_mr *ib = mr->ib;
+
+	iova |= ib->iova & (ib->page_size - 1);
+	if (likely(!(quirks & (FRAGBUF_LKEY_IGNORES_IOVA | FRAGBUF_IOVA_IS_DMA)))) {
+		ib->iova = iova;
+		mr->local_addr = iova;
+	} else if (mr->access & FRAGBUF_REMOTE_ACCESS && !(quirks & FRAGBUF_IOVA_IS_DMA)) {
+		ib->iova = iova;
+	}
+}
+
+static inline void fragbuf_mr_next_rkey(struct fragbuf_mr *mr)
+{
+	mr->nr_uses++;
+	ib_update_fast_reg_key(mr->ib, mr->nr_uses);
+	fragbuf_mr_set_iova(mr);
 	fragbuf_mr_trace(fragbuf_register, mr, 0);
 }
 
-/* These two leave next, wr_id and send_flags alone, and expect no SGE in @wr. */
+/* Gives an MR that has been mapped, and whose owner is set, a new rkey. */
+static inline void fragbuf_mr_bind(struct fragbuf_mr *mr)
+{
+	mr->state = FRAGBUF_MR_BOUND;
+	fragbuf_mr_next_rkey(mr);
+}
 
+/* Gives the same range a new rkey. If no completion has ended the old one, it still counts. */
+static inline void fragbuf_mr_rebind(struct fragbuf_mr *mr)
+{
+	if (!fragbuf_mr_may_be_valid(mr)) {
+		fragbuf_mr_trace(fragbuf_deregister, mr, 0);
+		mr->state = FRAGBUF_MR_BOUND;
+	}
+	fragbuf_mr_next_rkey(mr);
+}
+
+/* Fills in the REG_MR. The caller sets next, wr_id and send_flags, and lists no SGE. */
 static inline void fragbuf_mr_build_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr)
 {
 	wr->wr.opcode = IB_WR_REG_MR;
@@ -205,14 +253,48 @@ static inline void fragbuf_mr_build_reg(struct fragbuf_mr *mr, struct ib_reg_wr 
 	fragbuf_mr_trace(fragbuf_key_live, mr, 0);
 }
 
+/* Undoes fragbuf_mr_build_reg() on an MR that was BOUND, if the driver never took the REG_MR. */
+static inline void fragbuf_mr_reg_not_posted(struct fragbuf_mr *mr)
+{
+	if (mr->state == FRAGBUF_MR_LIVE)
+		mr->state = FRAGBUF_MR_BOUND;
+}
+
+/*
+ * Whether a LOCAL_INV ends all access through @mr. If not, only deregistering does.
+ * hns has no LOCAL_INV. hfi1 and qib check an rkey only on the first packet of a WRITE
+ * or READ, which then goes on; the peer's reply shows that none is under way.
+ */
+static inline bool fragbuf_mr_inv_suffices(const struct fragbuf_mr *mr, bool replied)
+{
+	u32 quirks = mr->dev->quirks;
+
+	if (likely(!(quirks & (FRAGBUF_NO_LOCAL_INV | FRAGBUF_ACCESS_OUTLIVES_INV))))
+		return true;
+	if (quirks & FRAGBUF_NO_LOCAL_INV)
+		return false;
+	return replied || !(mr->access & FRAGBUF_REMOTE_ACCESS);
+}
+
+/* Fills in the LOCAL_INV, with the same left to the caller as for the REG_MR. */
 static inline void fragbuf_mr_build_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr)
 {
 	wr->opcode = IB_WR_LOCAL_INV;
 	wr->ex.invalidate_rkey = mr->ib->rkey;
-	/* A driver that has none will refuse the post. */
-	if (likely(!(mr->dev->quirks & FRAGBUF_NO_LOCAL_INV)))
-		mr->state = FRAGBUF_MR_INVALIDATING;
+	mr->state = FRAGBUF_MR_INVALIDATING;
 	fragbuf_mr_trace(fragbuf_key_ending, mr, 0);
+}
+
+/* Records that the LOCAL_INV has succeeded. The caller has asked fragbuf_mr_inv_suffices(). */
+static inline void fragbuf_mr_inv_done(struct fragbuf_mr *mr)
+{
+	if (mr->state == FRAGBUF_MR_INVALIDATING)
+		mr->state = FRAGBUF_MR_INVALIDATED;
+}
+
+static inline bool fragbuf_wc_is_reply(const struct ib_wc *wc)
+{
+	return wc->status == IB_WC_SUCCESS && wc->opcode & IB_WC_RECV;
 }
 
 static inline bool fragbuf_wc_invalidates(const struct ib_wc *wc)
@@ -220,13 +302,21 @@ static inline bool fragbuf_wc_invalidates(const struct ib_wc *wc)
 	return wc->status == IB_WC_SUCCESS && wc->wc_flags & IB_WC_WITH_INVALIDATE;
 }
 
-/* For a LIVE key that the peer has ended. Its REG_MR's completion may not be polled for long. */
-static inline void fragbuf_mr_remote_invalidated(struct fragbuf_mr *mr)
+/*
+ * Records that the peer has invalidated @rkey, and returns whether that has ended @mr.
+ * Once a LOCAL_INV names an MR, only the completion of that one makes it reusable.
+ */
+static inline bool fragbuf_mr_remote_invalidated(struct fragbuf_mr *mr, u32 rkey)
 {
-	mr->state = FRAGBUF_MR_BOUND;
+	if (mr->state != FRAGBUF_MR_LIVE || mr->ib->rkey != rkey)
+		return false;
+
+	mr->state = FRAGBUF_MR_INVALIDATED;
+	/* qedr writes to the MR when it polls past the REG_MR, which may be much later. */
 	if (unlikely(mr->dev->quirks & FRAGBUF_POLL_WRITES_MR))
 		mr->item.keep = true;
 	fragbuf_mr_trace(fragbuf_key_invalidated, mr, 0);
+	return true;
 }
 
 #endif /* FRAGBUF_MR_H */

@@ -78,30 +78,49 @@ void fragbuf_mr_pool_leak_failed(struct fragbuf_mr_pool *pool);
 /* take.c */
 int fragbuf_mr_take_bulk(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t gfp,
 		      bool may_wait, struct list_head *mrs);
-struct fragbuf_mr *fragbuf_mr_take_slow(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr,
-					 int access, gfp_t gfp, bool may_wait);
+struct fragbuf_mr *fragbuf_mr_take_slow(struct fragbuf_mr_pool *pool, int access, gfp_t gfp,
+					bool may_wait);
+struct fragbuf_mr *fragbuf_mr_suit_access(struct fragbuf_mr *mr, int access);
 
 static inline struct fragbuf_mr_pool *fragbuf_core_to_mr_pool(struct fragbuf_pool_core *core)
 {
 	return container_of(core, struct fragbuf_mr_pool, core);
 }
 
-/* One IDLE key, which is to be mapped for @access under @gfp; or an error. */
-static inline struct fragbuf_mr *fragbuf_mr_take(struct fragbuf_mr_pool *pool, int access,
-						  gfp_t gfp, bool may_wait)
+/*
+ * Takes an IDLE MR that is to be mapped for @access, if this CPU's cache has one that can
+ * be used without more ado. Returns NULL if not, or an error that a test has injected.
+ */
+static inline struct fragbuf_mr *fragbuf_mr_take_cached(struct fragbuf_mr_pool *pool, int access,
+							gfp_t gfp)
 {
 	struct fragbuf_item *item;
 	struct fragbuf_mr *mr;
 
+	if (unlikely(pool->core.object.dev->quirks & FRAGBUF_MAP_SLEEPS) &&
+	    !gfpflags_allow_blocking(gfp))
+		return NULL;
 	if (fragbuf_should_fail_get(gfp))
 		return ERR_PTR(fragbuf_pool_core_refuse(&pool->core, 1));
 
 	item = fragbuf_pool_core_get(&pool->core);
-	mr = item ? fragbuf_item_to_mr(item) : NULL;
-	if (unlikely(!mr || mr->had_atomic || access & IB_ACCESS_REMOTE_ATOMIC ||
-		     mr->dev->quirks & FRAGBUF_MAP_SLEEPS))
-		return fragbuf_mr_take_slow(pool, mr, access, gfp, may_wait);
+	if (!item)
+		return NULL;
+	mr = fragbuf_item_to_mr(item);
+	if (unlikely(mr->had_atomic || access & IB_ACCESS_REMOTE_ATOMIC))
+		return fragbuf_mr_suit_access(mr, access);
 	return mr;
+}
+
+/* Takes one IDLE MR, which is to be mapped for @access under @gfp, or returns an error. */
+static inline struct fragbuf_mr *fragbuf_mr_take(struct fragbuf_mr_pool *pool, int access,
+						 gfp_t gfp, bool may_wait)
+{
+	struct fragbuf_mr *mr = fragbuf_mr_take_cached(pool, access, gfp);
+
+	if (likely(mr))
+		return mr;
+	return fragbuf_mr_take_slow(pool, access, gfp, may_wait);
 }
 
 /*

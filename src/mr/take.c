@@ -37,8 +37,7 @@ int fragbuf_mr_take_bulk(struct fragbuf_mr_pool *pool, u32 count, int access, gf
 	int err = 0;
 
 	if (core->object.dev->quirks & FRAGBUF_MAP_SLEEPS && !gfpflags_allow_blocking(gfp)) {
-		replace_atomic(mrs);
-		err = READ_ONCE(core->dead) ? -ENODEV : -EAGAIN;
+		err = READ_ONCE(core->dead) ? -ENODEV : -EOPNOTSUPP;
 		return fragbuf_pool_core_failed(core, count, err);
 	}
 	if (count > 1 && fragbuf_should_fail_get(gfp))
@@ -51,15 +50,24 @@ int fragbuf_mr_take_bulk(struct fragbuf_mr_pool *pool, u32 count, int access, gf
 	return err;
 }
 
-/* @mr is what the CPU's cache has given, or NULL. */
-struct fragbuf_mr *fragbuf_mr_take_slow(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr,
-					 int access, gfp_t gfp, bool may_wait)
+/* Returns @mr if it can serve @access. Otherwise it is replaced, and the result is NULL. */
+struct fragbuf_mr *fragbuf_mr_suit_access(struct fragbuf_mr *mr, int access)
+{
+	LIST_HEAD(mrs);
+
+	list_add(&mr->item.link, &mrs);
+	if (suit_access(&mrs, access))
+		return mr;
+	replace_atomic(&mrs);
+	return NULL;
+}
+
+struct fragbuf_mr *fragbuf_mr_take_slow(struct fragbuf_mr_pool *pool, int access, gfp_t gfp,
+					bool may_wait)
 {
 	LIST_HEAD(mrs);
 	int err;
 
-	if (mr)
-		list_add(&mr->item.link, &mrs);
 	err = fragbuf_mr_take_bulk(pool, 1, access, gfp, may_wait, &mrs);
 	return err ? ERR_PTR(err) : list_first_entry(&mrs, struct fragbuf_mr, item.link);
 }

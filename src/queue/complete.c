@@ -13,13 +13,12 @@ static inline struct fragbuf_chain *pop(struct fragbuf_sq *sq)
 	return chain;
 }
 
-/* A finish takes ENDING keys as they are, but the worker that dirties pages would destroy them. */
 static __always_inline void io_keys_ended(struct fragbuf_io *io)
 {
-	if (unlikely(fragbuf_io_finish_sleeps(io)))
-		fragbuf_io_inv_done(io);
-	else
-		io->nr_live = 0;
+	struct fragbuf_io_mr *slot;
+
+	fragbuf_io_for_each_mr(slot, io)
+		fragbuf_mr_inv_done(slot->mr);
 }
 
 static __always_inline void keys_ended(struct fragbuf_req *req)
@@ -28,6 +27,8 @@ static __always_inline void keys_ended(struct fragbuf_req *req)
 		io_keys_ended(req->io[0]);
 	if (req->io[1])
 		io_keys_ended(req->io[1]);
+	if (req->mr)
+		fragbuf_mr_inv_done(req->mr);
 	req->mr_live = false;
 }
 

@@ -2,15 +2,25 @@
 /* The send queue: ending a request, and its keys. */
 #include "sq.h"
 
+static __always_inline u32 live_mrs_of(const struct fragbuf_io *io)
+{
+	const struct fragbuf_io_mr *slot;
+	u32 count = 0;
+
+	if (io)
+		fragbuf_io_for_each_mr(slot, io)
+			count += fragbuf_mr_may_be_valid(slot->mr);
+	return count;
+}
+
 static __always_inline u32 live_keys(const struct fragbuf_req *req)
 {
-	return (req->io[0] ? req->io[0]->nr_live : 0) + (req->io[1] ? req->io[1]->nr_live : 0) +
-	       req->mr_live;
+	return live_mrs_of(req->io[0]) + live_mrs_of(req->io[1]) + req->mr_live;
 }
 
 static __always_inline struct ib_send_wr *prep_invs(struct fragbuf_io *io, struct ib_send_wr *next)
 {
-	return io && io->nr_live ? fragbuf_io_prep_inv(io, next, 0) : next;
+	return io && io->nr_mrs ? fragbuf_io_prep_inv(io, next, 0) : next;
 }
 
 static __always_inline void invalidate(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_keys)

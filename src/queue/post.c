@@ -8,7 +8,9 @@ static inline int keys_of_io(const struct fragbuf_sq *sq, const struct fragbuf_i
 		return 0;
 	if (unlikely(io->pd != sq->pd || io->state == FRAGBUF_IO_ADDING))
 		return -EINVAL;
-	return likely(io->state <= FRAGBUF_IO_REGISTERED) ? io->nr_mrs : -EBUSY;
+	if (unlikely(io->state > FRAGBUF_IO_REGISTERED || fragbuf_io_was_posted(io)))
+		return -EBUSY;
+	return io->nr_mrs;
 }
 
 static inline int keys_of_mr(const struct fragbuf_sq *sq, const struct fragbuf_mr *mr)
@@ -17,7 +19,7 @@ static inline int keys_of_mr(const struct fragbuf_sq *sq, const struct fragbuf_m
 		return 0;
 	if (IS_ERR(mr) || !mr->pool || mr->ib->pd != sq->pd)
 		return -EINVAL;
-	return mr->state == FRAGBUF_MR_BOUND ? 1 : -EBUSY;
+	return fragbuf_mr_may_be_valid(mr) ? -EBUSY : 1;
 }
 
 /* Checks a request that is about to be posted. Returns how many keys it has, or an error. */
@@ -98,13 +100,15 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_reserve);
 
 static noinline void unprep_regs(struct fragbuf_req *req)
 {
+	struct fragbuf_io_mr *slot;
 	u32 i;
 
 	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
 		if (req->io[i])
-			fragbuf_io_unprep_reg(req->io[i]);
+			fragbuf_io_for_each_mr(slot, req->io[i])
+				fragbuf_mr_reg_not_posted(slot->mr);
 	if (req->mr)
-		req->mr->state = FRAGBUF_MR_BOUND;
+		fragbuf_mr_reg_not_posted(req->mr);
 }
 
 static __always_inline struct ib_send_wr *prep_regs(struct fragbuf_io *io, struct ib_send_wr *next)

@@ -67,6 +67,7 @@ static void a_key_in_each_state(void)
 	CHECK_OBJECT("mr", "live", "len=60 ");
 	CHECK_OK(post_inv(mr));
 	CHECK_OBJECT("mr", "ending", "len=60 ");
+	CHECK(fragbuf_mr_invalidated_by(mr, &inv_completion));
 	fragbuf_mr_rearm(mr);
 	rkey = fragbuf_mr_rkey(mr);
 	CHECK_OBJECT("mr", "bound", "keys=%#x", rkey);

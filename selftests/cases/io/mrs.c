@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* I/Os that share an MR pool: waiting for it, outliving it, and using it in interrupts. */
+#include <linux/delay.h>
 #include <linux/sched/signal.h>
 
 #include "request.h"
@@ -76,6 +77,23 @@ static void waiters_do_not_deadlock(void)
 	run_chain(fragbuf_io_prep_reg(pairs[0]->io, NULL), NULL, IB_WR_REG_MR);
 	CHECK_OK(fragbuf_io_abort(pairs[0]->io));
 	CHECK_EQ(join_job(second), 2);
+}
+
+/* The pair would fit one MR by its length. Only a walk through its list finds the gap. */
+static void io_with_a_gap_keeps_its_turn(void)
+{
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 2, PAGE_SIZE, 0);
+	struct test_io *users[] = { holding(mrs, 1), holding(mrs, 1) };
+	struct test_io *pair = needing(mrs, 2), *single = needing(mrs, 1);
+	struct job *first = start_waiting(pair), *second = start_waiting(single);
+
+	CHECK_OK(fragbuf_io_finish(users[0]->io, NULL));
+	msleep(100);
+	check_job_waits(second);
+	CHECK_OK(fragbuf_io_finish(users[1]->io, NULL));
+	CHECK_EQ(join_job(first), 2);
+	CHECK_OK(fragbuf_io_finish(pair->io, NULL));
+	CHECK_EQ(join_job(second), 1);
 }
 
 static void waiter_is_killed(void)
@@ -258,7 +276,7 @@ static void in_interrupts(void)
 	for (hard = 0; hard < 2; hard++) {
 		CHECK_OK(in_interrupt_do(hard, alloc_errand, NULL));
 		CHECK_EQ(in_interrupt_do(hard, open_errand, &errand),
-			 device.atomic_mr_get ? (s64)set->size : -EAGAIN);
+			 device.atomic_mr_get ? (s64)set->size : -EOPNOTSUPP);
 		if (device.atomic_mr_get) {
 			run_chain(errand.chain, NULL, IB_WR_REG_MR);
 			remote_scribble(errand.req, 0, set->want, set->size);
@@ -285,6 +303,7 @@ static void gfp_binds_the_driver(void)
 const struct test_case io_mrs_cases[] = {
 	CASE(all_or_none, ON_ANY),
 	CASE(waiters_do_not_deadlock, ON_ADAPTER),
+	CASE(io_with_a_gap_keeps_its_turn, ON_ADAPTER),
 	CASE(waiter_is_killed, ON_ADAPTER),
 	CASE(pool_grows, ON_ADAPTER),
 	CASE(pool_is_destroyed_first, ON_ADAPTER),

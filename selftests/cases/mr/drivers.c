@@ -89,7 +89,7 @@ static void query_tells_the_truth(void)
 
 	mr = try_pool_mr(pool, buf, 0, GFP_ATOMIC);
 	fragbuf_mr_put(mr);
-	CHECK_ERR(mr, limits.atomic_mr_get ? 0 : -EAGAIN);
+	CHECK_ERR(mr, limits.atomic_mr_get ? 0 : -EOPNOTSUPP);
 	CHECK_EQ(limits.atomic_mr_get, !env.adapter || !env.adapter->profile->map_sleeps);
 }
 
@@ -144,9 +144,9 @@ static void each_reg_mr_has_its_list(void)
 	int i, round;
 
 	for (i = 0; i < ARRAY_SIZE(mrs); i++) {
-		u64 iova = fragbuf_mr_iova(mrs[i]);
-
 		for (round = 0; round < 4; round++) {
+			u64 iova = fragbuf_mr_iova(mrs[i]);
+
 			CHECK_OK(post_reg(mrs[i]));
 			/* A prep that is not posted disturbs neither this key nor the next. */
 			if (round == 2)
@@ -274,7 +274,7 @@ static void mapping_is_bound_by_gfp(void)
 	}
 
 	before = atomic_read(&env.adapter->mr_calls);
-	CHECK_EQ(in_interrupt_do(false, prep_and_get, &calls), -EAGAIN);
+	CHECK_EQ(in_interrupt_do(false, prep_and_get, &calls), -EOPNOTSUPP);
 	CHECK_EQ(atomic_read(&env.adapter->mr_calls), before);
 
 	/* When that allocation fails, the driver says that it mapped nothing. */
@@ -393,10 +393,27 @@ static void iova_reveals_no_address(void)
 {
 	struct fragbuf_mr_pool *pool = new_mr_pool(env.pd, 1, PAGE_SIZE, FRAGBUF_MR_POOL_GAPS);
 	struct fragbuf *one = NEW_BUF(.size = PAGE_SIZE), *other = NEW_BUF(.size = PAGE_SIZE);
-	u64 distance = check_hidden(live_mr(one, 0, 1, IB_ACCESS_REMOTE_READ), one);
+	u64 distance;
 
+	if (env.adapter && env.adapter->profile->offset_from_iova)
+		test_leave_out("ocrdma takes no other iova than the DMA address");
+	distance = check_hidden(live_mr(one, 0, 1, IB_ACCESS_REMOTE_READ), one);
 	CHECK(check_hidden(live_mr(other, 0, 1, IB_ACCESS_REMOTE_WRITE), other) != distance);
 	check_hidden(pool_mr(pool, one, ANY_ACCESS), one);
+}
+
+/* ocrdma works the offset in the first page out from the iova. */
+static void range_starts_within_a_page(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = 2 * PAGE_SIZE, .frag_size = PAGE_SIZE);
+	u8 *data = fill_random(buf, 2 * PAGE_SIZE);
+	struct fragbuf_mr *mr = live_mr(buf, 100, PAGE_SIZE, IB_ACCESS_REMOTE_READ);
+
+	CHECK_READS(mr, data + 100, PAGE_SIZE);
+	end_key(mr);
+	fragbuf_mr_rearm(mr);
+	CHECK_OK(post_reg(mr));
+	CHECK_READS(mr, data + 100, PAGE_SIZE);
 }
 
 /* hfi1 counts a local SGE from the address that was mapped, and pvrdma has an lkey apart. */
@@ -484,6 +501,7 @@ const struct test_case mr_drivers_cases[] = {
 	CASE(replacement_has_new_keys, ON_PROFILES, "qedr"),
 	CASE(mr_stays_until_it_is_returned, 0, "qedr"),
 	CASE(iova_reveals_no_address, ON_EVERY, "hfi1"),
+	CASE(range_starts_within_a_page, ON_ADAPTER, "ocrdma"),
 	CASE(one_key_for_both_sides, ON_EVERY, "pvrdma"),
 	CASE(mapping_limit_is_asked_once, ON_ADAPTER | IF_BOUNCE),
 	CASE(write_with_immediate, ON_WIRE),

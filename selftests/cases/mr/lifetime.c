@@ -45,17 +45,30 @@ static void no_pooled_remote_key_on_a_wrap(void)
 enum ending {
 	NEVER_POSTED, BY_LOCAL_INV, BY_THE_PEER,
 	/* These leave it valid. */
-	FORGOTTEN, ANOTHER_KEY, POSTED_AGAIN, NR_ENDINGS
+	FORGOTTEN, ANOTHER_KEY, POSTED_AGAIN, INV_NOT_POSTED, INV_FLUSHED, REARMED_TOO_SOON,
+	COMPLETION_WITHOUT_INV, NR_ENDINGS
 };
 
 static void end_by(struct fragbuf_mr *mr, enum ending ending)
 {
 	struct ib_wc wc = { .opcode = IB_WC_RECV, .wc_flags = IB_WC_WITH_INVALIDATE };
+	const struct ib_wc flushed = { .opcode = IB_WC_LOCAL_INV, .status = IB_WC_WR_FLUSH_ERR };
+	struct ib_send_wr unposted;
 
 	if (ending != NEVER_POSTED)
 		CHECK_OK(post_reg(mr));
-	if (ending == BY_LOCAL_INV)
+	if (ending == BY_LOCAL_INV) {
 		CHECK_EQ(post_inv(mr), has_local_inv() ? 0 : -EIO);
+		CHECK_EQ(fragbuf_mr_invalidated_by(mr, &inv_completion), has_local_inv());
+	}
+	if (ending == INV_NOT_POSTED || ending == INV_FLUSHED || ending == REARMED_TOO_SOON)
+		CHECK_OK(fragbuf_mr_prep_inv(mr, &unposted));
+	if (ending == INV_FLUSHED)
+		CHECK(!fragbuf_mr_invalidated_by(mr, &flushed));
+	if (ending == REARMED_TOO_SOON)
+		fragbuf_mr_rearm(mr);
+	if (ending == COMPLETION_WITHOUT_INV)
+		CHECK(!fragbuf_mr_invalidated_by(mr, &inv_completion));
 	if (ending == BY_THE_PEER || ending == POSTED_AGAIN) {
 		remote_reply(fragbuf_mr_rkey(mr), &wc);
 		CHECK(fragbuf_mr_invalidated_by(mr, &wc));
@@ -100,6 +113,67 @@ static void put_recycles_no_valid_key(void)
 		CHECK_OK(fragbuf_mr_pool_flush(mrs));
 		CHECK_EQ(atomic_read(&env.adapter->deregs_begun) - deregs, valid);
 	}
+}
+
+static void failed_post_of_a_local_inv(void)
+{
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 1, SIZE, 0);
+	struct fragbuf_mr *mr = pool_mr(mrs, NEW_BUF(.size = SIZE), ANY_ACCESS);
+	struct fragbuf_seg seg = seg_of(mr);
+
+	end_by(mr, INV_NOT_POSTED);
+	put_mr(mr);
+	CHECK_OK(fragbuf_mr_pool_flush(mrs));
+	CHECK_EQ(remote_touch(&seg, 0, true), -EIO);
+}
+
+/* On hfi1 and qib, a LOCAL_INV does not stop a WRITE that has begun. A reply comes behind it. */
+static void write_outlives_no_io(void)
+{
+	bool outlives = env.adapter->profile->write_outlives_inv;
+	struct page_set *set = new_page_set(PAGE_SIZE, 0);
+	struct test_io *req = NEW_REQUEST(NULL, .max_len = PAGE_SIZE);
+	int err;
+
+	add_islands(req, set, 1);
+	start_request(req, DMA_FROM_DEVICE, ISLAND_LEN);
+	end_request(req);
+	CHECK_EQ(atomic_read(&env.adapter->deregs_begun), 0);
+
+	add_islands(req, set, 1);
+	start_request(req, DMA_FROM_DEVICE, ISLAND_LEN);
+	CHECK_OK(adapter_begin_write(env.adapter, req->segs[0].rkey));
+	run_chain(fragbuf_io_prep_inv(req->io, NULL, 1), NULL, IB_WR_LOCAL_INV);
+	err = fragbuf_io_finish(req->io, &inv_completion);
+	if (err)
+		CHECK_OK(fragbuf_io_abort(req->io));
+	CHECK_EQ(adapter_finish_write(env.adapter, random_data(8), 8), -EIO);
+	CHECK_EQ(err, outlives ? -EBUSY : 0);
+}
+
+static void write_outlives_no_pooled_mr(void)
+{
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 1, SIZE, 0);
+	struct fragbuf *buf = NEW_BUF(.size = SIZE);
+	struct fragbuf_mr *mr = pool_mr(mrs, buf, ANY_ACCESS);
+	bool ended;
+
+	CHECK_OK(post_reg(mr));
+	CHECK_OK(adapter_begin_write(env.adapter, fragbuf_mr_rkey(mr)));
+	CHECK_OK(post_inv(mr));
+	ended = fragbuf_mr_invalidated_by(mr, &inv_completion);
+	put_mr(mr);
+	CHECK_OK(fragbuf_mr_pool_flush(mrs));
+	CHECK_EQ(adapter_finish_write(env.adapter, random_data(8), 8), -EIO);
+	CHECK_EQ(ended, !env.adapter->profile->write_outlives_inv);
+
+	/* After a reply, the MR is reused. */
+	mr = pool_mr(mrs, buf, ANY_ACCESS);
+	CHECK_OK(post_reg(mr));
+	end_key(mr);
+	put_mr(mr);
+	CHECK_OK(fragbuf_mr_pool_flush(mrs));
+	CHECK_EQ(atomic_read(&env.adapter->deregs_begun), !ended);
 }
 
 static int finish_by(struct test_io *req, enum ib_wc_opcode opcode, u64 wr_id)
@@ -198,6 +272,9 @@ static void mr_ended_by_the_peer_stays(void)
 const struct test_case mr_lifetime_cases[] = {
 	CASE(no_pooled_remote_key_on_a_wrap, ON_ADAPTER),
 	CASE(put_recycles_no_valid_key, ON_ADAPTER, "hns"),
+	CASE(failed_post_of_a_local_inv, ON_ADAPTER),
+	CASE(write_outlives_no_io, ON_ADAPTER, "hfi1"),
+	CASE(write_outlives_no_pooled_mr, ON_ADAPTER, "hfi1"),
 	CASE(finish_knows_its_completion, ON_ADAPTER),
 	CASE(io_is_freed_after_its_pool, ON_ADAPTER),
 	CASE(mr_ended_by_the_peer_stays, 0, "qedr"),

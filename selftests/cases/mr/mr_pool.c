@@ -109,7 +109,7 @@ static void through_an_mr_if_need_be(void)
 	CHECK_TAKEN(&send, data, 3 * PAGE_SIZE);
 	fragbuf_sent(buf);
 	CHECK_ERR(fragbuf_mr_pool_prep_recv(pool, buf, &recv, GFP_NOWAIT), -EAGAIN);
-	CHECK_OK(post_inv(mr));
+	end_key(mr);
 	put_mr(mr);
 
 	CHECK_OK(post_reg(kept_mr(fragbuf_mr_pool_prep_recv(pool, buf, &recv, GFP_NOWAIT))));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* No rkey comes again within 256 uses, so a peer's late access finds no new memory. */
+/* No rkey comes again within 256 uses, nor then with its iova: a late access finds no memory. */
 #include "request.h"
 
 #define SPAN	256
@@ -106,9 +106,59 @@ static void every_use_of_a_pool(void)
 	}
 }
 
+enum renewal { SAME_MR, NEW_MR, REARM };
+
+/* The rkey does come again, and only the address tells the first use from that one. */
+static void old_address_is_refused(enum renewal renewal)
+{
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 1, PAGE_SIZE, 0);
+	struct fragbuf *buf = NEW_BUF(.size = 64);
+	struct fragbuf_mr *mr = pool_mr(mrs, buf, ANY_ACCESS);
+	struct fragbuf_seg old = { .addr = fragbuf_mr_iova(mr), .rkey = fragbuf_mr_rkey(mr) };
+	int use, repeats = 0;
+
+	for (use = 0; use <= 2 * SPAN; use++) {
+		CHECK_OK(post_reg(mr));
+		CHECK_EQ(remote_touch(&old, 0, true), use ? -EIO : 0);
+		CHECK(lower_32_bits(fragbuf_mr_iova(mr)) <= U32_MAX - FRAGBUF_MAX_SIZE);
+		repeats += use && fragbuf_mr_rkey(mr) == old.rkey;
+		end_key(mr);
+		if (renewal == REARM) {
+			fragbuf_mr_rearm(mr);
+			continue;
+		}
+		if (renewal == NEW_MR && use % 64 == 9)
+			drop(mr);
+		else
+			put_mr(mr);
+		mr = pool_mr(mrs, buf, ANY_ACCESS);
+	}
+	CHECK_EQ(repeats, 2);
+	drop(mr);
+	drop(mrs);
+}
+
+static void late_write_to_the_same_mr(void)
+{
+	old_address_is_refused(SAME_MR);
+}
+
+static void late_write_to_a_replacement(void)
+{
+	old_address_is_refused(NEW_MR);
+}
+
+static void late_write_after_rearming(void)
+{
+	old_address_is_refused(REARM);
+}
+
 const struct test_case mr_rotation_cases[] = {
 	CASE(one_mr_after_another, ON_ADAPTER, "qedr"),
 	CASE(indices_far_apart, ON_ADAPTER, "qedr"),
 	CASE(every_use_of_a_pool, ON_ADAPTER, "hns"),
+	CASE(late_write_to_the_same_mr, ON_ADAPTER, "hfi1"),
+	CASE(late_write_to_a_replacement, ON_ADAPTER, "qedr"),
+	CASE(late_write_after_rearming, ON_ADAPTER, "cxgb4"),
 	{}
 };
