@@ -102,6 +102,8 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 	struct fragbuf_pool *pool;
 	int err;
 
+	if (!dev)
+		return ERR_PTR(-ENODEV);
 	/* The reserve must not be what runs the machine out of memory. */
 	if ((u64)attr->min * attr->buf.size >> PAGE_SHIFT > totalram_pages())
 		return ERR_PTR(-ENOMEM);
@@ -136,17 +138,6 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 	}
 	return pool;
 }
-
-struct fragbuf_pool *__fragbuf_pool_create(struct ib_device *dev,
-					   const struct fragbuf_pool_attr *attr, const char *module)
-{
-	struct fragbuf_geometry geo;
-	int err = check_attr(dev, attr, &geo);
-	struct fragbuf_pool *pool = err ? ERR_PTR(err) : create(dev, attr, &geo, module);
-
-	return IS_ERR(pool) ? fragbuf_failed_ptr(PTR_ERR(pool)) : pool;
-}
-EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_create);
 
 static bool matches(const struct fragbuf_pool *pool, struct ib_device *dev,
 		    const struct fragbuf_pool_attr *attr)
@@ -197,27 +188,59 @@ static bool leave(struct fragbuf_pool *pool)
 	return last;
 }
 
-struct fragbuf_pool *__fragbuf_pool_share(struct ib_device *dev,
-					  const struct fragbuf_pool_attr *attr, const char *module)
+static struct fragbuf_pool *share(struct ib_device *ib, const struct fragbuf_pool_attr *attr,
+				  const struct fragbuf_geometry *geo, const char *module)
 {
-	struct fragbuf_pool *pool, *new;
-	struct fragbuf_geometry geo;
-	int err = check_attr(dev, attr, &geo);
+	struct fragbuf_pool *pool = join(ib, attr, NULL), *new;
 
-	if (err)
-		return fragbuf_failed_ptr(err);
-	pool = join(dev, attr, NULL);
 	if (pool)
 		return pool;
 
 	/* Another caller may be making the same pool; the first to finish shares it. */
-	new = create(dev, attr, &geo, module);
-	if (IS_ERR(new))
-		return join(dev, attr, NULL) ?: fragbuf_failed_ptr(PTR_ERR(new));
-	pool = join(dev, attr, new);
-	if (pool != new)
+	new = create(ib, attr, geo, module);
+	pool = join(ib, attr, IS_ERR(new) ? NULL : new);
+	if (!pool)
+		return new;
+	if (pool != new && !IS_ERR(new))
 		end(new);
 	return pool;
+}
+
+/* The caller needs no PD, so nothing but the reference taken here keeps the device from going. */
+static struct fragbuf_pool *open_pool(struct ib_device *ib, const struct fragbuf_pool_attr *attr,
+				      bool shared, const char *module)
+{
+	struct fragbuf_geometry geo;
+	struct fragbuf_pool *pool;
+	int err;
+
+	if (!ib)
+		return fragbuf_failed_ptr(-EINVAL);
+	if (!ib_device_try_get(ib))
+		return fragbuf_failed_ptr(-ENODEV);
+
+	err = check_attr(ib, attr, &geo);
+	if (err)
+		pool = ERR_PTR(err);
+	else if (shared)
+		pool = share(ib, attr, &geo, module);
+	else
+		pool = create(ib, attr, &geo, module);
+	ib_device_put(ib);
+	return IS_ERR(pool) ? fragbuf_failed_ptr(PTR_ERR(pool)) : pool;
+}
+
+struct fragbuf_pool *__fragbuf_pool_create(struct ib_device *dev,
+					   const struct fragbuf_pool_attr *attr, const char *module)
+{
+	return open_pool(dev, attr, false, module);
+}
+EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_create);
+
+struct fragbuf_pool *__fragbuf_pool_share(struct ib_device *dev,
+					  const struct fragbuf_pool_attr *attr, const char *module)
+{
+	return open_pool(dev, attr, true, module);
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_share);
 

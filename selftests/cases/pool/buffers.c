@@ -395,6 +395,49 @@ static void shared_across_a_removal(void)
 	kept_buf(fragbuf_pool_get(pool, second->pd, GFP_NOWAIT));
 }
 
+static int share_until_gone(struct job *job)
+{
+	const struct fragbuf_pool_attr attr = { .buf.size = 64, .min = 1 };
+
+	while (!READ_ONCE(job->stop)) {
+		struct fragbuf_pool *pool = fragbuf_pool_share(job->arg, &attr);
+
+		fragbuf_pool_destroy(pool);
+		if (IS_ERR(pool) && PTR_ERR(pool) != -ENODEV)
+			return PTR_ERR(pool);
+		cond_resched();
+	}
+	return 0;
+}
+
+static void put_struct_device(void *dev)
+{
+	put_device(dev);
+}
+
+/* The caller has no PD, and holds only the struct. Many pools to search make each call long. */
+static void device_goes_during_a_share(void)
+{
+	struct fragbuf_pool_attr attr = {};
+	int round;
+
+	for (attr.buf.size = 100; attr.buf.size < 400; attr.buf.size++)
+		share(env.dev, &attr);
+	for (round = 0; round < 10; round++) {
+		struct removable *second = new_removable();
+		struct ib_device *ib = &second->adapter->ib;
+		struct job *job;
+
+		keep(get_device(&ib->dev), put_struct_device);
+		job = start_job(share_until_gone, ib, -1);
+		start_removal(second);
+		finish_removal(second);
+		CHECK_ERR(fragbuf_pool_share(ib, &attr), -ENODEV);
+		WRITE_ONCE(job->stop, true);
+		CHECK_OK(join_job(job));
+	}
+}
+
 /* Every byte that the CPUs share is the same after each get and each free. */
 static void fast_path_shares_nothing(void)
 {
@@ -516,6 +559,7 @@ const struct test_case pool_buffers_cases[] = {
 	CASE(shared_only_if_equal, ON_ADAPTER),
 	CASE(shared_by_two_at_once, ON_ADAPTER),
 	CASE(shared_across_a_removal, ON_ADAPTER),
+	CASE(device_goes_during_a_share, ON_ADAPTER),
 	CASE(fast_path_shares_nothing, ON_ADAPTER),
 	CASE(completions_elsewhere, ON_ADAPTER),
 	CASE(bulk_waiter_stalls_nobody, ON_ADAPTER),
