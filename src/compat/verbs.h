@@ -8,29 +8,14 @@
 
 #include "compat.h"
 
-/* The kernel's estimate is good enough for this. */
-static inline bool fragbuf_memory_is_plenty(size_t size)
-{
-	return si_mem_available() > PFN_UP(size) + totalram_pages() / 8;
-}
-
-/*
- * Whether a driver would get @size bytes now. If not, it would call the OOM killer
- * or wait for ever, so this finds out beforehand by allocating them under @gfp.
- */
+/* Whether the kernel can find @size bytes in one piece under @gfp, which may reclaim for it. */
 static inline bool fragbuf_driver_can_allocate(size_t size, gfp_t gfp)
 {
-	size_t missing = PFN_UP(size);
-	struct page *page, *next;
-	LIST_HEAD(pages);
+	struct page *block = alloc_pages(gfp, get_order(size));
 
-	for (; missing && (page = alloc_page(gfp)); missing--)
-		list_add(&page->lru, &pages);
-	list_for_each_entry_safe(page, next, &pages, lru) {
-		list_del(&page->lru);
-		__free_page(page);
-	}
-	return !missing;
+	if (block)
+		__free_pages(block, get_order(size));
+	return block;
 }
 
 /* Between these two, a driver allocates as with __GFP_MEMALLOC. */

@@ -12,7 +12,7 @@
 
 #define WORKER_GFP	(GFP_NOIO | __GFP_NORETRY | __GFP_NOWARN)
 /* Memory that must be left after an MR is made: the driver's tables grow in large steps. */
-#define MEMORY_MARGIN	SZ_1M
+#define MEMORY_MARGIN	SZ_512K
 
 /* How many the stock can have beside @dereg_list keys. */
 static u64 bound(const struct fragbuf_mr_pool *pool, u32 dereg_list)
@@ -63,13 +63,37 @@ static struct fragbuf_mr *new_mr(struct fragbuf_mr_pool *pool, gfp_t gfp)
 			       pool->list.sgl ? 0 : pool->shape.entries, pool->node, gfp);
 }
 
+/*
+ * ib_alloc_mr() takes no gfp. When memory is short or fragmented, the driver's allocations
+ * call the OOM killer or wait for ever, so it is called plainly only when a large block is
+ * to be had. Otherwise it runs under PF_MEMALLOC, where it fails instead. It cannot reclaim
+ * or compact there, so that is done first, for its list in one piece or else for a page.
+ * Only an MR that is @urgent, as a reserve's replacement is, is made even if both fail.
+ */
+static struct fragbuf_mr *new_mr_safely(struct fragbuf_mr_pool *pool, gfp_t gfp, bool urgent)
+{
+	size_t size = fragbuf_mr_footprint(&pool->shape);
+	struct fragbuf_mr *mr;
+	unsigned int scope;
+
+	if (fragbuf_driver_can_allocate(size + MEMORY_MARGIN, gfp | __GFP_NORETRY))
+		return new_mr(pool, gfp & ~__GFP_FS);
+	if (!fragbuf_driver_can_allocate(size, gfp) &&
+	    !fragbuf_driver_can_allocate(PAGE_SIZE, gfp) && !urgent)
+		return ERR_PTR(-ENOMEM);
+
+	scope = fragbuf_driver_reserves_open();
+	mr = new_mr(pool, gfp);
+	fragbuf_driver_reserves_close(scope);
+	return mr;
+}
+
 /* Makes one of the deficit, and returns 1; or 0 if there is none, or an error. */
 static int make_one(struct fragbuf_mr_pool *pool, gfp_t gfp, bool urgent)
 {
-	size_t size = fragbuf_mr_footprint(&pool->shape) + MEMORY_MARGIN;
 	struct fragbuf_pool_core *core = &pool->core;
-	struct fragbuf_mr *mr = ERR_PTR(-ENOMEM);
-	bool wanted, plenty;
+	struct fragbuf_mr *mr;
+	bool wanted;
 
 	spin_lock_irq(&core->lock);
 	wanted = deficit(pool);
@@ -79,17 +103,7 @@ static int make_one(struct fragbuf_mr_pool *pool, gfp_t gfp, bool urgent)
 	if (!wanted)
 		return 0;
 
-	/* What the trial frees stays on its CPU, unseen by the watermarks; so use reserves. */
-	plenty = fragbuf_memory_is_plenty(size);
-	if (plenty)
-		mr = new_mr(pool, gfp);
-	if (IS_ERR(mr) && ((!plenty && fragbuf_driver_can_allocate(size, gfp)) || urgent)) {
-		unsigned int scope = fragbuf_driver_reserves_open();
-
-		mr = new_mr(pool, gfp);
-		fragbuf_driver_reserves_close(scope);
-	}
-
+	mr = new_mr_safely(pool, gfp, urgent);
 	spin_lock_irq(&core->lock);
 	core->cannot_grow = IS_ERR(mr);
 	core->pending -= IS_ERR(mr);

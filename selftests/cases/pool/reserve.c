@@ -72,6 +72,7 @@ static int instead_of_killing(struct notifier_block *oom, unsigned long unused, 
 	if (current == hog->suspect) {
 		hog->killer_called = true;
 		give_back(hog, SIZE_MAX);
+		release_fragments();
 		/* Or a pool of MRs would go on to use up that memory too. */
 		atomic_set(&env.adapter->fail_mr_call, 1);
 	}
@@ -245,6 +246,40 @@ static void mr_pool_beyond_memory(void)
 	fragbuf_mr_pool_destroy(pool);
 	CHECK(!hog->killer_called);
 	CHECK_ERR(pool, -ENOMEM);
+}
+
+static void unfragment(void *unused)
+{
+	release_fragments();
+}
+
+/* mlx5 allocates an MR's list in one piece: here eight pages, which run out long before memory. */
+static void mr_pool_in_fragmented_memory(void)
+{
+	struct fragbuf_mr_pool_attr attr = { .count = 2048, .max_len = PAGE_SIZE * PAGE_SIZE / 2 };
+	struct hog *hog = new_hog(current);
+	struct fragbuf_mr_pool *pool;
+
+	keep(&attr, unfragment);
+	fragment_memory();
+	pool = fragbuf_mr_pool_create(env.pd, &attr);
+	fragbuf_mr_pool_destroy(pool);
+	CHECK(!hog->killer_called);
+	CHECK_ERR(pool, -ENOMEM);
+
+	/* Short lists still find room. */
+	new_mr_pool(env.pd, 64, 64 * PAGE_SIZE, 0);
+}
+
+/* Under PF_MEMALLOC a driver could neither reclaim nor compact. */
+static void little_memory_needs_no_reserves(void)
+{
+	struct hog *hog = new_hog(current);
+
+	take_ordinary_memory(hog);
+	give_back(hog, SZ_32M);
+	drop(new_mr_pool(env.pd, 64, 64 * PAGE_SIZE, 0));
+	CHECK_EQ(atomic_read(&env.adapter->mrs_from_reserves), 0);
 }
 
 #define NR_BLOCKERS	128
@@ -443,11 +478,6 @@ static int bulk_get_job(struct job *job)
 	return err;
 }
 
-static void unfragment(void *unused)
-{
-	release_fragments();
-}
-
 /* It would never end if the shrinker could free the buffers that it has made so far. */
 static void bulk_get_beyond_memory(void)
 {
@@ -479,6 +509,8 @@ const struct test_case pool_reserve_cases[] = {
 	CASE(waiter_gets_the_reserve, 0, "hfi1"),
 	CASE(reserve_beyond_memory, 0, "hfi1"),
 	CASE(mr_pool_beyond_memory, 0, "hfi1"),
+	CASE(mr_pool_in_fragmented_memory, 0, "mlx5"),
+	CASE(little_memory_needs_no_reserves, 0, "hfi1"),
 	CASE(mr_is_replaced_behind_a_locked_page, 0, "hfi1"),
 	CASE(pool_gives_a_fair_share, 0, "hfi1"),
 	CASE(bulk_get_beyond_memory, 0, "hfi1"),
