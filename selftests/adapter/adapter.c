@@ -83,7 +83,7 @@ const char *adapter_why_unusable(const struct adapter_profile *profile)
 {
 	if (!edu_dev)
 		return "needs QEMU's edu device";
-	if (profile->noncoherent && !__is_defined(HAVE_DMA_COHERENT_FLAG))
+	if (profile->noncoherent && !__is_defined(HAS_NONCOHERENT_DMA))
 		return "needs a machine that has non-coherent DMA";
 	if (profile->virt_dma && adapter_dma_setup() != DMA_DIRECT)
 		return "its virtual DMA would bypass the bounce buffer or IOMMU";

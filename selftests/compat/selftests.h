@@ -46,10 +46,19 @@ static inline void offer_sg_gaps(struct ib_device_attr *attr)
 #endif
 }
 
+/* Whether the architecture can have a device that does not see the CPU's caches. */
+#if defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_DEVICE) || defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU) || \
+	defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU_ALL)
+#define HAS_NONCOHERENT_DMA 1
+#endif
+
 /* Does nothing where the architecture has only coherent DMA. */
 static inline void set_dma_coherent(struct device *dev, bool coherent)
 {
-#ifdef HAVE_DMA_COHERENT_FLAG
+#if defined(HAS_NONCOHERENT_DMA) && defined(HAVE_DMA_COHERENT_ACCESSORS)
+	dev_assign_dma_coherent(dev, coherent);
+	dev_clear_dma_skip_sync(dev);
+#elif defined(HAS_NONCOHERENT_DMA)
 	dev->dma_coherent = coherent;
 #ifdef CONFIG_DMA_NEED_SYNC
 	dev->dma_skip_sync = false;

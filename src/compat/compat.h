@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Makes every supported kernel look like the newest. HAVE_* come from probes/. */
+/*
+ * Makes every supported kernel look like the newest. The HAVE_* macros come from probes/.
+ *
+ * A probe also fails on a future kernel that renames the thing. So the code for "absent"
+ * must be safe on any kernel, or use something that only older kernels have, or #error.
+ */
 #ifndef FRAGBUF_COMPAT_COMPAT_H
 #define FRAGBUF_COMPAT_COMPAT_H
 
@@ -40,6 +45,9 @@
 #endif
 
 #ifndef HAVE_USER_BACKED_ITER
+#ifdef HAVE_ITER_UBUF
+#error "this kernel has ITER_UBUF but no user_backed_iter(), so user memory cannot be told"
+#endif
 #define user_backed_iter(iter) iter_is_iovec(iter)
 #endif
 
@@ -65,8 +73,10 @@ static inline int ibdev_to_node(struct ib_device *dev)
 /* Whether the CPU caches a vmalloc address apart from the page behind it. */
 static inline bool fragbuf_vmap_aliases(void)
 {
-#ifdef ARCH_IMPLEMENTS_FLUSH_KERNEL_VMAP_RANGE
+#if defined(ARCH_IMPLEMENTS_FLUSH_KERNEL_VMAP_RANGE) || defined(ARCH_HAS_FLUSH_KERNEL_DCACHE_PAGE)
 	return true;
+#elif defined(CONFIG_ARM) || defined(CONFIG_MIPS) || defined(CONFIG_PARISC)
+#error "this architecture's caches can alias, but the kernel no longer says so"
 #else
 	return false;
 #endif

@@ -3,22 +3,18 @@
 #ifndef FRAGBUF_COMPAT_DMA_H
 #define FRAGBUF_COMPAT_DMA_H
 
+#include <linux/dma-map-ops.h>
 #include <linux/scatterlist.h>
 
 #include "compat.h"
 
 /*
- * dma_need_sync() does not tell cache maintenance from a copy to a bounce buffer,
- * and only the first minds who shares a cache line. The flag exists wherever the
- * architecture has any.
+ * Whether the device sees the CPU's caches. dma_need_sync() cannot tell: it is also true
+ * behind a bounce buffer, where sharing a cache line does no harm.
  */
 static inline bool fragbuf_ib_dma_coherent(struct ib_device *dev)
 {
-#ifdef HAVE_DMA_COHERENT_FLAG
-	return ib_uses_virt_dma(dev) || dev->dma_device->dma_coherent;
-#else
-	return true;
-#endif
+	return ib_uses_virt_dma(dev) || dev_is_dma_coherent(dev->dma_device);
 }
 
 /* Only a bounce buffer limits the length of a mapping; without one this is SIZE_MAX. */

@@ -66,7 +66,7 @@ static inline unsigned long fragbuf_user_segment(const struct iov_iter *iter, si
 	const struct iovec *iov;
 	size_t skip = iter->iov_offset;
 
-#ifdef HAVE_USER_BACKED_ITER
+#ifdef HAVE_ITER_UBUF
 	if (iter_is_ubuf(iter))
 		return (unsigned long)iter->ubuf + skip;
 #endif

@@ -14,6 +14,11 @@
 #define p9_req_put(client, req) ((void)(client), p9_req_put(req))
 #endif
 
+#ifndef HAVE_GET_PAGES_ALLOC2
+/* A kernel with neither function is a newer one, which the code for older ones would corrupt. */
+static_assert(sizeof(&iov_iter_get_pages_alloc));
+#endif
+
 /*
  * The iterator to move a payload through. A core from before the advancing
  * iov_iter_get_pages_alloc2() advances @iter itself, so there it is @copy.

@@ -12,6 +12,8 @@ static inline void rpcfb_set_class(struct rpc_xprt *xprt, const struct xprt_clas
 {
 #ifdef HAVE_XPRT_CLASS
 	xprt->xprt_class = class;
+#elif defined(HAVE_XPRT_SYSFS)
+#error "sysfs reads a transport's class, but this kernel has no xprt_class to set"
 #endif
 }
 
