@@ -100,19 +100,35 @@ static inline ssize_t fragbuf_pin_user(struct iov_iter *iter, struct page **page
 	return len;
 }
 
-#ifdef HAVE_EXTRACT_PAGES
-static inline ssize_t fragbuf_pin_longterm(struct iov_iter *iter, struct page **pages, size_t len,
-					   unsigned int max_pages, size_t *offset)
+/*
+ * Pins a source for the long term. Before Linux 6.2 a read-only pin could take a page that
+ * is shared copy-on-write, and the task's next write then moved the task to a copy. So
+ * this breaks the sharing first, wherever the mapping is private.
+ */
+static inline ssize_t fragbuf_pin_source(struct iov_iter *iter, struct page **pages, size_t len,
+					 unsigned int max_pages, size_t *offset)
 {
+#ifndef HAVE_EXTRACT_PAGES
+	ssize_t got = fragbuf_pin_user(iter, pages, len, max_pages,
+				       FOLL_LONGTERM | FOLL_WRITE | FOLL_FORCE, offset);
+
+	if (got != -EFAULT)
+		return got;
+	max_pages = 1;
+#endif
 	return fragbuf_pin_user(iter, pages, len, max_pages, FOLL_LONGTERM, offset);
 }
-#else
-/* These kernels pin no peer-to-peer pages. */
-#undef ITER_ALLOW_P2PDMA
-#define ITER_ALLOW_P2PDMA 0
 
+/*
+ * Whether a long-term pin for writing has to be refused although gup has granted it. A
+ * filesystem never learns of a device's writes to a page that it has cleaned, and gup
+ * itself refuses such pages only from Linux 6.5 on.
+ */
 static inline bool fragbuf_is_written_back(struct page *page)
 {
+#ifdef HAVE_GUP_WITHOUT_VMAS
+	return false;
+#else
 	struct address_space *mapping;
 	bool written_back;
 
@@ -122,25 +138,16 @@ static inline bool fragbuf_is_written_back(struct page *page)
 	written_back = mapping && (mapping->a_ops->writepage || mapping->a_ops->writepages);
 	rcu_read_unlock();
 	return written_back;
+#endif
 }
 
-/*
- * Later kernels see to two things themselves. A source's pages must be the task's
- * own, or its next write moves it to a copy. And a filesystem does not learn of a
- * device's writes to a page that it has cleaned.
- */
 static inline ssize_t fragbuf_pin_longterm(struct iov_iter *iter, struct page **pages, size_t len,
 					   unsigned int max_pages, size_t *offset)
 {
-	unsigned int own = FOLL_LONGTERM | FOLL_WRITE | FOLL_FORCE;
 	ssize_t got, i;
 
-	if (iov_iter_rw(iter) == WRITE) {
-		got = fragbuf_pin_user(iter, pages, len, max_pages, own, offset);
-		if (got != -EFAULT)
-			return got;
-		return fragbuf_pin_user(iter, pages, len, 1, FOLL_LONGTERM, offset);
-	}
+	if (iov_iter_rw(iter) == WRITE)
+		return fragbuf_pin_source(iter, pages, len, max_pages, offset);
 
 	got = fragbuf_pin_user(iter, pages, len, max_pages, FOLL_LONGTERM, offset);
 	for (i = 0; got > 0 && i < PFN_UP(*offset + got); i++) {
@@ -151,6 +158,11 @@ static inline ssize_t fragbuf_pin_longterm(struct iov_iter *iter, struct page **
 	}
 	return got;
 }
+
+#ifndef HAVE_EXTRACT_PAGES
+/* Kernels without iov_iter_extract_pages() pin no peer-to-peer pages. */
+#undef ITER_ALLOW_P2PDMA
+#define ITER_ALLOW_P2PDMA 0
 
 static inline ssize_t iov_iter_extract_pages(struct iov_iter *iter, struct page ***pages,
 					     size_t max_len, unsigned int max_pages,
