@@ -12,8 +12,8 @@ void fragbuf_sync_for_device(const struct fragbuf *buf, u32 offset, u32 len)
 		fragbuf_map_copy_tail(buf->map, fragbuf_origin(buf) + offset, len, false);
 	}
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p))
-		ib_dma_sync_single_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len,
-					      buf->map_dir);
+		fragbuf_ib_dma_sync_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len,
+					       buf->map_dir);
 }
 
 static void sync_for_cpu(const struct fragbuf *buf, u32 offset, u32 len)
@@ -21,8 +21,8 @@ static void sync_for_cpu(const struct fragbuf *buf, u32 offset, u32 len)
 	struct fragbuf_piece p;
 
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p))
-		ib_dma_sync_single_for_cpu(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len,
-					   buf->map_dir);
+		fragbuf_ib_dma_sync_for_cpu(buf->dev->ib, fragbuf_piece_dma(buf, &p), p.len,
+					    buf->map_dir);
 	if (buf->flags & FRAGBUF_F_WRAPPED) {
 		fragbuf_map_copy_tail(buf->map, fragbuf_origin(buf) + offset, len, true);
 		fragbuf_map_invalidate_aliases(buf->map);
@@ -80,8 +80,8 @@ static void zero(struct fragbuf *buf, u32 start, u32 end, enum fragbuf_context c
 	for (; p.len && !buf->layout.trusted; fragbuf_piece_next(buf, &p)) {
 		memset(fragbuf_piece_addr(buf, &p), 0, p.len);
 		if (buf->flags & FRAGBUF_F_SYNC)
-			ib_dma_sync_single_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p),
-						      p.len, buf->map_dir);
+			fragbuf_ib_dma_sync_for_device(buf->dev->ib, fragbuf_piece_dma(buf, &p),
+						       p.len, buf->map_dir);
 		if (ctx != FRAGBUF_ATOMIC)
 			cond_resched();
 	}

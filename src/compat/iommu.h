@@ -13,7 +13,7 @@ static inline struct iommu_domain *fragbuf_iommu_domain(struct ib_device *dev)
 {
 	struct iommu_domain *domain;
 
-	if (ib_uses_virt_dma(dev))
+	if (!dev->dma_device)
 		return NULL;
 	domain = iommu_get_domain_for_dev(dev->dma_device);
 	return domain && domain->type & __IOMMU_DOMAIN_DMA_API ? domain : NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the RDMA core lacks: a gfp for its drivers, and word of a removal's end. */
+/* What the RDMA core lacks: a gfp for its drivers. */
 #ifndef FRAGBUF_COMPAT_VERBS_H
 #define FRAGBUF_COMPAT_VERBS_H
 
@@ -27,22 +27,6 @@ static inline unsigned int fragbuf_driver_reserves_open(void)
 static inline void fragbuf_driver_reserves_close(unsigned int scope)
 {
 	memalloc_noreclaim_restore(scope);
-}
-
-/*
- * Called from an ib_client's remove, this has @fn called after that of the last
- * client, when no QP is left. The device's managed resources end at that point, or on
- * older kernels (RHEL up to 9.4) with its last reference. So hold none while waiting for @fn.
- */
-static inline int fragbuf_after_last_client(struct ib_device *dev, void (*fn)(void *), void *data)
-{
-	return devm_add_action(&dev->dev, fn, data);
-}
-
-/* Calls @fn at once. A move to another namespace removes and adds each client, and ends nothing. */
-static inline void fragbuf_device_returns(struct ib_device *dev, void (*fn)(void *), void *data)
-{
-	devm_release_action(&dev->dev, fn, data);
 }
 
 #endif /* FRAGBUF_COMPAT_VERBS_H */

@@ -1,16 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The one ib_client, which takes each device's record through its states. */
+/*
+ * fragbuf's ib_client, which takes each device's record through the states in dev.h.
+ *
+ * The RDMA core does not say when the last ib_client has been removed and no QP is left.
+ * A managed resource of the device does: it is released at that point, or on older kernels
+ * (RHEL up to 9.4) with the device's last reference. So fragbuf holds no such reference.
+ */
+#include <linux/device.h>
 #include <linux/module.h>
 
-#include "../compat/verbs.h"
 #include "object.h"
 
 static struct ib_client client;
 static bool unloading;
 
-static void device_gone(void *data)
+/* Releases the managed resource, which holds a pointer to the record. */
+static void device_gone(struct device *device, void *res)
 {
-	struct fragbuf_dev *dev = data;
+	struct fragbuf_dev *dev = *(struct fragbuf_dev **)res;
 
 	fragbuf_notify_objects(dev, true);
 	fragbuf_report_held(dev, false);
@@ -20,13 +27,21 @@ static void device_gone(void *data)
 
 static int add_device(struct ib_device *ib)
 {
-	struct fragbuf_dev *dev = fragbuf_dev_of(ib);
+	struct fragbuf_dev *dev, **res;
 
-	if (dev && dev->watched)
-		fragbuf_device_returns(ib, device_gone, dev);
-	dev = fragbuf_dev_new(ib);
-	if (!dev)
+	/* A move to another namespace removes and adds each client, and releases no resource. */
+	devres_release(&ib->dev, device_gone, NULL, NULL);
+
+	res = devres_alloc(device_gone, sizeof(*res), GFP_KERNEL);
+	if (!res)
 		return -ENOMEM;
+	dev = fragbuf_dev_new(ib);
+	if (!dev) {
+		devres_free(res);
+		return -ENOMEM;
+	}
+	*res = dev;
+	dev->gone_devres = res;
 	ib_set_client_data(ib, &client, dev);
 	return 0;
 }
@@ -41,20 +56,22 @@ static void rename_device(struct ib_device *ib, void *data)
 }
 
 /*
- * This can run before a client has heard of the removal, which rdma_cm reports
- * later. Waiting here for anything to come back would then never end. If no word
- * of the end can be arranged, the record stays until the unload, which is safe.
+ * This can run before rdma_cm has told fragbuf's clients of the removal, so it must not
+ * wait for them to give anything back.
  */
 static void remove_device(struct ib_device *ib, void *data)
 {
 	struct fragbuf_dev *dev = data;
 
 	fragbuf_notify_objects(dev, false);
-	if (READ_ONCE(unloading) || !try_module_get(THIS_MODULE))
+
+	/* While the module is unloading, fragbuf_client_exit() ends the record instead. */
+	if (READ_ONCE(unloading) || !try_module_get(THIS_MODULE)) {
+		devres_free(dev->gone_devres);
 		return;
-	dev->watched = !fragbuf_after_last_client(ib, device_gone, dev);
-	if (!dev->watched)
-		module_put(THIS_MODULE);
+	}
+	dev->watched = true;
+	devres_add(&ib->dev, dev->gone_devres);
 }
 
 static struct ib_client client = {

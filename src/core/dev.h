@@ -50,7 +50,8 @@ enum fragbuf_quirk {
  * @iommu: an IOMMU translates its addresses
  * @iommu_only: and nothing else stands between it and memory
  * @removed: see above; set under @lock
- * @watched: word will come when it has gone
+ * @watched: @gone_devres has been added to the device, and will report that it has gone
+ * @gone_devres: allocated with the record, since a removal cannot fail
  * @nr_unpooled: buffers that belong to no object, and so hold no reference
  * @lock: for @objects
  * @objects: each holds a reference
@@ -86,6 +87,7 @@ struct fragbuf_dev {
 	char name[FRAGBUF_NAME_LEN];
 	struct list_head link;
 	struct kref refs;
+	void *gone_devres;
 	struct rcu_head rcu;
 };
 

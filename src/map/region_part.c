@@ -34,9 +34,9 @@ void fragbuf_region_sync(const struct fragbuf_region *region, u32 offset, u32 le
 		u32 part = fragbuf_cursor_take(&segment, min(len, run.sg->length - run.skip), &dma);
 
 		if (for_cpu)
-			ib_dma_sync_single_for_cpu(ib, dma, part, region->map.dir);
+			fragbuf_ib_dma_sync_for_cpu(ib, dma, part, region->map.dir);
 		else
-			ib_dma_sync_single_for_device(ib, dma, part, region->map.dir);
+			fragbuf_ib_dma_sync_for_device(ib, dma, part, region->map.dir);
 		len -= part;
 		if (!len)
 			return;

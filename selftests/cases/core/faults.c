@@ -593,6 +593,26 @@ static void gets_can_fail(void)
 	kept_mr(mr);
 }
 
+/* Whichever allocation of a removal fails, fragbuf must learn that the device has gone. */
+static void device_removal(void)
+{
+	struct fragbuf_attr attr = { .size = 64 };
+	struct fragbuf_geometry geo;
+
+	for (next_nth = 1, left_over = 0; !left_over; next_nth++) {
+		struct adapter *adapter = MUST(adapter_plug(env.adapter->profile));
+		int err;
+
+		get_device(&adapter->ib.dev);
+		arm();
+		adapter_unplug(adapter);
+		disarm(0);
+		err = fragbuf_query(&adapter->ib, &attr, &geo);
+		put_device(&adapter->ib.dev);
+		CHECK_EQ(err, -ENODEV);
+	}
+}
+
 const struct test_case core_faults_cases[] = {
 	CASE(alloc, ON_ANY | IF_FAULTS),
 	CASE(on_a_buffer, ON_ANY | IF_FAULTS),
@@ -607,5 +627,6 @@ const struct test_case core_faults_cases[] = {
 	CASE(giving_up_without_memory, ON_ADAPTER | IF_FAULTS),
 	CASE(every_allocation_fails, ON_ADAPTER | IF_FAULTS),
 	CASE(gets_can_fail, ON_ADAPTER | IF_FAULTS | DRIVEN),
+	CASE(device_removal, ON_ADAPTER | IF_FAULTS),
 	{}
 };
