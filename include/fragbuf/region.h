@@ -30,8 +30,9 @@ struct fragbuf_region *__fragbuf_region_adopt(struct ib_device *dev, struct scat
  *	destination. I/Os on a %DMA_BIDIRECTIONAL region can go both ways.
  * @gfp: must allow blocking
  *
- * User pages count against the caller's %RLIMIT_MEMLOCK. Kernel memory is the
- * caller's to keep alive.
+ * User pages count against the caller's %RLIMIT_MEMLOCK. A large folio counts in
+ * full, and once for all of the caller's regions that lie in it. The caller must
+ * keep kernel memory allocated until the region is freed.
  *
  * Context: May sleep.
  * Return: The region; -EINVAL for no bytes, a wrong @dir or @gfp, vmalloc memory on

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Regions: making one, and its end. */
-#include <linux/capability.h>
-#include <linux/sched/signal.h>
-
 #include "../core/memory.h"
 #include "dma.h"
 #include "region.h"
@@ -46,31 +43,11 @@ static const struct fragbuf_object_ops region_ops = {
 	.gone	= device_gone,
 };
 
-/* As ib_umem_get() does. */
-static int charge(struct fragbuf_region *region, u32 pages)
-{
-	if (!current->mm)
-		return -EFAULT;
-	if (!can_do_mlock())
-		return -EPERM;
-
-	region->mm = current->mm;
-	region->charged = pages;
-	mmgrab(region->mm);
-	if (atomic64_add_return(pages, &region->mm->pinned_vm) > PFN_DOWN(rlimit(RLIMIT_MEMLOCK)) &&
-	    !capable(CAP_IPC_LOCK))
-		return -ENOMEM;
-	return 0;
-}
-
 static void release(struct fragbuf_map *map, enum fragbuf_context ctx)
 {
 	struct fragbuf_region *region = container_of(map, struct fragbuf_region, map);
 
-	if (region->mm) {
-		atomic64_sub(region->charged, &region->mm->pinned_vm);
-		mmdrop(region->mm);
-	}
+	fragbuf_memlock_uncharge(&region->memlock);
 	fragbuf_count(FRAGBUF_BYTES, -(long)region->bytes);
 	fragbuf_kvfree(region->segments.marks, ctx);
 	fragbuf_kvfree(region->runs.marks, ctx);
@@ -170,17 +147,25 @@ static int map_for_good(struct fragbuf_region *region, gfp_t gfp)
 static int fill(struct fragbuf_region *region, struct iov_iter *iter, u32 pages, gfp_t gfp)
 {
 	struct fragbuf_map *map = &region->map;
+	bool user = user_backed_iter(iter);
 	ssize_t added;
 	int err;
 
-	err = user_backed_iter(iter) ? charge(region, pages) : 0;
-	if (err)
-		return err;
+	if (user) {
+		err = fragbuf_memlock_may_pin(pages);
+		if (err)
+			return err;
+	}
 
 	map->longterm = true;
 	added = fragbuf_map_add_iter(map, iter, region->len, true);
 	if (added < 0)
 		return added;
+	if (user) {
+		err = fragbuf_memlock_charge(&region->memlock, map, gfp);
+		if (err)
+			return err;
+	}
 	/* Such a CPU could drop one part's cache lines only along with every other's. */
 	if (map->nr_aliases)
 		return -EINVAL;

@@ -12,6 +12,7 @@
 #include <fragbuf/region.h>
 
 #include "../core/object.h"
+#include "memlock.h"
 #include "span.h"
 
 /* Where each entry of a list starts. One more, with no entry, has the end. */
@@ -38,8 +39,7 @@ struct fragbuf_uses {
  * @sync: its mapping needs syncs
  * @segments: the DMA segments; empty if each I/O has to map
  * @runs: the runs, if I/Os map, sync or check them
- * @mm: whose pinned pages they count as
- * @charged: how many
+ * @memlock: what its user pages are charged
  * @bytes: its own memory
  * @since: when it was made
  * @map: the memory. An adopted list is its segments, and it has no runs.
@@ -52,8 +52,7 @@ struct fragbuf_region {
 	bool sync;
 	struct fragbuf_index segments;
 	struct fragbuf_index runs;
-	struct mm_struct *mm;
-	u32 charged;
+	struct fragbuf_memlock memlock;
 	size_t bytes;
 	unsigned long since;
 	struct fragbuf_map map;

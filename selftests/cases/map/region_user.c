@@ -71,6 +71,62 @@ static void memory_lock_limit(void)
 	CHECK_EQ(charged(), 0);
 }
 
+#define NR_HUGE		4
+#define HUGE_PAGES	(PMD_SIZE / PAGE_SIZE)
+
+/* Returns the first of NR_HUGE transparent huge pages. */
+static u8 __user *new_huge_pages(void)
+{
+	u8 __user *addr = new_user_mapping(NULL, (NR_HUGE + 1) * PMD_SIZE,
+					   MAP_PRIVATE | MAP_ANONYMOUS);
+	int i;
+
+	addr += -(unsigned long)addr & (PMD_SIZE - 1);
+	for (i = 0; i < NR_HUGE; i++)
+		if (compound_nr(user_page(addr + i * PMD_SIZE)) != HUGE_PAGES)
+			test_leave_out("needs transparent huge pages");
+	return addr;
+}
+
+/* One page from each huge page, and then a second one from each. */
+static struct fragbuf_region *pin_from_each(u8 __user *addr)
+{
+	struct iovec iov[2 * NR_HUGE];
+	struct iov_iter iter;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(iov); i++) {
+		iov[i].iov_base = addr + i % NR_HUGE * PMD_SIZE + i / NR_HUGE * PAGE_SIZE;
+		iov[i].iov_len = PAGE_SIZE;
+	}
+	iov_iter_init(&iter, WRITE, iov, ARRAY_SIZE(iov), ARRAY_SIZE(iov) * PAGE_SIZE);
+	return fragbuf_region_pin(env.dev, &iter, SIZE_MAX, DMA_TO_DEVICE, GFP_KERNEL);
+}
+
+/* A pin on one page holds its whole folio, which counts once however many regions are in it. */
+static void huge_pages_count_whole(void)
+{
+	u8 __user *addr = new_huge_pages();
+	struct fragbuf_region *all, *one;
+
+	drop_privilege();
+	set_limit(NR_HUGE * PMD_SIZE - PAGE_SIZE);
+	all = pin_from_each(addr);
+	fragbuf_region_free(all);
+	CHECK_ERR(all, -ENOMEM);
+	CHECK(!charged() && !usage().pinned_pages);
+
+	set_limit(NR_HUGE * PMD_SIZE);
+	all = kept_region(pin_from_each(addr));
+	CHECK_EQ(charged(), NR_HUGE * HUGE_PAGES);
+	one = kept_region(try_pin(addr + PMD_SIZE - PAGE_SIZE, 2 * PAGE_SIZE, DMA_TO_DEVICE));
+	CHECK_EQ(charged(), NR_HUGE * HUGE_PAGES);
+	drop(all);
+	CHECK_EQ(charged(), 2 * HUGE_PAGES);
+	drop(one);
+	CHECK_EQ(charged(), 0);
+}
+
 /* The peer finds @before in the region, and leaves @after. */
 static void exchange(struct fragbuf_region *region, const u8 *before, const u8 *after)
 {
@@ -156,6 +212,7 @@ static void pages_of_a_file(void)
 
 const struct test_case map_region_user_cases[] = {
 	CASE(memory_lock_limit, ON_ADAPTER),
+	CASE(huge_pages_count_whole, ON_ADAPTER),
 	CASE(unmapped_meanwhile, ON_ANY),
 	CASE(pages_of_a_file, ON_ADAPTER),
 	{}
