@@ -62,8 +62,8 @@ map_mutants()
 	mutant no_unmap_of_a_map iommu io/keys.one_mapping_call map/dma.h "${unmap}s/^\tfragbuf_ib_dma/\tif (0) &/"
 	mutant no_unpin iommu buffer/wrap map/pin.c '/unpin_user_page_range_dirty_lock/d'
 	mutant pages_stay_clean iommu map/memory.user_pages_are_dirtied map/pin.c 's/count, dirty)/count, false)/'
-	mutant late_unmap_overwrites bounce mr/discard map/map.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'
-	mutant stuck_key_keeps_its_reach iommu mr/stuck map/map.c 's/= is_revocable(map)/& \&\& 0/'
+	mutant late_unmap_overwrites bounce mr/discard map/detach.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'
+	mutant stuck_key_keeps_its_reach iommu mr/stuck map/detach.c 's/if (domain) {/if (0) {/'
 	mutant short_tail_leaves_a_gap bounce buffer/wrap map/tail.c 's/!tail_may_leave_gap(map)/1 || &/'
 	mutant busy_region_seems_freed iommu map/region.busy_while_an_io_is_on_it map/region.c \
 		's/return -EBUSY/return 0/'

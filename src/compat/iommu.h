@@ -30,29 +30,36 @@ static inline u64 fragbuf_iommu_granule(const struct iommu_domain *domain)
 	return BIT_ULL(__ffs(domain->pgsize_bitmap));
 }
 
-/* Takes a mapped range from the device. Unlike unmapping, this keeps its addresses from reuse. */
-static inline void fragbuf_iommu_revoke(struct ib_device *dev, u64 start, u64 end)
+/* Whether a mapped entry is peer-to-peer memory that the device reaches without the IOMMU. */
+static inline bool fragbuf_sg_is_bus_address(const struct scatterlist *sg)
 {
-	struct iommu_domain *domain = fragbuf_iommu_domain(dev);
-	u64 granule = fragbuf_iommu_granule(domain);
-
-	start = round_down(start, granule);
-	iommu_unmap(domain, start, round_up(end, granule) - start);
+#ifdef SG_DMA_BUS_ADDRESS
+	return sg->dma_flags & SG_DMA_BUS_ADDRESS;
+#elif defined(HAVE_P2P_DMA_SUPPORTED) && defined(CONFIG_PCI_P2PDMA)
+#error "this kernel maps peer-to-peer pages, but does not mark their bus addresses"
+#else
+	return false;
+#endif
 }
 
-/* The DMA API unmaps only what is there, so this fills a revoked range with zeroes. */
-static inline int fragbuf_iommu_refill(struct ib_device *dev, u64 start, u64 end)
+/*
+ * The DMA API warns if it unmaps a range with holes, so this maps the zero page into each
+ * hole, read-only. Never unmapping instead would leak the list's bounce buffers, and
+ * CONFIG_DMA_API_DEBUG would report the mapping when the driver is unbound.
+ */
+static inline int fragbuf_iommu_refill(struct iommu_domain *domain, u64 dma, u32 len)
 {
-	struct iommu_domain *domain = fragbuf_iommu_domain(dev);
 	phys_addr_t zeroes = PFN_PHYS(page_to_pfn(ZERO_PAGE(0)));
-	u64 granule = fragbuf_iommu_granule(domain);
+	u64 granule = fragbuf_iommu_granule(domain), iova;
 	int err = 0;
 
-	for (start = round_down(start, granule); start < end && !err; start += granule) {
+	for (iova = round_down(dma, granule); iova < dma + len && !err; iova += granule) {
+		if (iommu_iova_to_phys(domain, iova))
+			continue;
 #ifdef HAVE_IOMMU_MAP_GFP
-		err = iommu_map(domain, start, zeroes, granule, IOMMU_READ, GFP_ATOMIC);
+		err = iommu_map(domain, iova, zeroes, granule, IOMMU_READ, GFP_ATOMIC);
 #else
-		err = iommu_map_atomic(domain, start, zeroes, granule, IOMMU_READ);
+		err = iommu_map_atomic(domain, iova, zeroes, granule, IOMMU_READ);
 #endif
 	}
 	return err;

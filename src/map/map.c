@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A map's states, off the fast paths: a mapping that fails, abandonment, and the end. */
-#include "../compat/iommu.h"
-#include "../core/stats.h"
 #include "map.h"
 
 /* If not, cache maintenance after a device's write can drop the CPU's writes to a neighbour. */
@@ -43,60 +41,6 @@ int fragbuf_map_why_failed(struct fragbuf_map *map, int err)
 		if (is_pci_p2pdma_page(sg_page(sg)) && needs_bouncing(map, sg))
 			return -EREMOTEIO;
 	return -ENOMEM;
-}
-
-/* Peer-to-peer memory may have bus addresses, which are not the IOMMU's. */
-static bool is_revocable(const struct fragbuf_map *map)
-{
-	struct scatterlist *sg;
-	u32 i;
-
-	for_each_sg(map->sgl, sg, map->nents, i)
-		if (is_pci_p2pdma_page(sg_page(sg)))
-			return false;
-	return map->exposed && map->dev->iommu_only;
-}
-
-/* Gives the caller its memory back, as safe from the keys that hold it as can be. */
-void fragbuf_map_detach(struct fragbuf_map *map)
-{
-	struct scatterlist *sg;
-	u32 i;
-
-	if (map->state != FRAGBUF_MAP_MAPPED)
-		return;
-	map->state = FRAGBUF_MAP_DETACHED;
-	if (map->exposed)
-		fragbuf_map_get_pages(map);
-
-	map->revoked = is_revocable(map);
-	for_each_sg(map->sgl, sg, map->revoked ? map->dma_nents : 0, i)
-		fragbuf_iommu_revoke(map->dev->ib, sg_dma_address(sg),
-				     sg_dma_address(sg) + sg_dma_len(sg));
-}
-
-/* The last of those keys is dead. */
-void fragbuf_map_unmap_detached(struct fragbuf_map *map)
-{
-	struct ib_device *ib = map->dev->ib;
-	struct scatterlist *sg;
-	int err = 0;
-	u32 i;
-
-	for_each_sg(map->sgl, sg, map->revoked ? map->dma_nents : 0, i)
-		err = err ?: fragbuf_iommu_refill(ib, sg_dma_address(sg),
-						  sg_dma_address(sg) + sg_dma_len(sg));
-	if (err)
-		pr_err_ratelimited(FRAGBUF_NAME ": %s loses %u bytes of DMA addresses (error %d)\n",
-				   map->dev->name, map->len, err);
-	else
-		fragbuf_ib_dma_unmap_sg(ib, map->sgl, map->nents, map->as_page, map->dir,
-					DMA_ATTR_SKIP_CPU_SYNC);
-
-	fragbuf_map_put_pages(map);
-	fragbuf_count(FRAGBUF_MAPPINGS, -1);
-	map->state = FRAGBUF_MAP_FILLING;
-	map->exposed = false;
 }
 
 static bool dirty_and_release(struct fragbuf_deferred *deferred)

@@ -112,8 +112,6 @@ bool fragbuf_map_shorten(struct fragbuf_map *map);
 /* pin.c: the hold on the pages */
 void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum fragbuf_context ctx);
 bool fragbuf_map_try_unpin(struct fragbuf_map *map);
-void fragbuf_map_get_pages(struct fragbuf_map *map);
-void fragbuf_map_put_pages(struct fragbuf_map *map);
 
 /* extract.c: filling the list. Each appends what fits, or fails and changes nothing. */
 u32 fragbuf_map_runs_in(const struct fragbuf_map *map, const struct iov_iter *iter, u32 max);
@@ -140,11 +138,6 @@ static inline struct fragbuf_map *fragbuf_map_hold(struct fragbuf_map *map, bool
 		WRITE_ONCE(map->exposed, true);
 	refcount_inc(&map->refs);
 	return map;
-}
-
-static inline unsigned long *fragbuf_map_kept(const struct fragbuf_map *map)
-{
-	return map->bits + BITS_TO_LONGS(map->max_nents);
 }
 
 static inline bool fragbuf_can_extract(const struct iov_iter *iter)
