@@ -37,21 +37,24 @@ void *fragbuf_kvmalloc(size_t size, gfp_t gfp)
 	return addr;
 }
 
-static bool vfree_deferred(struct fragbuf_deferred *deferred)
+static void vfree_work(struct work_struct *work)
 {
-	vfree(deferred);
-	return true;
+	vfree(work);
 }
 
-/* vfree() sleeps. Where it must not, the memory itself holds the request to a worker. */
+/* vfree() may sleep. In atomic context, the memory itself holds the work item that frees it. */
 void fragbuf_kvfree(void *addr, enum fragbuf_context ctx)
 {
-	if (!is_vmalloc_addr(addr))
+	struct work_struct *work = addr;
+
+	if (!is_vmalloc_addr(addr)) {
 		kfree(addr);
-	else if (ctx == FRAGBUF_ATOMIC)
-		fragbuf_defer(addr, vfree_deferred);
-	else
+	} else if (ctx == FRAGBUF_ATOMIC) {
+		INIT_WORK(work, vfree_work);
+		queue_work(fragbuf_free_wq, work);
+	} else {
 		vfree(addr);
+	}
 }
 
 static void *slab_alloc_frag(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)

@@ -1,99 +1,78 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Work that a caller's context does not allow, and the workqueues that do it instead.
+ * The workqueues, for what a caller's context does not allow.
  *
- * There are two queues, because without free memory a queue runs one item at a
- * time, and write-back may be waiting for an MR. So making MRs shares no queue
- * with a filesystem's dirtying of a page, or with a client's callback.
+ * There are three, because without free memory a workqueue runs one item at a time, on its
+ * rescuer. Write-back may be waiting for an MR, so the pools' work must not queue behind a
+ * filesystem or a client's callback. And a page may stay locked until a client's callback
+ * has run, so no callback may queue behind a wait for a page lock.
  */
-#include <linux/wait.h>
+#include <linux/wait_bit.h>
 
 #include "../compat/compat.h"
 #include "work.h"
 
-#define RETRY_PERIOD	(HZ / 20)
-
 struct workqueue_struct *fragbuf_pool_wq;
 struct workqueue_struct *fragbuf_free_wq;
+static struct workqueue_struct *page_lock_wq;
 
-static LLIST_HEAD(fresh);
-static LLIST_HEAD(blocked);
-/* What is on that list, or is being tried again. */
-static atomic_t nr_blocked;
-static DECLARE_WAIT_QUEUE_HEAD(unblocked);
+/* The items on page_lock_wq. They are counted because a flush has no time limit. */
+static atomic_t nr_page_lock_waits;
 
-static void run_fresh(struct work_struct *work);
-static void run_blocked(struct work_struct *work);
-static DECLARE_WORK(fresh_work, run_fresh);
-static DECLARE_DELAYED_WORK(blocked_work, run_blocked);
-
-/* Returns how many it has called. */
-static int run(struct llist_head *list)
+/* Queues work that may wait for a page lock. It must end with fragbuf_page_lock_work_done(). */
+void fragbuf_queue_page_lock_work(struct work_struct *work)
 {
-	struct fragbuf_deferred *deferred, *next;
-	int count = 0;
-
-	llist_for_each_entry_safe(deferred, next, llist_del_all(list), link) {
-		if (!deferred->fn(deferred)) {
-			atomic_inc(&nr_blocked);
-			llist_add(&deferred->link, &blocked);
-			queue_delayed_work(fragbuf_free_wq, &blocked_work, RETRY_PERIOD);
-		}
-		count++;
-		cond_resched();
-	}
-	return count;
+	atomic_inc(&nr_page_lock_waits);
+	queue_work(page_lock_wq, work);
 }
 
-static void run_fresh(struct work_struct *work)
+void fragbuf_page_lock_work_done(void)
 {
-	run(&fresh);
+	if (atomic_dec_and_test(&nr_page_lock_waits))
+		wake_up_var(&nr_page_lock_waits);
 }
 
-static void run_blocked(struct work_struct *work)
-{
-	if (atomic_sub_and_test(run(&blocked), &nr_blocked))
-		wake_up_all(&unblocked);
-}
-
-/* Has a worker call @fn. That must not touch a device, which may be gone. */
-void fragbuf_defer(struct fragbuf_deferred *deferred, bool (*fn)(struct fragbuf_deferred *))
-{
-	deferred->fn = fn;
-	if (llist_add(&deferred->link, &fresh))
-		queue_work(fragbuf_free_wq, &fresh_work);
-}
-
-/* Destroying an MR has another made, and it and an abort may leave pages to unpin. */
+/* Waits for the background work, but only for a second for pages that stay locked. */
 void fragbuf_flush_work(void)
 {
+	/* Destroying an MR queues the making of its replacement. */
 	flush_workqueue(fragbuf_pool_wq);
 	flush_workqueue(fragbuf_pool_wq);
+	/* An abort queues the unpinning of its pages. */
 	flush_workqueue(fragbuf_free_wq);
-	flush_work(&fresh_work);
-	wait_event_timeout(unblocked, !atomic_read(&nr_blocked), HZ);
+	flush_workqueue(fragbuf_free_wq);
+	wait_var_event_timeout(&nr_page_lock_waits, !atomic_read(&nr_page_lock_waits), HZ);
 }
 
 int fragbuf_work_init(void)
 {
-	fragbuf_pool_wq = alloc_workqueue("%s", WQ_UNBOUND | WQ_MEM_RECLAIM, 0, FRAGBUF_NAME);
+	/* Each queue makes MRs for write-back or gives memory back, so it must run without any. */
+	unsigned int flags = WQ_UNBOUND | WQ_MEM_RECLAIM;
+
+	fragbuf_pool_wq = alloc_workqueue("%s", flags, 0, FRAGBUF_NAME);
 	if (!fragbuf_pool_wq)
 		return -ENOMEM;
-
-	/* Unpinning gives memory back, so it too has to run when there is none. */
-	fragbuf_free_wq = alloc_workqueue("%s_free", WQ_UNBOUND | WQ_MEM_RECLAIM, 0, FRAGBUF_NAME);
-	if (!fragbuf_free_wq) {
-		destroy_workqueue(fragbuf_pool_wq);
-		return -ENOMEM;
-	}
+	fragbuf_free_wq = alloc_workqueue("%s_free", flags, 0, FRAGBUF_NAME);
+	if (!fragbuf_free_wq)
+		goto err_pool;
+	page_lock_wq = alloc_workqueue("%s_lock", flags, WQ_MAX_ACTIVE, FRAGBUF_NAME);
+	if (!page_lock_wq)
+		goto err_free;
 	return 0;
+
+err_free:
+	destroy_workqueue(fragbuf_free_wq);
+err_pool:
+	destroy_workqueue(fragbuf_pool_wq);
+	return -ENOMEM;
 }
 
 void fragbuf_work_exit(void)
 {
 	fragbuf_flush_work();
-	wait_event(unblocked, !atomic_read(&nr_blocked));
-	cancel_delayed_work_sync(&blocked_work);
 	destroy_workqueue(fragbuf_pool_wq);
+	/* Each of the other two queues work on the other. */
+	drain_workqueue(fragbuf_free_wq);
+	destroy_workqueue(page_lock_wq);
 	destroy_workqueue(fragbuf_free_wq);
 }

@@ -4,7 +4,6 @@
 #define FRAGBUF_WORK_H
 
 #include <linux/gfp.h>
-#include <linux/llist.h>
 #include <linux/sched.h>
 #include <linux/workqueue.h>
 
@@ -20,18 +19,13 @@ enum fragbuf_context {
 	FRAGBUF_MAY_LOCK_PAGES,
 };
 
-/* @fn returns false if it has to be called again later, and never waits for a page. */
-struct fragbuf_deferred {
-	struct llist_node link;
-	bool (*fn)(struct fragbuf_deferred *deferred);
-};
-
 /* For the pools' work, which write-back waits for. Nothing on it may wait for a page or an MR. */
 extern struct workqueue_struct *fragbuf_pool_wq;
 /* For giving memory back, and for calling clients. */
 extern struct workqueue_struct *fragbuf_free_wq;
 
-void fragbuf_defer(struct fragbuf_deferred *deferred, bool (*fn)(struct fragbuf_deferred *));
+void fragbuf_queue_page_lock_work(struct work_struct *work);
+void fragbuf_page_lock_work_done(void);
 void fragbuf_flush_work(void);
 int fragbuf_work_init(void);
 void fragbuf_work_exit(void);

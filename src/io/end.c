@@ -238,14 +238,9 @@ static void call_done(struct fragbuf_io *io, int err)
 	done(ctx, err);
 }
 
-static bool dirty_and_call_done(struct fragbuf_deferred *deferred)
+static void call_done_unpinned(struct fragbuf_map *map)
 {
-	struct fragbuf_io *io = container_of(deferred, struct fragbuf_io, map.deferred);
-
-	if (!fragbuf_map_try_unpin(&io->map))
-		return false;
-	call_done(io, 0);
-	return true;
+	call_done(container_of(map, struct fragbuf_io, map), 0);
 }
 
 void fragbuf_io_end_work(struct work_struct *work)
@@ -256,7 +251,7 @@ void fragbuf_io_end_work(struct work_struct *work)
 
 	trace_fragbuf_io_abort(io, io->span.len, nr_mrs, err);
 	if (!err && fragbuf_io_finish_sleeps(io)) {
-		fragbuf_defer(&io->map.deferred, dirty_and_call_done);
+		fragbuf_map_unpin_async(&io->map, call_done_unpinned);
 		return;
 	}
 	if (!err)

@@ -43,14 +43,9 @@ int fragbuf_map_why_failed(struct fragbuf_map *map, int err)
 	return -ENOMEM;
 }
 
-static bool dirty_and_release(struct fragbuf_deferred *deferred)
+static void release_unpinned(struct fragbuf_map *map)
 {
-	struct fragbuf_map *map = container_of(deferred, struct fragbuf_map, deferred);
-
-	if (!fragbuf_map_try_unpin(map))
-		return false;
 	map->release(map, FRAGBUF_MAY_SLEEP);
-	return true;
 }
 
 /* Unpins a map that is not mapped, and releases it: from a worker, if @ctx cannot dirty it. */
@@ -60,7 +55,7 @@ void fragbuf_map_end(struct fragbuf_map *map, enum fragbuf_context ctx)
 		fragbuf_map_restore_tail(map);
 
 	if (map->nr_pinned && map->written && ctx != FRAGBUF_MAY_LOCK_PAGES) {
-		fragbuf_defer(&map->deferred, dirty_and_release);
+		fragbuf_map_unpin_async(map, release_unpinned);
 		return;
 	}
 	if (map->nr_pinned)

@@ -64,7 +64,8 @@ enum fragbuf_map_state {
  * @tail: the caller's last run, if a page of ours stands in for it in the list
  * @refs: see above
  * @release: called once it is empty after fragbuf_map_put() or fragbuf_map_end()
- * @deferred: for dirtying pages
+ * @unpin_work: see fragbuf_map_unpin_async()
+ * @unpinned: the callback of that function
  * @inline_bits: @bits, if the runs are few
  * @inline_sgl: the entries, likewise
  */
@@ -94,7 +95,8 @@ struct fragbuf_map {
 	struct page *tail;
 	refcount_t refs;
 	void (*release)(struct fragbuf_map *map, enum fragbuf_context ctx);
-	struct fragbuf_deferred deferred;
+	struct work_struct unpin_work;
+	void (*unpinned)(struct fragbuf_map *map);
 	unsigned long inline_bits[2];
 	struct scatterlist inline_sgl[FRAGBUF_INLINE_RUNS];
 };
@@ -111,7 +113,7 @@ bool fragbuf_map_shorten(struct fragbuf_map *map);
 
 /* pin.c: the hold on the pages */
 void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum fragbuf_context ctx);
-bool fragbuf_map_try_unpin(struct fragbuf_map *map);
+void fragbuf_map_unpin_async(struct fragbuf_map *map, void (*unpinned)(struct fragbuf_map *map));
 
 /* extract.c: filling the list. Each appends what fits, or fails and changes nothing. */
 u32 fragbuf_map_runs_in(const struct fragbuf_map *map, const struct iov_iter *iter, u32 max);

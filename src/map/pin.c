@@ -52,16 +52,44 @@ static bool try_dirty_run(struct scatterlist *sg)
 	return true;
 }
 
-/* Dirties and unpins each run that has no locked page. Returns whether that was all. */
-bool fragbuf_map_try_unpin(struct fragbuf_map *map)
+static void unpin_locked_work(struct work_struct *work)
 {
+	struct fragbuf_map *map = container_of(work, struct fragbuf_map, unpin_work);
+
+	fragbuf_map_unpin(map, 0, true, FRAGBUF_MAY_LOCK_PAGES);
+	map->unpinned(map);
+	fragbuf_page_lock_work_done();
+}
+
+/* Clients' callbacks share this workqueue, so runs with a locked page are left to another. */
+static void unpin_work(struct work_struct *work)
+{
+	struct fragbuf_map *map = container_of(work, struct fragbuf_map, unpin_work);
 	struct scatterlist *sg;
-	u32 i;
+	u32 count = 0, i;
 
 	for_each_sg(map->sgl, sg, map->nents, i) {
 		if (test_bit(i, map->bits) && try_dirty_run(sg))
-			note_unpinned(map, unpin_run(map, sg, i, false));
+			count += unpin_run(map, sg, i, false);
 		fragbuf_cond_resched(i, FRAGBUF_MAY_SLEEP);
 	}
-	return !map->nr_pinned;
+	note_unpinned(map, count);
+
+	if (map->nr_pinned) {
+		INIT_WORK(work, unpin_locked_work);
+		fragbuf_queue_page_lock_work(work);
+		return;
+	}
+	map->unpinned(map);
+}
+
+/*
+ * Has a worker dirty and unpin the user pages, and then call @unpinned. That callback must
+ * not use the device, which may have gone by then.
+ */
+void fragbuf_map_unpin_async(struct fragbuf_map *map, void (*unpinned)(struct fragbuf_map *map))
+{
+	map->unpinned = unpinned;
+	INIT_WORK(&map->unpin_work, unpin_work);
+	queue_work(fragbuf_free_wq, &map->unpin_work);
 }

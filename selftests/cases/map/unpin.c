@@ -56,7 +56,50 @@ static void locked_page_holds_up_no_other_wrap(void)
 	CHECK(PageDirty(pages[1]));
 }
 
+/* An I/O whose done() waits until that of another has been called too. */
+struct meeting {
+	struct completion arrived;
+	struct meeting *other;
+	struct completion left;
+	bool met;
+};
+
+static void meet(void *ctx, int err)
+{
+	struct meeting *meeting = ctx;
+
+	complete(&meeting->arrived);
+	meeting->met = wait_for_completion_timeout(&meeting->other->arrived, PATIENCE / 8);
+	complete(&meeting->left);
+}
+
+/* done() is called by the worker that has dirtied the pages, so two of those must run at once. */
+static void ios_are_dirtied_side_by_side(void)
+{
+	struct area *area = new_area(2 * PAGE_SIZE);
+	struct meeting *meetings = (struct meeting *)scratch(2 * sizeof(*meetings));
+	struct fragbuf_io *ios[2];
+	struct iov_iter iter;
+	int i;
+
+	for (i = 0; i < 2; i++) {
+		init_completion(&meetings[i].arrived);
+		init_completion(&meetings[i].left);
+		meetings[i].other = &meetings[!i];
+		ios[i] = NEW_IO(.max_len = PAGE_SIZE);
+		user_destination(&iter, area, i);
+		CHECK_EQ(fragbuf_io_add_iter(ios[i], &iter, PAGE_SIZE), PAGE_SIZE);
+		CHECK_OK(fragbuf_io_map(ios[i], DMA_FROM_DEVICE));
+	}
+	for (i = 0; i < 2; i++)
+		CHECK_OK(fragbuf_io_abort_async(ios[i], meet, &meetings[i]));
+	for (i = 0; i < 2; i++)
+		wait_for_completion(&meetings[i].left);
+	CHECK(meetings[0].met && meetings[1].met);
+}
+
 const struct test_case map_unpin_cases[] = {
 	CASE(locked_page_holds_up_no_other_wrap, ON_ADAPTER),
+	CASE(ios_are_dirtied_side_by_side, ON_ADAPTER),
 	{}
 };
