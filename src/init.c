@@ -2,10 +2,10 @@
 /* Starting and stopping one copy of fragbuf, in fragbuf.ko or in a client. */
 #include <fragbuf/vendor.h>
 
+#include "buffer/pool.h"
 #include "core/object.h"
 #include "core/stats.h"
 #include "core/work.h"
-#include "pool/pool_core.h"
 
 int __fragbuf_init(void)
 {

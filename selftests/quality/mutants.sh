@@ -73,11 +73,17 @@ map_mutants()
 
 pool_mutants()
 {
-	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/get.c 's/(!supplier)/(1)/'
-	mutant sleeper_is_passed iommu pool/buffers.bulk_is_not_starved pool/get.c \
-		's/yield = waiter/yield = 0 \&\& waiter/'
-	mutant caches_keep_their_items iommu mr/caches pool/cache.c \
-		's/^\t\tclose_cache(/\t\tif (cpu == raw_smp_processor_id()) &/'
+	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/get_put.c \
+		's/if (cpu != this_cpu)/if (0)/'
+	mutant sleeper_is_passed iommu pool/buffers.bulk_is_not_starved buffer/pool_get.c \
+		's/bool yield = /&0 \&\& /'
+	mutant claim_lasts_for_ever iommu pool/buffers.failed_claim_ends buffer/pool_get.c \
+		's/ && time_before(jiffies, get->claim_end)//'
+	mutant caches_keep_their_items iommu mr/caches pool/get_put.c \
+		's/^\t\tclose_cache(/\t\tif (cpu == this_cpu) &/'
+	mutant cache_index_is_trusted iommu pool/buffers.wrong_cache_index_loses_nothing pool/get_put.c \
+		's/^\t\tif (item)$/\t\tif (item \&\& i < cache->top)/'
+	mutant mr_waiter_is_passed iommu io/mrs mr/mr_pool.c 's/is_next(pool, &get->base) && //'
 }
 
 mr_mutants()

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Registering a buffer with an MR from a pool, and returning that. */
+/* Registering a buffer with an MR from a pool, and returning the MR. */
 #include <fragbuf/handover.h>
 
 #include "register.h"
@@ -12,7 +12,7 @@ static struct fragbuf_mr *get(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
 
 	if (READ_ONCE(pool->core.dead))
 		return ERR_PTR(fragbuf_pool_core_failed(&pool->core, 1, -ENODEV));
-	/* A discarded key lives on for a while, and the caller cannot know for how long. */
+	/* A discarded MR stays valid for a while, so a peer could reach a wrap after its end. */
 	if (buf->pd != pool->pd ||
 	    (buf->flags & FRAGBUF_F_WRAPPED && access & FRAGBUF_REMOTE_ACCESS))
 		return ERR_PTR(-EINVAL);
@@ -44,8 +44,8 @@ struct fragbuf_mr *fragbuf_mr_pool_get(struct fragbuf_mr_pool *pool, struct frag
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_get);
 
 /*
- * A prep that gets as far as counting SGEs has passed every other check, so in
- * these two the prep through the MR cannot fail.
+ * A prep that is -EMSGSIZE has passed every other check, so in the next two functions the
+ * prep through the MR cannot fail.
  */
 
 struct fragbuf_mr *fragbuf_mr_pool_prep_send(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
@@ -80,7 +80,7 @@ struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struc
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_prep_recv);
 
-/* An MR from fragbuf_register() has no pool to go to, and cannot be destroyed here. */
+/* An MR from fragbuf_register() has no pool to go to, and destroying it would sleep. */
 static bool can_return(const struct fragbuf_mr *mr, unsigned long caller)
 {
 	if (IS_ERR_OR_NULL(mr))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Using a registration: its keys, and the work requests that name it. */
+/* Using a registration: its address, and the work requests that name it. */
 #include "handover.h"
 #include "register.h"
 
@@ -10,7 +10,7 @@ static bool covers(const struct fragbuf_mr *mr, const struct fragbuf *part, size
 	       fragbuf_within(fragbuf_origin(part) - mr->start, len, mr->len);
 }
 
-/* The offset in the buffer at which the range ends. */
+/* Returns the offset in the buffer at which the range ends. */
 static u32 range_end(const struct fragbuf_mr *mr)
 {
 	u32 origin = fragbuf_origin(mr->buf);
@@ -34,8 +34,11 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_iova_of);
 
 int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr)
 {
-	int err = mr->list_consumed ? fragbuf_mr_remap(mr) : 0;
+	int err = 0;
 
+	/* cxgb4 byte-swaps the page list in place for each REG_MR. */
+	if (mr->list_consumed)
+		err = fragbuf_mr_remap(mr);
 	mr->list_consumed = mr->dev->quirks & FRAGBUF_REG_EATS_LIST;
 	mr->replied = false;
 	wr->wr.sg_list = NULL;

@@ -1,29 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Buffer pools: making one, sharing it, and its end. */
+/* Buffer pools: creating, sharing and destroying one. */
 #include <linux/slab.h>
 
 #include "pool.h"
 
-/* What a pool with no cap keeps idle behind a bounce buffer, whose space all devices share. */
+/* Behind a bounce buffer, whose space all devices share, a pool with no cap keeps this idle. */
 #define BOUNCED_IDLE_BYTES	SZ_4M
 
-/* Never held while a pool is made or destroyed, so that one device cannot stall another. */
+/* No pool is made or destroyed under this mutex, so that one device cannot stall another. */
 static DEFINE_MUTEX(shared_mutex);
 static LIST_HEAD(shared_pools);
 
-static struct fragbuf_pool *object_pool(struct fragbuf_object *object)
+static struct fragbuf_pool *object_to_pool(struct fragbuf_object *object)
 {
 	return container_of(object, struct fragbuf_pool, core.object);
 }
 
 static void removed(struct fragbuf_object *object)
 {
-	fragbuf_pool_core_shut_down(&object_pool(object)->core);
+	fragbuf_pool_core_shut_down(&object_to_pool(object)->core);
 }
 
 static void show(struct fragbuf_object *object, struct seq_file *seq)
 {
-	struct fragbuf_pool *pool = object_pool(object);
+	struct fragbuf_pool *pool = object_to_pool(object);
 	struct fragbuf_pool_core *core = &pool->core;
 
 	fragbuf_pool_core_show_name(core, seq);
@@ -39,7 +39,7 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 
 static u32 lent(struct fragbuf_object *object)
 {
-	struct fragbuf_pool *pool = object_pool(object);
+	struct fragbuf_pool *pool = object_to_pool(object);
 
 	return fragbuf_pool_core_count_out(&pool->core) + READ_ONCE(pool->temporary);
 }
@@ -62,29 +62,35 @@ static int check_attr(struct ib_device *ib, const struct fragbuf_pool_attr *attr
 	return fragbuf_query(ib, &attr->buf, geo);
 }
 
-static int fill(struct fragbuf_pool_core *core)
+static u32 cap_of(const struct fragbuf_pool_attr *attr)
 {
+	return attr->max ? attr->max : U32_MAX;
+}
+
+static int make_reserve(struct fragbuf_pool *pool)
+{
+	struct fragbuf_pool_core *core = &pool->core;
 	u32 i;
 
 	for (i = 0; i < core->min && !READ_ONCE(core->dead); i++) {
-		struct fragbuf_item *item = core->ops->make(core, false, FRAGBUF_GFP_RESERVE);
+		struct fragbuf *buf = fragbuf_pool_make_buffer(pool, false, FRAGBUF_GFP_RESERVE);
 
-		if (IS_ERR(item))
-			return PTR_ERR(item);
+		if (IS_ERR(buf))
+			return PTR_ERR(buf);
 		spin_lock_irq(&core->lock);
 		core->pending++;
 		spin_unlock_irq(&core->lock);
-		fragbuf_pool_core_add(core, item);
+		fragbuf_pool_core_add(core, &buf->item);
 	}
 	return READ_ONCE(core->dead) ? -ENODEV : 0;
 }
 
-static void end(struct fragbuf_pool *pool)
+static void destroy(struct fragbuf_pool *pool)
 {
 	struct fragbuf_pool_core *core = &pool->core;
 	u32 out;
 
-	fragbuf_shrinker_del(core);
+	fragbuf_shrinker_del(pool);
 	fragbuf_pool_core_shut_down(core);
 	fragbuf_object_unwatch(&core->object);
 
@@ -112,7 +118,7 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 		return ERR_PTR(-ENOMEM);
 	core = &pool->core;
 	if (fragbuf_pool_core_init(core, &fragbuf_buffer_pool_ops, attr->name, attr->min,
-			       attr->max ?: U32_MAX)) {
+				   cap_of(attr))) {
 		fragbuf_pool_core_unref(core);
 		return ERR_PTR(-ENOMEM);
 	}
@@ -123,20 +129,25 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 	pool->max_frags = geo->max_sge;
 	pool->wrap_threshold = attr->wrap_threshold;
 	pool->costly_dma_map = dev->iommu || dev->may_bounce;
-	core->overflow = attr->flags & FRAGBUF_POOL_OVERFLOW;
-	core->item_pages = PFN_UP(pool->layout.head + pool->size);
+	pool->overflow = attr->flags & FRAGBUF_POOL_OVERFLOW;
+	pool->buffer_pages = PFN_UP(pool->layout.head + pool->size);
 	if (dev->may_bounce && !attr->max)
 		core->max_idle = max3(attr->min, 1U,
-				       (u32)PFN_DOWN(BOUNCED_IDLE_BYTES) / core->item_pages);
+				      (u32)PFN_DOWN(BOUNCED_IDLE_BYTES) / pool->buffer_pages);
 
 	fragbuf_object_add(&core->object, dev, &object_ops, module);
-	fragbuf_shrinker_add(core);
-	err = fragbuf_object_watch(&core->object) ?: fill(core);
-	if (err) {
-		end(pool);
-		return ERR_PTR(err);
-	}
+	fragbuf_shrinker_add(pool);
+	err = fragbuf_object_watch(&core->object);
+	if (err)
+		goto err_destroy;
+	err = make_reserve(pool);
+	if (err)
+		goto err_destroy;
 	return pool;
+
+err_destroy:
+	destroy(pool);
+	return ERR_PTR(err);
 }
 
 static bool matches(const struct fragbuf_pool *pool, struct ib_device *dev,
@@ -154,12 +165,11 @@ static bool matches(const struct fragbuf_pool *pool, struct ib_device *dev,
 	fragbuf_layout_init(&layout, dev, &attr->buf);
 	return !strcmp(core->name, name) && fragbuf_layout_equal(&pool->layout, &layout) &&
 	       pool->size == attr->buf.size && core->min == attr->min &&
-	       core->max == (attr->max ?: U32_MAX) &&
-	       pool->wrap_threshold == attr->wrap_threshold &&
-	       core->overflow == !!(attr->flags & FRAGBUF_POOL_OVERFLOW);
+	       core->max == cap_of(attr) && pool->wrap_threshold == attr->wrap_threshold &&
+	       pool->overflow == !!(attr->flags & FRAGBUF_POOL_OVERFLOW);
 }
 
-/* Becomes a user of the shared pool that matches. If there is none, that is @new, or NULL. */
+/* Joins the shared pool that matches. If there is none, shares and returns @new, even NULL. */
 static struct fragbuf_pool *join(struct ib_device *dev, const struct fragbuf_pool_attr *attr,
 				 struct fragbuf_pool *new)
 {
@@ -175,7 +185,7 @@ static struct fragbuf_pool *join(struct ib_device *dev, const struct fragbuf_poo
 	return found;
 }
 
-/* True if no other user is left. */
+/* Returns true if no other user is left. */
 static bool leave(struct fragbuf_pool *pool)
 {
 	bool last;
@@ -202,7 +212,7 @@ static struct fragbuf_pool *share(struct ib_device *ib, const struct fragbuf_poo
 	if (!pool)
 		return new;
 	if (pool != new && !IS_ERR(new))
-		end(new);
+		destroy(new);
 	return pool;
 }
 
@@ -247,6 +257,6 @@ EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_share);
 void fragbuf_pool_destroy(struct fragbuf_pool *pool)
 {
 	if (!IS_ERR_OR_NULL(pool) && leave(pool))
-		end(pool);
+		destroy(pool);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_pool_destroy);

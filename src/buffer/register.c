@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Registering a range of a buffer: what fits an MR, and putting it there. */
+/* Registering a range of a buffer: finding what fits an MR, mapping it, and deregistering. */
 #include "../mr/list.h"
 #include "dma.h"
 #include "register.h"
@@ -33,7 +33,7 @@ static struct fragbuf_fit fit_range(const struct fragbuf *buf, u32 offset, u32 l
 bool fragbuf_range_fits(const struct fragbuf *buf, u32 offset, u32 len,
 			const struct fragbuf_shape *shape)
 {
-	/* Without a gap, the length tells. */
+	/* A buffer without gaps needs no walk through its fragments. */
 	if (buf->flags & FRAGBUF_F_GAPLESS && shape->page_size <= PAGE_SIZE &&
 	    fragbuf_pages_hold(shape, buf->sge[0].addr + offset, len))
 		return true;
@@ -46,7 +46,7 @@ struct range_of {
 	u32 len;
 };
 
-/* By positions, since a key's range may lie in headroom that has been given back. */
+/* This goes by positions, since an MR's range may lie in headroom that has been given back. */
 static void write_list(struct fragbuf_list *list, const void *arg)
 {
 	const struct range_of *range = arg;
@@ -69,7 +69,7 @@ static int map_range(struct fragbuf_mr *mr, const struct fragbuf *buf, u32 len, 
 	struct range_of range = { .buf = buf, .position = mr->start, .len = len };
 	const struct fragbuf_map *map = buf->map;
 
-	/* The list of a whole wrap exists already, unless its tail is replaced. */
+	/* A whole wrap has a scatterlist already, unless another page stands in for its tail. */
 	if (buf->flags & FRAGBUF_F_WRAPPED && len == map->len && !map->tail_len &&
 	    map->dma_nents <= mr->shape.entries)
 		return fragbuf_mr_map_sg(mr, map->sgl, map->dma_nents, len, gfp);
@@ -88,7 +88,7 @@ int fragbuf_mr_remap(struct fragbuf_mr *mr)
 /* Makes sure that a peer finds nothing stale in the first @end bytes. */
 static void expose(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
-	/* fragbuf_prep_remote() would clear the rest, and may run in an interrupt. */
+	/* Zero the rest now too, or fragbuf_prep_remote() would, perhaps in an interrupt. */
 	if (buf->layout.dir != DMA_TO_DEVICE && !fragbuf_device_owns(buf) &&
 	    fragbuf_zeroes_early(buf, buf->size, ctx))
 		end = buf->size;
@@ -99,7 +99,7 @@ static void expose(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 		fragbuf_sync_dirty(buf);
 }
 
-/* A client's own backing may be gone before the device, so an orphan's memory stays for good. */
+/* A client's own backing may be gone before the device, so a leaked MR never frees that. */
 static void put_buf(struct fragbuf_mr *mr)
 {
 	if (!mr->object.watching || fragbuf_is_builtin(mr->buf->layout.backing))
@@ -108,7 +108,7 @@ static void put_buf(struct fragbuf_mr *mr)
 
 /* Puts a range that has been checked, and that fits, into @mr. A failure leaves @buf alone. */
 int fragbuf_mr_bind_buf(struct fragbuf_mr *mr, struct fragbuf *buf, u32 offset, u32 len, int access,
-		    gfp_t gfp)
+			gfp_t gfp)
 {
 	int err;
 
@@ -160,7 +160,7 @@ size_t fragbuf_reg_max_len(const struct fragbuf *buf, size_t offset)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_reg_max_len);
 
-/* For a key that will outlive its user's call: lets a wrap end, and holds only its map. */
+/* Lets a wrap end although its MR is not yet deregistered. The MR then holds only its map. */
 void fragbuf_mr_let_wrap_end(struct fragbuf_mr *mr)
 {
 	struct fragbuf *buf = mr->buf;
@@ -177,7 +177,9 @@ int fragbuf_try_deregister(struct fragbuf_mr *mr)
 {
 	if (IS_ERR_OR_NULL(mr))
 		return 0;
-	return fragbuf_is_out(&mr->item, "an MR", _RET_IP_) ? fragbuf_mr_destroy(mr) : -EINVAL;
+	if (!fragbuf_is_out(&mr->item, "an MR", _RET_IP_))
+		return -EINVAL;
+	return fragbuf_mr_destroy(mr);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_try_deregister);
 
@@ -212,7 +214,7 @@ static struct fragbuf_mr *register_range(struct fragbuf *buf, u32 offset, u32 le
 		return ERR_PTR(fits ? -EMSGSIZE : -EOPNOTSUPP);
 
 	mr = fragbuf_mr_alloc(buf->dev, buf->pd, &shape, min(shape.entries, buf->nr_frags),
-			     NUMA_NO_NODE, gfp);
+			      NUMA_NO_NODE, gfp);
 	if (IS_ERR(mr))
 		return mr;
 	err = fragbuf_mr_bind_buf(mr, buf, offset, len, access, gfp);
@@ -229,16 +231,19 @@ struct fragbuf_mr *__fragbuf_register(struct fragbuf *buf, size_t offset, size_t
 {
 	struct fragbuf_mr_event event = { buf->dev->name, "-", .buf = buf, .len = len };
 	struct fragbuf_mr *mr;
-	int err;
+	int err = -EINVAL;
 
-	err = gfpflags_allow_blocking(gfp) ? fragbuf_mr_check(buf, offset, len, &access) : -EINVAL;
-	mr = err ? ERR_PTR(err) :
-		   register_range(buf, offset, len, access, fragbuf_gfp(gfp), module);
-	if (!IS_ERR(mr))
-		return mr;
+	if (gfpflags_allow_blocking(gfp))
+		err = fragbuf_mr_check(buf, offset, len, &access);
+	if (!err) {
+		mr = register_range(buf, offset, len, access, fragbuf_gfp(gfp), module);
+		if (!IS_ERR(mr))
+			return mr;
+		err = PTR_ERR(mr);
+	}
 
 	event.access = access;
-	trace_fragbuf_register(&event, PTR_ERR(mr));
-	return fragbuf_failed_ptr(PTR_ERR(mr));
+	trace_fragbuf_register(&event, err);
+	return fragbuf_failed_ptr(err);
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_register);

@@ -18,7 +18,7 @@ static const struct driver {
 	[RDMA_DRIVER_MLX5] = {
 		.quirks = FRAGBUF_HONOURS_PAGE_SIZE | FRAGBUF_LARGE_BY_DEFAULT |
 			  FRAGBUF_STICKY_ATOMIC,
-		/* It counts them in an unsigned short. */
+		/* mlx5 counts the entries of a list with gaps in an unsigned short. */
 		.max_runs = U16_MAX,
 	},
 	[RDMA_DRIVER_MLX4] = { FRAGBUF_HONOURS_PAGE_SIZE },
@@ -31,7 +31,7 @@ static const struct driver {
 	[RDMA_DRIVER_HNS] = {
 		FRAGBUF_HONOURS_PAGE_SIZE | FRAGBUF_NO_LOCAL_INV | FRAGBUF_MAP_SLEEPS
 	},
-	/* It takes the iova less the first page's address for the offset within that page. */
+	/* ocrdma takes the iova less the first page's address for the offset within that page. */
 	[RDMA_DRIVER_OCRDMA] = { FRAGBUF_IOVA_IS_DMA },
 	[RDMA_DRIVER_RXE] = { FRAGBUF_FRESH_INDICES | FRAGBUF_LARGE_MAP_SLEEPS },
 	[RDMA_DRIVER_HFI1] = { RDMAVT_QUIRKS },

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The one way out for a key.
+ * Deregistering an MR, and what happens when its driver refuses.
  *
- * Its user destroys it, or discards it for its pool's worker to destroy. If the
- * driver refuses, it is stuck, and its user abandons it sooner or later. While its
- * pool exists its PD does too, so the pool tries again. Otherwise it is an orphan,
- * and holds its memory, and the module, until the device has gone.
+ * An MR's user either destroys it with fragbuf_mr_destroy(), or hands it to its pool's
+ * worker with fragbuf_mr_queue_dereg(). A driver can refuse; irdma refuses every MR during
+ * a reset. The MR is then what the manual calls stuck: its rkey may still work, so it keeps
+ * its memory. Sooner or later its user gives it up with fragbuf_mr_retry_or_leak().
+ *
+ * As long as its pool exists its PD does too, so the pool tries again at growing intervals.
+ * An MR without a pool is leaked instead: it holds its memory, and this module, until the
+ * device has gone.
  */
 #include <linux/module.h>
 
@@ -13,16 +17,17 @@
 #include "mr_pool.h"
 
 #define MAX_RETRY_DELAY	(10 * HZ)
-/* Once a driver has spent this long on refusals, the other stuck keys wait for the next round. */
-#define PATIENCE	(HZ / 10)
+/* Once a driver has spent this long on refusals, the other stuck MRs wait for the next round. */
+#define MAX_TIME_ON_REFUSALS	(HZ / 10)
 
-/* Takes a key that is out, and not doomed yet, off the stock's books. */
-static void leave_core(struct fragbuf_mr_pool *pool)
+/* Stops counting an MR as one of the pool's usable ones, so that it can be replaced. */
+static void remove_from_total(struct fragbuf_mr_pool *pool)
 {
 	lockdep_assert_held(&pool->core.lock);
 
 	pool->core.total--;
-	pool->replaced += !pool->core.dead;
+	if (!pool->core.dead)
+		pool->replaced++;
 }
 
 static void queue_dereg_work(struct fragbuf_mr_pool *pool)
@@ -34,20 +39,22 @@ static void queue_dereg_work(struct fragbuf_mr_pool *pool)
 		kref_get(&pool->core.refs);
 }
 
-/* Returns whether the key was doomed already. */
-static bool mark_dereg_pending(struct fragbuf_mr *mr, int err)
+/* An IDLE MR's last range has been traced as deregistered, and must not be a second time. */
+static void forget_old_range(struct fragbuf_mr *mr)
 {
-	if (mr->state == FRAGBUF_MR_DEREG_PENDING)
-		return true;
 	if (mr->state == FRAGBUF_MR_IDLE)
 		mr->len = 0;
-	else
-		fragbuf_mr_trace(fragbuf_key_doomed, mr, err);
-	mr->state = FRAGBUF_MR_DEREG_PENDING;
-	return false;
 }
 
-/* For a key that has gone, or that no longer has a pool to wait for. */
+static void mark_dereg_pending(struct fragbuf_mr *mr, int err)
+{
+	forget_old_range(mr);
+	if (mr->len)
+		fragbuf_mr_trace(fragbuf_key_doomed, mr, err);
+	mr->state = FRAGBUF_MR_DEREG_PENDING;
+}
+
+/* Takes an MR that has been destroyed, or that is being leaked, off its pool's counts. */
 static void leave_pool(struct fragbuf_mr *mr)
 {
 	struct fragbuf_mr_pool *pool = mr->pool;
@@ -56,19 +63,18 @@ static void leave_pool(struct fragbuf_mr *mr)
 	if (mr->state == FRAGBUF_MR_DEREG_PENDING)
 		pool->nr_dereg_pending--;
 	else
-		leave_core(pool);
+		remove_from_total(pool);
 	pool->nr_dereg_failed -= mr->dereg_failed;
-	fragbuf_mr_pool_kick(pool);
+	fragbuf_mr_pool_queue_growth(pool);
 	spin_unlock_irq(&pool->core.lock);
 }
 
-/* Destroys and frees a key in any state, or returns the driver's error and changes nothing. */
+/* Destroys and frees an MR in any state, or returns the driver's error and changes nothing. */
 int fragbuf_mr_destroy(struct fragbuf_mr *mr)
 {
 	int err;
 
-	if (mr->state == FRAGBUF_MR_IDLE)
-		mr->len = 0;
+	forget_old_range(mr);
 	err = fragbuf_mr_dereg(mr);
 	if (err)
 		return err;
@@ -78,15 +84,16 @@ int fragbuf_mr_destroy(struct fragbuf_mr *mr)
 	return 0;
 }
 
-/* After a refusal, for a key that will never be used again. It is still the caller's. */
+/* Records that the driver has refused to destroy @mr. It is still the caller's, but unusable. */
 void fragbuf_mr_mark_dereg_failed(struct fragbuf_mr *mr, int err)
 {
+	bool was_pending = mr->state == FRAGBUF_MR_DEREG_PENDING;
 	struct fragbuf_mr_pool *pool = mr->pool;
-	bool was_pending;
 
 	if (mr->dereg_failed)
 		return;
-	was_pending = mark_dereg_pending(mr, err);
+	if (!was_pending)
+		mark_dereg_pending(mr, err);
 	mr->dereg_failed = true;
 	fragbuf_mr_note_change(mr);
 	fragbuf_count(FRAGBUF_STUCK_MRS, 1);
@@ -98,18 +105,19 @@ void fragbuf_mr_mark_dereg_failed(struct fragbuf_mr *mr, int err)
 
 	spin_lock_irq(&pool->core.lock);
 	if (!was_pending) {
-		leave_core(pool);
+		remove_from_total(pool);
 		pool->nr_dereg_pending++;
 	}
+	/* Beyond this many, the pool shrinks, and a waiter may have to be told -EIO. */
 	if (++pool->nr_dereg_failed > FRAGBUF_MAX_STUCK_MRS) {
-		pool->core.cannot_grow = true;
+		pool->cannot_grow = true;
 		fragbuf_pool_core_wake_all(&pool->core);
 	}
-	fragbuf_mr_pool_kick(pool);
+	fragbuf_mr_pool_queue_growth(pool);
 	spin_unlock_irq(&pool->core.lock);
 }
 
-/* If the module is going, the memory stays for good, which is safe. */
+/* Leaves @mr to its device, whose end frees it; see device_gone() in mr.c. */
 static void leak(struct fragbuf_mr *mr)
 {
 	struct fragbuf_mr_pool *pool = mr->pool;
@@ -120,62 +128,78 @@ static void leak(struct fragbuf_mr *mr)
 		mr->pool = NULL;
 		fragbuf_pool_core_unref(&pool->core);
 	}
+	/* If the module is being unloaded, the memory stays for good, which is safe. */
 	if (try_module_get(THIS_MODULE))
 		fragbuf_object_watch(&mr->object);
 }
 
-/* Gives up a key that the driver has just refused with @err. It holds its memory by now. */
+/* Gives up an MR that the driver has just refused with @err. The MR must hold its memory. */
 void fragbuf_mr_retry_or_leak(struct fragbuf_mr *mr, int err)
 {
 	struct fragbuf_mr_pool *pool = mr->pool;
-	bool kept = false;
+	bool will_retry = false;
 
 	fragbuf_mr_mark_dereg_failed(mr, err);
 	if (pool) {
 		spin_lock_irq(&pool->core.lock);
-		kept = !pool->no_more_retries;
-		if (kept)
+		will_retry = !pool->no_more_retries;
+		if (will_retry)
 			list_add_tail(&mr->item.link, &pool->retry_list);
 		if (!pool->core.dead)
 			queue_delayed_work(fragbuf_pool_wq, &pool->retry, pool->retry_delay);
 		spin_unlock_irq(&pool->core.lock);
 	}
-	if (!kept)
+	if (!will_retry)
 		leak(mr);
 }
 
-/* Gives up a pool's key in any state, and in any context. It holds its memory by now. */
-void fragbuf_mr_queue_dereg(struct fragbuf_mr *mr)
+static void add_to_dereg_list(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr)
 {
-	struct fragbuf_mr_pool *pool = mr->pool;
-	unsigned long flags;
-
 	mark_dereg_pending(mr, 0);
 	mr->item.state = FRAGBUF_ITEM_USED;
-	spin_lock_irqsave(&pool->core.lock, flags);
-	leave_core(pool);
-	pool->nr_dereg_pending++;
 	list_add_tail(&mr->item.link, &pool->dereg_list);
+	pool->nr_dereg_pending++;
 	queue_dereg_work(pool);
-	fragbuf_mr_pool_kick(pool);
-	spin_unlock_irqrestore(&pool->core.lock, flags);
 }
 
-/* Takes idle keys that the stock has shed, and does not want replaced. */
-void fragbuf_mr_pool_queue_dereg(struct fragbuf_pool_core *core, struct list_head *items, u32 count)
+/* As fragbuf_mr_queue_dereg(), for a caller that holds the pool's lock. */
+void __fragbuf_mr_queue_dereg(struct fragbuf_mr *mr)
+{
+	remove_from_total(mr->pool);
+	add_to_dereg_list(mr->pool, mr);
+	fragbuf_mr_pool_queue_growth(mr->pool);
+}
+
+/* Has a pool's MR destroyed and replaced, from any context. The MR must hold its memory. */
+void fragbuf_mr_queue_dereg(struct fragbuf_mr *mr)
+{
+	struct fragbuf_pool_core *core = &mr->pool->core;
+	unsigned long flags;
+
+	spin_lock_irqsave(&core->lock, flags);
+	__fragbuf_mr_queue_dereg(mr);
+	spin_unlock_irqrestore(&core->lock, flags);
+}
+
+/* Has idle MRs destroyed that the core found to be too many. They are not replaced. */
+void fragbuf_mr_pool_free_list(struct fragbuf_pool_core *core, struct list_head *items,
+			       enum fragbuf_context ctx)
 {
 	struct fragbuf_mr_pool *pool = fragbuf_core_to_mr_pool(core);
-	struct fragbuf_item *item;
+	struct fragbuf_mr *mr, *next;
+	unsigned long flags;
 
-	list_for_each_entry(item, items, link)
-		mark_dereg_pending(fragbuf_item_to_mr(item), 0);
-	list_splice_tail_init(items, &pool->dereg_list);
-	pool->nr_dereg_pending += count;
+	spin_lock_irqsave(&core->lock, flags);
+	list_for_each_entry_safe(mr, next, items, item.link)
+		add_to_dereg_list(pool, mr);
 	pool->target = clamp(core->total, core->min, pool->target);
-	queue_dereg_work(pool);
+	spin_unlock_irqrestore(&core->lock, flags);
 }
 
-/* Write-back may be waiting for the replacement, which at a driver's limit needs this first. */
+/*
+ * Drivers allocate to deregister. Write-back may be waiting for this MR's replacement, which
+ * at a device's limit cannot be made before, so the driver may use the emergency reserves.
+ */
 static int destroy_or_retry(struct fragbuf_mr *mr)
 {
 	unsigned int scope = fragbuf_driver_reserves_open();
@@ -188,7 +212,7 @@ static int destroy_or_retry(struct fragbuf_mr *mr)
 	return err;
 }
 
-/* One run takes only what was there at its start, so that a flush of it ends. */
+/* One run takes only the MRs that were there at its start, so that a flush of it ends. */
 void fragbuf_mr_pool_dereg_work(struct work_struct *work)
 {
 	struct fragbuf_mr_pool *pool = container_of(work, struct fragbuf_mr_pool, dereg_work);
@@ -204,13 +228,13 @@ void fragbuf_mr_pool_dereg_work(struct work_struct *work)
 	fragbuf_pool_core_unref(&pool->core);
 }
 
-/* Tries the stuck keys again, and returns the driver's error if one is left. */
+/* Tries the stuck MRs again, and returns the driver's error if one is left. */
 int fragbuf_mr_pool_retry_now(struct fragbuf_mr_pool *pool)
 {
+	unsigned long time_on_refusals = 0;
 	struct fragbuf_mr *mr, *next;
-	unsigned long lost = 0;
+	int last_err = 0;
 	LIST_HEAD(mrs);
-	int err = 0;
 
 	mutex_lock(&pool->retrying);
 	spin_lock_irq(&pool->core.lock);
@@ -220,31 +244,33 @@ int fragbuf_mr_pool_retry_now(struct fragbuf_mr_pool *pool)
 
 	list_for_each_entry_safe(mr, next, &mrs, item.link) {
 		unsigned long start = jiffies;
-		int refusal;
+		int err;
 
 		list_del(&mr->item.link);
-		refusal = destroy_or_retry(mr);
-		err = refusal ?: err;
-		lost += refusal ? jiffies - start : 0;
-		if (lost >= PATIENCE)
+		err = destroy_or_retry(mr);
+		if (!err)
+			continue;
+		last_err = err;
+		time_on_refusals += jiffies - start;
+		if (time_on_refusals >= MAX_TIME_ON_REFUSALS)
 			break;
 	}
 
 	spin_lock_irq(&pool->core.lock);
 	list_splice(&mrs, &pool->retry_list);
-	if (!err)
+	if (!last_err)
 		pool->retry_delay = FRAGBUF_MR_RETRY;
 	spin_unlock_irq(&pool->core.lock);
 	mutex_unlock(&pool->retrying);
-	return err;
+	return last_err;
 }
 
-void fragbuf_mr_pool_retry(struct work_struct *work)
+void fragbuf_mr_pool_retry_work(struct work_struct *work)
 {
 	fragbuf_mr_pool_retry_now(container_of(work, struct fragbuf_mr_pool, retry.work));
 }
 
-/* At a pool's end, after which the PD may go at any time. */
+/* Leaks the stuck MRs of a pool that is being destroyed, since its PD may then go at any time. */
 void fragbuf_mr_pool_leak_failed(struct fragbuf_mr_pool *pool)
 {
 	struct fragbuf_mr *mr, *next;

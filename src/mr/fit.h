@@ -9,7 +9,7 @@
 
 /* A list of up to this many pages travels inside mlx5's work request. */
 #define FRAGBUF_SHORT_LIST	8
-/* The iova has to tell a peer the offset within a page. */
+/* A peer learns the offset within a page from the iova, so pages are kept this small. */
 #define FRAGBUF_MAX_PAGE_SIZE	SZ_2M
 
 /**
@@ -19,7 +19,7 @@
  *	run to the next only at a page boundary.
  * @entries: the length of its page list
  * @page_size: the size of its pages, by which ranges are planned
- * @page_sizes: that, and the larger ones that a registration may choose
+ * @page_sizes: @page_size, and the larger ones that a registration may choose
  */
 struct fragbuf_shape {
 	enum ib_mr_type type;
@@ -40,7 +40,7 @@ u32 fragbuf_choose_page_size(struct scatterlist *sg, u32 nents, u32 len, u32 siz
 void fragbuf_plan_span(struct fragbuf_span *span, struct fragbuf_cursor *cursor, u32 max,
 		       const struct fragbuf_shape *shape);
 
-/* The most that an MR holds from a page boundary on. */
+/* Returns the most that an MR holds, for a range that starts on a page boundary. */
 static inline size_t fragbuf_shape_max_len(const struct fragbuf_shape *shape)
 {
 	return min_t(u64, (u64)shape->entries * shape->page_size, FRAGBUF_MAX_SIZE);
@@ -64,7 +64,7 @@ struct fragbuf_fit {
 	u64 end;
 };
 
-/* Appends as much of a range as fits, and returns that. After less than @len, the MR is full. */
+/* Appends as much of a range as fits, and returns how much. If that is less, the MR is full. */
 static inline u32 fragbuf_fit_add(struct fragbuf_fit *fit, const struct fragbuf_shape *shape,
 				  u64 dma, u32 len)
 {
@@ -80,7 +80,7 @@ static inline u32 fragbuf_fit_add(struct fragbuf_fit *fit, const struct fragbuf_
 		len = min_t(u64, len, (u64)free << shift);
 		fit->entries += (len + mask) >> shift;
 	} else {
-		/* The start of the first page that is not in the list yet. */
+		/* This is the start of the first page that is not in the list yet. */
 		u64 page = (joined ? dma + mask : dma) & ~mask;
 
 		if (fit->len && !joined)

@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A scatterlist for a driver, written for a range that has none of its own.
+ * Writing a scatterlist for the driver, when a range has none that it could be given.
  *
- * Most registrations need none, or the short one in the key. So a pool's keys share
- * the room for a long one, unless they sleep to map.
+ * Most registrations need none, or only the short one within the MR. A pool's MRs therefore
+ * share the room for a long one, unless their driver sleeps to map.
  */
 #ifndef FRAGBUF_LIST_H
 #define FRAGBUF_LIST_H
 
 #include "mr_pool.h"
 
-/* Only DMA addresses and lengths are set. */
+/* A scatterlist that is being written. Only its DMA addresses and lengths are set. */
 struct fragbuf_list {
 	struct scatterlist *sgl;
 	struct scatterlist *last;
 	u32 nents;
 };
 
-/* Joins what is adjacent, so that the list is no longer than the fit's count of entries. */
+/* Joins adjacent ranges, so that the list has no more entries than fragbuf_fit_add() counted. */
 static inline void fragbuf_list_add(struct fragbuf_list *list, u64 dma, u32 len)
 {
 	struct scatterlist *sg = list->last;
@@ -32,14 +32,14 @@ static inline void fragbuf_list_add(struct fragbuf_list *list, u64 dma, u32 len)
 
 /*
  * Maps @mr for the @len bytes that @write adds to a list, in up to @pieces pieces
- * that fit the key. @room is a list of the caller's that holds so many, or NULL.
+ * that fit the MR. @room is a list of the caller's that holds so many, or NULL.
  */
 static __always_inline int
 fragbuf_mr_map_pieces(struct fragbuf_mr *mr, u32 pieces, u32 len, struct scatterlist *room,
-		       void (*write)(struct fragbuf_list *list, const void *arg), const void *arg,
-		       gfp_t gfp)
+		      void (*write)(struct fragbuf_list *list, const void *arg), const void *arg,
+		      gfp_t gfp)
 {
-	struct fragbuf_list list = { .sgl = room ?: mr->list.sgl };
+	struct fragbuf_list list = { .sgl = room ? room : mr->list.sgl };
 	unsigned long flags;
 	int err;
 

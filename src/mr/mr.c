@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A key and its driver's MR: making and destroying them. */
+/* Allocating and freeing an MR, and showing it in traces and in debugfs. */
 #include <linux/module.h>
 #include <linux/random.h>
 #include <linux/slab.h>
@@ -7,7 +7,7 @@
 #include "../map/dma.h"
 #include "mr_pool.h"
 
-/* With an estimate for the driver's page list. */
+/* Returns the memory that an MR takes, with an estimate for the driver's page list. */
 size_t fragbuf_mr_footprint(const struct fragbuf_shape *shape)
 {
 	return sizeof(struct fragbuf_mr) + (size_t)shape->entries * sizeof(u64);
@@ -18,33 +18,43 @@ static size_t counted_bytes(const struct fragbuf_mr *mr)
 	return sizeof(*mr) + mr->list.orig_nents * sizeof(struct scatterlist);
 }
 
-static int alloc_mr(struct fragbuf_mr *mr, struct ib_pd *pd, gfp_t gfp)
+/* Has a new MR count on from the last one with its index, so that no rkey or iova comes early. */
+static int init_nr_uses(struct fragbuf_mr *mr, gfp_t gfp)
+{
+	if (mr->dev->quirks & FRAGBUF_FRESH_INDICES) {
+		mr->nr_uses = get_random_u32() << 8 | (u8)mr->ib->rkey;
+		return 0;
+	}
+
+	mr->index_uses = fragbuf_dev_index_uses(mr->dev, mr->ib->rkey, gfp);
+	if (!mr->index_uses)
+		return -ENOMEM;
+	mr->nr_uses = READ_ONCE(*mr->index_uses);
+	return 0;
+}
+
+static int alloc_ib_mr(struct fragbuf_mr *mr, struct ib_pd *pd, gfp_t gfp)
 {
 	unsigned int scope = fragbuf_scope_enter(gfp);
-	int err = 0;
+	int err;
 
 	mr->ib = ib_alloc_mr(pd, mr->shape.type, mr->shape.entries);
 	if (IS_ERR(mr->ib)) {
 		err = PTR_ERR(mr->ib);
-	} else if (mr->dev->quirks & FRAGBUF_FRESH_INDICES) {
-		mr->nr_uses = get_random_u32() << 8 | (u8)mr->ib->rkey;
-	} else {
-		mr->index_uses = fragbuf_dev_index_uses(mr->dev, mr->ib->rkey, gfp);
-		if (mr->index_uses) {
-			mr->nr_uses = READ_ONCE(*mr->index_uses);
-		} else {
-			ib_dereg_mr(mr->ib);
-			err = -ENOMEM;
-		}
+		goto out;
 	}
+	err = init_nr_uses(mr, gfp);
+	if (err)
+		ib_dereg_mr(mr->ib);
+out:
 	fragbuf_scope_exit(gfp, scope);
 	return err;
 }
 
-/* An IDLE key, for lists of up to @list_len pieces without a pool's help. @gfp allows blocking. */
+/* Makes an IDLE MR with room for a scatterlist of @list_len entries. @gfp allows blocking. */
 struct fragbuf_mr *fragbuf_mr_alloc(struct fragbuf_dev *dev, struct ib_pd *pd,
-				   const struct fragbuf_shape *shape, u32 list_len, int node,
-				   gfp_t gfp)
+				    const struct fragbuf_shape *shape, u32 list_len, int node,
+				    gfp_t gfp)
 {
 	struct fragbuf_mr *mr;
 	int err;
@@ -58,20 +68,24 @@ struct fragbuf_mr *fragbuf_mr_alloc(struct fragbuf_dev *dev, struct ib_pd *pd,
 	mr->shape = *shape;
 	sg_init_marker(mr->short_list, FRAGBUF_MR_INLINE_SGS);
 
-	err = list_len > FRAGBUF_MR_INLINE_SGS ? sg_alloc_table(&mr->list, list_len, gfp) : 0;
-	if (!err) {
-		err = alloc_mr(mr, pd, gfp);
+	if (list_len > FRAGBUF_MR_INLINE_SGS) {
+		err = sg_alloc_table(&mr->list, list_len, gfp);
 		if (err)
-			sg_free_table(&mr->list);
+			goto err_free_mr;
 	}
-	if (err) {
-		kfree(mr);
-		return ERR_PTR(err);
-	}
+	err = alloc_ib_mr(mr, pd, gfp);
+	if (err)
+		goto err_free_list;
 
 	fragbuf_count(FRAGBUF_MRS, 1);
 	fragbuf_count(FRAGBUF_BYTES, counted_bytes(mr));
 	return mr;
+
+err_free_list:
+	sg_free_table(&mr->list);
+err_free_mr:
+	kfree(mr);
+	return ERR_PTR(err);
 }
 
 static struct fragbuf_mr_event event_of(const struct fragbuf_mr *mr)
@@ -90,14 +104,14 @@ static struct fragbuf_mr_event event_of(const struct fragbuf_mr *mr)
 }
 
 void __fragbuf_mr_trace(void (*trace)(const struct fragbuf_mr_event *event, int err),
-			 const struct fragbuf_mr *mr, int err)
+			const struct fragbuf_mr *mr, int err)
 {
 	struct fragbuf_mr_event event = event_of(mr);
 
 	trace(&event, err);
 }
 
-/* One attempt to destroy the MR. After success, only fragbuf_mr_free() is left. */
+/* Asks the driver once to destroy its MR. After success, only fragbuf_mr_free() may follow. */
 int fragbuf_mr_dereg(struct fragbuf_mr *mr)
 {
 	struct fragbuf_mr_event event = event_of(mr);
@@ -105,7 +119,7 @@ int fragbuf_mr_dereg(struct fragbuf_mr *mr)
 	int err;
 
 	might_sleep();
-	/* First, since the driver may give the index to another MR at once. */
+	/* The count is saved first, since the driver may give the index to another MR at once. */
 	if (mr->index_uses)
 		WRITE_ONCE(*mr->index_uses, mr->nr_uses);
 
@@ -118,7 +132,7 @@ int fragbuf_mr_dereg(struct fragbuf_mr *mr)
 	return err;
 }
 
-/* The end of a key that is dead, and off its pool's books. May sleep. */
+/* Frees an MR that reaches no memory any more, and that its pool no longer counts. May sleep. */
 void fragbuf_mr_free(struct fragbuf_mr *mr)
 {
 	if (mr->buf)
@@ -149,14 +163,14 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 	};
 	struct fragbuf_mr *mr = container_of(object, struct fragbuf_mr, object);
 
-	/* The driver's MR may be gone already. */
+	/* The driver's MR may be gone already, so the rkey comes from fragbuf_mr_note_change(). */
 	seq_printf(seq, " id=%p", mr);
 	fragbuf_show_state(seq, mr->dereg_failed ? "stuck" : names[READ_ONCE(mr->state)],
 			   mr->since);
 	seq_printf(seq, " len=%u keys=%#x", mr->len, mr->wr.key);
 }
 
-/* Only an orphan watches; see dereg.c. */
+/* Only a leaked MR watches its device; see dereg.c. */
 static void device_gone(struct fragbuf_object *object)
 {
 	fragbuf_mr_free(container_of(object, struct fragbuf_mr, object));
@@ -169,7 +183,7 @@ static const struct fragbuf_object_ops mr_ops = {
 	.gone	= device_gone,
 };
 
-/* Lists a key that has no pool to answer for it. */
+/* Adds an MR that has no pool to its device's objects, for debugfs and for reports of leaks. */
 void fragbuf_mr_track(struct fragbuf_mr *mr, const char *module)
 {
 	fragbuf_mr_note_change(mr);

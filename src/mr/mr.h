@@ -36,7 +36,7 @@
 #define FRAGBUF_IOVA_BASE	BIT_ULL(62)
 #define FRAGBUF_IOVA_PERIOD	BIT(30)
 
-/* Entries of a scatterlist that each key has room for; what its slab object has left. */
+/* Each MR has room for this many scatterlist entries, which still fit a slab object of 512. */
 #define FRAGBUF_MR_INLINE_SGS	6
 
 enum fragbuf_mr_state {
@@ -50,35 +50,34 @@ enum fragbuf_mr_state {
 };
 
 /**
- * struct fragbuf_mr - a key
- * @ib: the driver's MR; first, for the inline calls of <fragbuf/mr.h>
- * @item: in its pool's stock. While it is out, the link is its user's.
+ * struct fragbuf_mr - an MR
+ * @ib: the driver's MR; it comes first, for the inline calls of <fragbuf/mr.h>
+ * @item: its place in its pool. While the MR is out, its user may use the link.
  * @pool: its pool, or NULL
  * @dev: its device
  * @state: &enum fragbuf_mr_state
- * @had_atomic: it has been used for atomic access, which its driver never takes back
  * @list_consumed: a REG_MR may have used up the driver's page list
  * @dereg_failed: the driver has refused to destroy it
- * @replied: its user has seen the peer's reply since the last REG_MR, if it posts by hand
- * @access: as it is registered
+ * @replied: a client that posts by hand has shown it a reply since the last REG_MR
+ * @access: what its REG_MR is given; an IDLE MR keeps that of its last use
  * @len: the length of its range
- * @start: in a buffer, the position of that
+ * @start: in a buffer, the position at which the range starts
  * @nr_uses: counts its registrations, and those of earlier MRs with its index. It gives
  *	the rkey's low byte and the iova's upper half.
  * @local_addr: the range's address in an SGE under its lkey
- * @io: the I/O that it is bound to, for tracing
- * @buf: or the buffer, on which it holds a reference
- * @wr: for an I/O or a send queue: its REG_MR, and later its LOCAL_INV
+ * @io: the I/O that it is bound to, for tracing only
+ * @buf: the buffer that it is bound to and holds a reference on, or NULL
+ * @wr: for an I/O or a send queue, its REG_MR and later its LOCAL_INV
  * @sge: for posting @buf through it
- * @rcu: in place of @sge at the end, since debugfs reads the states of an I/O's MRs
- * @put_buf: drops the reference on @buf
- * @map: borrowed memory that it holds once it is doomed, in place of @buf
+ * @rcu: takes the place of @sge at the end, since debugfs reads the states of an I/O's MRs
+ * @put_buf: drops the reference on @buf, which this folder cannot do itself
+ * @map: a caller's memory that it holds in place of @buf, until it has been deregistered
  * @shape: what it was made with
  * @index_uses: where @nr_uses is left for the next MR with its index, or NULL
  * @short_list: room for a scatterlist; see list.h
- * @list: for a longer one, if it has its own
- * @since: without a pool, when its state last changed
- * @object: without a pool, its place on the device
+ * @list: room for a longer one, unless it shares its pool's
+ * @since: if it has no pool, when its state last changed
+ * @object: if it has no pool, its place on the device
  */
 struct fragbuf_mr {
 	struct ib_mr *ib;
@@ -86,7 +85,6 @@ struct fragbuf_mr {
 	struct fragbuf_mr_pool *pool;
 	struct fragbuf_dev *dev;
 	u8 state;
-	bool had_atomic;
 	bool list_consumed;
 	bool dereg_failed;
 	bool replied;
@@ -115,19 +113,20 @@ struct fragbuf_mr {
 /* mr.c */
 size_t fragbuf_mr_footprint(const struct fragbuf_shape *shape);
 struct fragbuf_mr *fragbuf_mr_alloc(struct fragbuf_dev *dev, struct ib_pd *pd,
-				   const struct fragbuf_shape *shape, u32 list_len, int node,
-				   gfp_t gfp);
+				    const struct fragbuf_shape *shape, u32 list_len, int node,
+				    gfp_t gfp);
 void fragbuf_mr_track(struct fragbuf_mr *mr, const char *module);
 int fragbuf_mr_dereg(struct fragbuf_mr *mr);
 void fragbuf_mr_free(struct fragbuf_mr *mr);
 void __cold __fragbuf_mr_trace(void (*trace)(const struct fragbuf_mr_event *event, int err),
-				const struct fragbuf_mr *mr, int err);
+			       const struct fragbuf_mr *mr, int err);
 
 /* dereg.c */
 int fragbuf_mr_destroy(struct fragbuf_mr *mr);
 void fragbuf_mr_mark_dereg_failed(struct fragbuf_mr *mr, int err);
 void fragbuf_mr_retry_or_leak(struct fragbuf_mr *mr, int err);
 void fragbuf_mr_queue_dereg(struct fragbuf_mr *mr);
+void __fragbuf_mr_queue_dereg(struct fragbuf_mr *mr);
 
 /* The event is gathered out of line, so that no fast path needs room for one. */
 #define fragbuf_mr_trace(event, mr, err) do {					\
@@ -145,7 +144,7 @@ static inline bool fragbuf_mr_may_be_valid(const struct fragbuf_mr *mr)
 	return mr->state >= FRAGBUF_MR_LIVE;
 }
 
-/* Records a change for debugfs, which lists a buffer's key and cannot look at its MR. */
+/* Records a change for debugfs, which lists the MR and cannot look at the driver's part. */
 static inline void fragbuf_mr_note_change(struct fragbuf_mr *mr)
 {
 	mr->since = jiffies;
@@ -156,10 +155,14 @@ static inline void fragbuf_mr_note_change(struct fragbuf_mr *mr)
 static inline int fragbuf_check_access(enum dma_data_direction dir, int *access)
 {
 	const int write = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
-	int allowed = dir == DMA_FROM_DEVICE ? write :
-		      dir == DMA_TO_DEVICE ? IB_ACCESS_REMOTE_READ : write | FRAGBUF_REMOTE_ACCESS;
+	int allowed = write | FRAGBUF_REMOTE_ACCESS;
 
-	/* A kernel MR has this wherever it can, and asking for it fails on older mlx5. */
+	if (dir == DMA_FROM_DEVICE)
+		allowed = write;
+	else if (dir == DMA_TO_DEVICE)
+		allowed = IB_ACCESS_REMOTE_READ;
+
+	/* A kernel MR has relaxed ordering wherever it can, and older mlx5 refuses to be asked. */
 	*access &= ~IB_ACCESS_RELAXED_ORDERING;
 	if (*access & ~allowed)
 		return -EINVAL;
@@ -168,9 +171,9 @@ static inline int fragbuf_check_access(enum dma_data_direction dir, int *access)
 	return 0;
 }
 
-/* Every registration comes through here. It is -EIO if the driver takes fewer than @len bytes. */
+/* Has the driver write its page list. Returns -EIO if it takes fewer than @len bytes. */
 static __always_inline int fragbuf_mr_map_sg(struct fragbuf_mr *mr, struct scatterlist *sgl,
-					   u32 nents, u32 len, gfp_t gfp)
+					     u32 nents, u32 len, gfp_t gfp)
 {
 	bool may_sleep = gfpflags_allow_blocking(gfp);
 	u32 page_size = mr->shape.page_size;
@@ -188,7 +191,7 @@ static __always_inline int fragbuf_mr_map_sg(struct fragbuf_mr *mr, struct scatt
 	if (may_sleep)
 		fragbuf_scope_exit(gfp, scope);
 
-	/* Drivers stop short and call that success, and do not all count the same things. */
+	/* Drivers stop short and report success, in differing units, so go by the length. */
 	if (unlikely(mapped <= 0 || ib->length != len))
 		return mapped < 0 ? mapped : -EIO;
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * MR pools: a stock of keys that workers make and destroy, since a driver sleeps to
- * do either. A doomed key no longer counts in the stock, so it is replaced at once.
+ * MR pools. Workers make and destroy their MRs, since a driver sleeps to do either, and
+ * gets wait for them in turn. An MR that is to be deregistered no longer counts in the
+ * pool's total, so it is replaced without waiting for that.
  */
 #ifndef FRAGBUF_MR_POOL_H
 #define FRAGBUF_MR_POOL_H
@@ -9,42 +10,46 @@
 #include "../compat/fault.h"
 #include "mr.h"
 
-/* How soon a failure is tried again. */
+/* A failure to make or to destroy an MR is first tried again after this time. */
 #define FRAGBUF_MR_RETRY	(HZ / 10)
 
 /**
- * struct fragbuf_mr_pool - a pool of equal keys
- * @core: those that are idle or out. Its lock is for @target to @replaced.
+ * struct fragbuf_mr_pool - a pool of equal MRs
+ * @core: the MRs that are idle or out. Its lock also protects @target to @replaced.
  * @pd: the protection domain
- * @shape: what each is made with
- * @max_len: the most that one is used for
+ * @shape: what each MR is made with
+ * @max_len: the most bytes that one MR is used for
+ * @quirks: the device's, here to save the fast path a load
  * @node: the preferred NUMA node
- * @list_lock: for @list
- * @list: room for a scatterlist, which its keys share; see list.h
- * @target: how many the stock should have, from its reserve to its cap
- * @nr_dereg_pending: its keys that are doomed, wherever they are
- * @nr_dereg_failed: those of them that are stuck
- * @dereg_list: for @dereg_work to destroy
- * @retry_list: for @retry to try again
- * @no_more_retries: nobody will try again any more
- * @retry_delay: which doubles with each failure
- * @replaced: keys that were given up
- * @grow: reaches @target. It is no delayed work, so that it can be flushed.
- * @regrow: the same, some time after a failure
+ * @list_lock: protects @list
+ * @list: room for a scatterlist, which the MRs share; see list.h
+ * @target: how many MRs the core should have, between its reserve and its cap
+ * @cannot_grow: the last attempt to make an MR has failed, or too many are stuck
+ * @nr_dereg_pending: the MRs in that state, wherever they are
+ * @nr_dereg_failed: those of them that the driver has refused to destroy
+ * @dereg_list: MRs for @dereg_work to destroy
+ * @retry_list: MRs for @retry to try again
+ * @no_more_retries: the pool has been destroyed, so a refused MR is leaked
+ * @retry_delay: the time until @retry runs, which doubles with each failure
+ * @replaced: how many MRs have been given up and replaced, for debugfs
+ * @grow: makes MRs up to @target. It is not a delayed work, so that it can be flushed.
+ * @regrow: does the same, some time after a failure
  * @dereg_work: holds a reference while it is pending, since it can outlive the handle
- * @retry: apart from the others, since a driver can take seconds to refuse
- * @retrying: held while a key is off @retry_list for an attempt
+ * @retry: is apart from @dereg_work, since a driver can take seconds to refuse
+ * @retrying: held while MRs are off @retry_list for an attempt
  */
 struct fragbuf_mr_pool {
 	struct fragbuf_pool_core core;
 	struct ib_pd *pd;
 	struct fragbuf_shape shape;
 	u32 max_len;
+	u32 quirks;
 	int node;
 
 	spinlock_t list_lock ____cacheline_aligned;	/* see above */
 	struct sg_table list;
 	u32 target;
+	bool cannot_grow;
 	u32 nr_dereg_pending;
 	u32 nr_dereg_failed;
 	struct list_head dereg_list;
@@ -60,59 +65,66 @@ struct fragbuf_mr_pool {
 	struct mutex retrying;				/* see above */
 };
 
-/* grow.c; the first two are called with the lock. */
-void fragbuf_mr_pool_kick(struct fragbuf_mr_pool *pool);
-int fragbuf_mr_pool_order(struct fragbuf_pool_core *core, u32 count, u64 demand);
-int fragbuf_mr_pool_fill(struct fragbuf_mr_pool *pool);
-void fragbuf_mr_pool_grow(struct work_struct *work);
-void fragbuf_mr_pool_regrow(struct work_struct *work);
-
-/* dereg.c; the first is called with the lock. */
-void fragbuf_mr_pool_queue_dereg(struct fragbuf_pool_core *core, struct list_head *items,
-				 u32 count);
-void fragbuf_mr_pool_dereg_work(struct work_struct *work);
-void fragbuf_mr_pool_retry(struct work_struct *work);
-int fragbuf_mr_pool_retry_now(struct fragbuf_mr_pool *pool);
-void fragbuf_mr_pool_leak_failed(struct fragbuf_mr_pool *pool);
-
-/* take.c */
+/* mr_pool.c */
 int fragbuf_mr_take_bulk(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t gfp,
-		      bool may_wait, struct list_head *mrs);
+			 bool may_wait, struct list_head *mrs);
 struct fragbuf_mr *fragbuf_mr_take_slow(struct fragbuf_mr_pool *pool, int access, gfp_t gfp,
 					bool may_wait);
-struct fragbuf_mr *fragbuf_mr_suit_access(struct fragbuf_mr *mr, int access);
+void fragbuf_mr_pool_queue_growth(struct fragbuf_mr_pool *pool);
+
+/* dereg.c */
+void fragbuf_mr_pool_free_list(struct fragbuf_pool_core *core, struct list_head *items,
+			       enum fragbuf_context ctx);
+void fragbuf_mr_pool_dereg_work(struct work_struct *work);
+void fragbuf_mr_pool_retry_work(struct work_struct *work);
+int fragbuf_mr_pool_retry_now(struct fragbuf_mr_pool *pool);
+void fragbuf_mr_pool_leak_failed(struct fragbuf_mr_pool *pool);
 
 static inline struct fragbuf_mr_pool *fragbuf_core_to_mr_pool(struct fragbuf_pool_core *core)
 {
 	return container_of(core, struct fragbuf_mr_pool, core);
 }
 
+/* hns allocates when it maps an MR, so no MR is of use to a caller that cannot sleep. */
+static inline bool fragbuf_mr_pool_can_map(const struct fragbuf_mr_pool *pool, gfp_t gfp)
+{
+	return likely(!(pool->quirks & FRAGBUF_MAP_SLEEPS)) || gfpflags_allow_blocking(gfp);
+}
+
+/* On mlx5 no REG_MR takes atomic access away, so such an MR suits only gets that want it. */
+static inline bool fragbuf_mr_suits(const struct fragbuf_mr *mr, int access)
+{
+	return likely(!(mr->access & ~access & IB_ACCESS_REMOTE_ATOMIC)) ||
+	       !(mr->dev->quirks & FRAGBUF_STICKY_ATOMIC);
+}
+
 /*
- * Takes an IDLE MR that is to be mapped for @access, if this CPU's cache has one that can
- * be used without more ado. Returns NULL if not, or an error that a test has injected.
+ * Takes an IDLE MR from a CPU's cache, to be mapped for @access under @gfp. Returns NULL if
+ * the slow path is needed, or an error from fault injection.
  */
-static inline struct fragbuf_mr *fragbuf_mr_take_cached(struct fragbuf_mr_pool *pool, int access,
-							gfp_t gfp)
+static __always_inline struct fragbuf_mr *fragbuf_mr_take_cached(struct fragbuf_mr_pool *pool,
+								 int access, gfp_t gfp)
 {
 	struct fragbuf_item *item;
 	struct fragbuf_mr *mr;
 
-	if (unlikely(pool->core.object.dev->quirks & FRAGBUF_MAP_SLEEPS) &&
-	    !gfpflags_allow_blocking(gfp))
+	if (!fragbuf_mr_pool_can_map(pool, gfp))
 		return NULL;
 	if (fragbuf_should_fail_get(gfp))
 		return ERR_PTR(fragbuf_pool_core_refuse(&pool->core, 1));
 
 	item = fragbuf_pool_core_get(&pool->core);
-	if (!item)
+	if (unlikely(!item))
 		return NULL;
 	mr = fragbuf_item_to_mr(item);
-	if (unlikely(mr->had_atomic || access & IB_ACCESS_REMOTE_ATOMIC))
-		return fragbuf_mr_suit_access(mr, access);
+	if (unlikely(!fragbuf_mr_suits(mr, access))) {
+		fragbuf_mr_queue_dereg(mr);
+		return NULL;
+	}
 	return mr;
 }
 
-/* Takes one IDLE MR, which is to be mapped for @access under @gfp, or returns an error. */
+/* Takes one IDLE MR, to be mapped for @access under @gfp, or returns an error. */
 static inline struct fragbuf_mr *fragbuf_mr_take(struct fragbuf_mr_pool *pool, int access,
 						 gfp_t gfp, bool may_wait)
 {
@@ -124,17 +136,17 @@ static inline struct fragbuf_mr *fragbuf_mr_take(struct fragbuf_mr_pool *pool, i
 }
 
 /*
- * Returns a key that is not valid, and that holds no memory. False if its pool has
- * been destroyed, and with it the promise that the PD outlasts a worker.
+ * Returns an MR that is not valid and holds no memory. The result is false if its pool has
+ * been destroyed: the PD may then go before a worker runs, so the caller should destroy it.
  */
-static inline bool fragbuf_mr_try_recycle(struct fragbuf_mr *mr)
+static __always_inline bool fragbuf_mr_try_recycle(struct fragbuf_mr *mr)
 {
 	mr->state = FRAGBUF_MR_IDLE;
 	mr->item.state = FRAGBUF_ITEM_USED;
 	return fragbuf_pool_core_put(&mr->pool->core, &mr->item, FRAGBUF_ATOMIC);
 }
 
-/* The same for a caller that has no later chance to destroy it. */
+/* Does the same for a caller that has no later chance to destroy the MR. */
 static inline void fragbuf_mr_recycle(struct fragbuf_mr *mr)
 {
 	if (unlikely(!fragbuf_mr_try_recycle(mr)))

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* How much of a mapped list one key covers. */
+/* Working out how much of a mapped list one MR covers. */
 #include "fit.h"
 
 /*
  * Adds entries of whole pages to a fit that ends on a page boundary, as long as it
- * stays below @max bytes. They are nearly all there is, and need no closer look.
+ * stays below @max bytes. Nearly all entries are such, and this loop is the cheaper one.
  */
 static u32 fit_whole_pages(struct fragbuf_fit *fit, struct fragbuf_cursor *at, u32 max,
 			   const struct fragbuf_shape *shape)
@@ -30,8 +30,9 @@ static u32 fit_whole_pages(struct fragbuf_fit *fit, struct fragbuf_cursor *at, u
 }
 
 /*
- * Makes @span as much from @cursor on as one MR holds, up to @max bytes, and moves
- * past that. Empty entries are not counted, so with those no span is truly exact.
+ * Sets @span to as much from @cursor on as one MR holds, up to @max bytes, and moves the
+ * cursor past it. Empty entries are not counted, so a caller whose list may have any must
+ * not rely on the span being exact.
  */
 void fragbuf_plan_span(struct fragbuf_span *span, struct fragbuf_cursor *cursor, u32 max,
 		       const struct fragbuf_shape *shape)

@@ -13,22 +13,12 @@ static int large_pages = LARGE_AUTO;
 
 static int set_large_pages(const char *text, const struct kernel_param *param)
 {
-	static const char * const others[] = { "0", "1", "n", "y", "no", "yes", "false", "true" };
-	char copy[16], *word;
-	int i;
+	int mode = sysfs_match_string(large_names, text);
 
-	strscpy(copy, skip_spaces(text), sizeof(copy));
-	word = strim(copy);
-	for (i = 0; i < ARRAY_SIZE(others); i++) {
-		bool named = i < ARRAY_SIZE(large_names) && !strcasecmp(word, large_names[i]);
-
-		if (named || !strcasecmp(word, others[i])) {
-			WRITE_ONCE(large_pages, named ? i : i % 2);
-			return 0;
-		}
-	}
-	pr_err(FRAGBUF_NAME ": large_pages is auto, off, on or force, and not \"%s\"\n", word);
-	return -EINVAL;
+	if (mode < 0)
+		return mode;
+	WRITE_ONCE(large_pages, mode);
+	return 0;
 }
 
 static int get_large_pages(char *text, const struct kernel_param *param)
@@ -44,7 +34,7 @@ module_param_cb(large_pages, &large_pages_ops, NULL, 0644);
 MODULE_PARM_DESC(large_pages,
 		 "MR pages above PAGE_SIZE: auto (mlx5), off, on (drivers known to honour them), force");
 
-/* The longest MR of its kind that the device has. @max_page_size is a power of two, or 0. */
+/* Sets @shape to the device's longest MR of its kind. @max_page_size is a power of two, or 0. */
 int fragbuf_shape_init(struct fragbuf_shape *shape, const struct fragbuf_dev *dev, bool gaps,
 		       u32 max_page_size)
 {
@@ -69,7 +59,7 @@ int fragbuf_shape_init(struct fragbuf_shape *shape, const struct fragbuf_dev *de
 	return 0;
 }
 
-/* The same for a pool, whose attributes it checks but for the count and the length. */
+/* Does the same for a pool, and checks all its attributes but the count and the length. */
 int fragbuf_shape_for_pool(struct fragbuf_shape *shape, const struct fragbuf_dev *dev,
 			   const struct fragbuf_mr_pool_attr *attr)
 {
@@ -81,10 +71,13 @@ int fragbuf_shape_for_pool(struct fragbuf_shape *shape, const struct fragbuf_dev
 				  attr->max_page_size);
 }
 
-/* Cuts that to what has room for @max_len at any alignment, as far as the device allows. */
+/* Cuts @shape down to what holds @max_len at any alignment, as far as the device allows. */
 int fragbuf_shape_limit(struct fragbuf_shape *shape, size_t max_len)
 {
-	/* mlx5 lacks only the last entry for the device's longest MR, and a run is often longer. */
+	/*
+	 * mlx5's longest list with gaps has one entry fewer than its longest page list. Allow
+	 * the same length for both, since a run is often longer than a page.
+	 */
 	size_t slack = shape->type == IB_MR_TYPE_SG_GAPS && shape->entries == U16_MAX ?
 		       shape->page_size : 0;
 
@@ -96,9 +89,9 @@ int fragbuf_shape_limit(struct fragbuf_shape *shape, size_t max_len)
 }
 
 /*
- * The smallest of @sizes that makes a short list of these @len bytes, or else the
- * largest that they allow. Addresses may jump only between pages, but the ends need
- * no alignment: the key's iova and length fence off the rest of those pages.
+ * Returns the smallest page size of @sizes that makes a short list of these @len bytes, or
+ * else the largest that they allow. Addresses may jump only between pages, but the ends need
+ * no alignment: the MR's iova and length fence off the rest of those pages.
  */
 u32 fragbuf_choose_page_size(struct scatterlist *sg, u32 nents, u32 len, u32 sizes)
 {
@@ -115,9 +108,11 @@ u32 fragbuf_choose_page_size(struct scatterlist *sg, u32 nents, u32 len, u32 siz
 		end = sg_dma_address(sg) + sg_dma_len(sg);
 	}
 
-	/* Half of the size that holds them from its start is too small, and twice is enough. */
+	/* This size suffices if the range starts on a page boundary, and twice this in any case. */
 	size = roundup_pow_of_two(DIV_ROUND_UP(len, FRAGBUF_SHORT_LIST));
 	if ((start & (size - 1)) + len > FRAGBUF_SHORT_LIST * size)
 		size *= 2;
-	return sizes >= size ? BIT(__ffs(sizes & -size)) : rounddown_pow_of_two(sizes);
+	if (sizes < size)
+		return rounddown_pow_of_two(sizes);
+	return BIT(__ffs(sizes & -size));
 }

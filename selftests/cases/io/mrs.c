@@ -96,6 +96,22 @@ static void io_with_a_gap_keeps_its_turn(void)
 	CHECK_EQ(join_job(second), 1);
 }
 
+/* On mlx5, an MR that has had atomic access is replaced before it serves a get without that. */
+static void turn_outlasts_a_replacement(void)
+{
+	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 1, PAGE_SIZE, 0);
+	struct fragbuf_mr *atomic = pool_mr(mrs, NEW_BUF(.size = 64), IB_ACCESS_REMOTE_ATOMIC);
+	struct test_io *older = needing(mrs, 1), *younger = needing(mrs, 1);
+	struct job *first = start_waiting(older), *second = start_waiting(younger);
+
+	put_mr(atomic);
+	EVENTUALLY(completion_done(&first->done) || completion_done(&second->done));
+	check_job_waits(second);
+	CHECK_EQ(join_job(first), 1);
+	CHECK_OK(fragbuf_io_finish(older->io, NULL));
+	CHECK_EQ(join_job(second), 1);
+}
+
 static void waiter_is_killed(void)
 {
 	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 2, PAGE_SIZE, 0);
@@ -304,6 +320,7 @@ const struct test_case io_mrs_cases[] = {
 	CASE(all_or_none, ON_ANY),
 	CASE(waiters_do_not_deadlock, ON_ADAPTER),
 	CASE(io_with_a_gap_keeps_its_turn, ON_ADAPTER),
+	CASE(turn_outlasts_a_replacement, ON_ADAPTER),
 	CASE(waiter_is_killed, ON_ADAPTER),
 	CASE(pool_grows, ON_ADAPTER),
 	CASE(pool_is_destroyed_first, ON_ADAPTER),

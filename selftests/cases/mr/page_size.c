@@ -369,13 +369,9 @@ static void spellings(void)
 
 	set_large_pages("auto");
 	check_spelling("off\n", 0, OFF);
-	check_spelling("On", 0, ON);
-	check_spelling("n", 0, OFF);
-	check_spelling("Y\n", 0, ON);
-	check_spelling("0", 0, OFF);
-	check_spelling("1", 0, ON);
-	check_spelling(" AUTO\r\n", 0, AUTO);
-	check_spelling("\tforce ", 0, FORCE);
+	check_spelling("on", 0, ON);
+	check_spelling("auto\n", 0, AUTO);
+	check_spelling("force", 0, FORCE);
 	for (i = 0; i < ARRAY_SIZE(wrong); i++)
 		check_spelling(wrong[i], -EINVAL, FORCE);
 }

@@ -146,6 +146,51 @@ static void bulk_is_not_starved(void)
 	get_on_cpu(pool, 3, GFP_KERNEL, -1);
 }
 
+/* The waiter has seen both buffers come back, but one is then kept. Its claim must run out. */
+static void failed_claim_ends(void)
+{
+	struct fragbuf_pool *pool = NEW_POOL(.buf.size = 64, .min = 2, .max = 2);
+	struct fragbuf *first = pool_buf(pool), *second = pool_buf(pool);
+	struct job *bulk = start_waiter(pool, env.pd, 2, GFP_KERNEL);
+	unsigned long claimed;
+
+	drop(first);
+	first = kept_buf(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT));
+	claimed = jiffies;
+	drop(second);
+	drop(kept_buf(fragbuf_pool_get_timeout(pool, env.pd, GFP_KERNEL, 20 * HZ)));
+	CHECK(time_after_eq(jiffies, claimed + FRAGBUF_RETRY_PERIOD));
+
+	/* No new claim follows while that one stays out. */
+	drop(kept_buf(fragbuf_pool_get_timeout(pool, env.pd, GFP_KERNEL, 1)));
+	drop(first);
+	CHECK_OK(join_job(bulk));
+}
+
+/* A race leaves a cache's index too low or too high. That must hide and duplicate nothing. */
+static void wrong_cache_index_loses_nothing(void)
+{
+	const u32 count = 3 * FRAGBUF_CACHE_SLOTS;
+	struct fragbuf_pool *pool = NEW_POOL(.buf.size = 64, .min = count, .max = count);
+	struct fragbuf_cache *cache = per_cpu_ptr(pool->core.cache, stay_on_one_cpu());
+	struct fragbuf **bufs = (struct fragbuf **)scratch(count * sizeof(*bufs));
+	u32 round, i;
+
+	for (round = 0; round < 20; round++) {
+		for (i = 0; i < count; i++) {
+			bufs[i] = kept_buf(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT));
+			if (!random_below(8))
+				cache->top = random_below(FRAGBUF_CACHE_SLOTS + 1);
+		}
+		CHECK_ERR(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT), -EAGAIN);
+		for (i = 0; i < count; i++) {
+			drop(bufs[i]);
+			if (!random_below(8))
+				cache->top = random_below(FRAGBUF_CACHE_SLOTS + 1);
+		}
+	}
+}
+
 /* A bulk waiter must not keep a buffer from the user that it is waiting for. */
 static void user_passes_a_bulk_waiter(void)
 {
@@ -492,10 +537,11 @@ static void completions_elsewhere(void)
 		test_leave_out("needs two CPUs");
 	for (i = 0; i < 5; i++) {
 		struct fragbuf *buf = MUST(fragbuf_pool_get(pool, env.pd, GFP_NOWAIT));
+		struct fragbuf_cache *supplier = per_cpu_ptr(pool->core.cache, own)->supplier;
 		bool still_open = cpumask_test_cpu(other, pool->core.open);
 
 		smp_call_function_single(other, free_buffer, buf, true);
-		CHECK(i < 2 || still_open);
+		CHECK(i < 2 || (still_open && supplier == per_cpu_ptr(pool->core.cache, other)));
 	}
 }
 
@@ -549,6 +595,8 @@ const struct test_case pool_buffers_cases[] = {
 	CASE(reserve_keeps_moving, ON_ADAPTER),
 	CASE(bulk_is_all_or_nothing, ON_ANY),
 	CASE(bulk_is_not_starved, ON_ADAPTER),
+	CASE(failed_claim_ends, ON_ADAPTER),
+	CASE(wrong_cache_index_loses_nothing, ON_ADAPTER),
 	CASE(user_passes_a_bulk_waiter, ON_ADAPTER),
 	CASE(idle_on_another_cpu, ON_ANY),
 	CASE(overflow, ON_ANY),

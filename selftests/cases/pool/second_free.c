@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What is returned twice is still lent only once. */
 #include "helpers.h"
+#include "pool/pool_core.h"
 
-/* More than a CPU's cache has at its front. */
-#define COUNT	3
+/* More than a CPU's cache holds. */
+#define COUNT	(FRAGBUF_CACHE_SLOTS + 2)
 
 /* Takes COUNT things, which must all differ, and no more must be left. */
 static void take_all(void **things, void *(*take)(void *from), void *from)
