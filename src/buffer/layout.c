@@ -109,22 +109,36 @@ int fragbuf_plan(const struct fragbuf_dev *dev, const struct fragbuf_layout *lay
 	return 0;
 }
 
-int fragbuf_query(struct ib_device *ib, const struct fragbuf_attr *attr,
-		  struct fragbuf_geometry *geo)
+static int query(struct ib_device *ib, const struct fragbuf_attr *attr,
+		 struct fragbuf_geometry *geo)
 {
 	const struct fragbuf_dev *dev = fragbuf_dev_of(ib);
 	struct fragbuf_layout layout;
 	int err;
 
-	*geo = (struct fragbuf_geometry){};
-	if (ib && !dev)
+	if (!dev)
 		return refuse(geo, FRAGBUF_LIMIT_ATTR, -ENODEV);
-	if (!ib || !attr || fragbuf_layout_init(&layout, ib, attr))
+	if (!attr || fragbuf_layout_init(&layout, ib, attr))
 		return refuse(geo, FRAGBUF_LIMIT_ATTR, -EINVAL);
 
 	err = fragbuf_plan(dev, &layout, attr->size, geo);
 	if (!err && geo->max_sge > device_sge(ib, layout.dir))
 		geo->limit = FRAGBUF_LIMIT_DEVICE_SGE;
+	return err;
+}
+
+int fragbuf_query(struct ib_device *ib, const struct fragbuf_attr *attr,
+		  struct fragbuf_geometry *geo)
+{
+	int err;
+
+	*geo = (struct fragbuf_geometry){};
+	if (!ib)
+		return refuse(geo, FRAGBUF_LIMIT_ATTR, -EINVAL);
+	if (!ib_device_try_get(ib))
+		return refuse(geo, FRAGBUF_LIMIT_ATTR, -ENODEV);
+	err = query(ib, attr, geo);
+	ib_device_put(ib);
 	return err;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_query);

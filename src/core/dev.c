@@ -149,13 +149,18 @@ u32 *fragbuf_dev_index_uses(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp)
 
 void fragbuf_query_device(struct ib_device *ib, struct fragbuf_device_limits *limits)
 {
-	const struct fragbuf_dev *dev = fragbuf_dev_of(ib);
+	const struct fragbuf_dev *dev;
 
 	*limits = (struct fragbuf_device_limits){};
-	if (!dev || !dev->max_mr_pages)
-		return;
-	limits->max_mr_len = min_t(u64, (u64)dev->max_mr_pages * dev->page_size, FRAGBUF_MAX_SIZE);
-	limits->local_inv = !(dev->quirks & FRAGBUF_NO_LOCAL_INV);
-	limits->atomic_mr_get = !(dev->quirks & FRAGBUF_MAP_SLEEPS);
+	/* The device may go during the call, and RCU keeps its record meanwhile. */
+	rcu_read_lock();
+	dev = fragbuf_dev_of(ib);
+	if (dev && dev->max_mr_pages) {
+		limits->max_mr_len = min_t(u64, (u64)dev->max_mr_pages * dev->page_size,
+					   FRAGBUF_MAX_SIZE);
+		limits->local_inv = !(dev->quirks & FRAGBUF_NO_LOCAL_INV);
+		limits->atomic_mr_get = !(dev->quirks & FRAGBUF_MAP_SLEEPS);
+	}
+	rcu_read_unlock();
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_query_device);

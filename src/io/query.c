@@ -107,8 +107,8 @@ static size_t default_mr_len(const struct fragbuf_io_attr *attr, const struct fr
 	return min_t(u64, useful, fragbuf_shape_max_len(shape));
 }
 
-int fragbuf_io_query(struct ib_device *ib, const struct fragbuf_io_attr *given,
-		     const struct fragbuf_mr_pool_attr *mr_attr, struct fragbuf_io_limits *limits)
+static int query(struct ib_device *ib, const struct fragbuf_io_attr *given,
+		 const struct fragbuf_mr_pool_attr *mr_attr, struct fragbuf_io_limits *limits)
 {
 	static const struct fragbuf_mr_pool_attr any_pool;
 	const struct fragbuf_dev *dev = fragbuf_dev_of(ib);
@@ -117,8 +117,7 @@ int fragbuf_io_query(struct ib_device *ib, const struct fragbuf_io_attr *given,
 	size_t mr_len;
 	int err;
 
-	*limits = (struct fragbuf_io_limits){};
-	err = ib ? fragbuf_io_resolve_attr(&attr, given) : -EINVAL;
+	err = fragbuf_io_resolve_attr(&attr, given);
 	if (err || !dev)
 		return err ?: -ENODEV;
 
@@ -148,5 +147,20 @@ int fragbuf_io_query(struct ib_device *ib, const struct fragbuf_io_attr *given,
 	}
 	limits->max_send_wr = 2 * limits->max_mrs;
 	return 0;
+}
+
+int fragbuf_io_query(struct ib_device *ib, const struct fragbuf_io_attr *given,
+		     const struct fragbuf_mr_pool_attr *mr_attr, struct fragbuf_io_limits *limits)
+{
+	int err;
+
+	*limits = (struct fragbuf_io_limits){};
+	if (!ib)
+		return -EINVAL;
+	if (!ib_device_try_get(ib))
+		return -ENODEV;
+	err = query(ib, given, mr_attr, limits);
+	ib_device_put(ib);
+	return err;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_query);

@@ -83,16 +83,11 @@ static int make_index(struct fragbuf_region *region, bool of_runs, gfp_t gfp)
 	return 0;
 }
 
-static struct fragbuf_region *new_region(struct ib_device *ib, u64 len, u32 nents,
-					 enum dma_data_direction dir, gfp_t gfp)
+static struct fragbuf_region *alloc_region(struct fragbuf_dev *dev, u64 len, u32 nents,
+					   enum dma_data_direction dir, gfp_t gfp)
 {
-	struct fragbuf_dev *dev = fragbuf_dev_of(ib);
 	struct fragbuf_region *region;
 
-	if (!ib || !len || !valid_dma_direction(dir) || !gfpflags_allow_blocking(gfp))
-		return ERR_PTR(-EINVAL);
-	if (len > FRAGBUF_MAX_SIZE)
-		return ERR_PTR(-E2BIG);
 	if (!dev || READ_ONCE(dev->removed))
 		return ERR_PTR(-ENODEV);
 
@@ -111,12 +106,34 @@ static struct fragbuf_region *new_region(struct ib_device *ib, u64 len, u32 nent
 	return region;
 }
 
+/* The caller needs no PD, so a reference keeps the device from going until publish(). */
+static struct fragbuf_region *new_region(struct ib_device *ib, u64 len, u32 nents,
+					 enum dma_data_direction dir, gfp_t gfp)
+{
+	struct fragbuf_region *region;
+
+	if (!ib || !len || !valid_dma_direction(dir) || !gfpflags_allow_blocking(gfp))
+		return ERR_PTR(-EINVAL);
+	if (len > FRAGBUF_MAX_SIZE)
+		return ERR_PTR(-E2BIG);
+	if (!ib_device_try_get(ib))
+		return ERR_PTR(-ENODEV);
+
+	region = alloc_region(fragbuf_dev_of(ib), len, nents, dir, gfp);
+	if (IS_ERR(region))
+		ib_device_put(ib);
+	return region;
+}
+
 /* Lists a region that is ready, or ends one that has failed with @err. */
 static struct fragbuf_region *publish(struct fragbuf_region *region, const char *module, int err)
 {
+	struct ib_device *ib = region->map.dev->ib;
+
 	if (err) {
 		region->map.written = false;
 		fragbuf_map_put_owner(&region->map, FRAGBUF_MAY_SLEEP);
+		ib_device_put(ib);
 		return ERR_PTR(err);
 	}
 
@@ -124,8 +141,9 @@ static struct fragbuf_region *publish(struct fragbuf_region *region, const char 
 	fragbuf_count(FRAGBUF_REGIONS, 1);
 	fragbuf_count(FRAGBUF_REGION_BYTES, region->len);
 	fragbuf_object_add(&region->object, region->map.dev, &region_ops, module);
-	/* The caller keeps the device from going, so a removal that has begun does no harm. */
+	/* The device cannot have gone yet, so a removal that has begun does no harm. */
 	fragbuf_object_watch(&region->object);
+	ib_device_put(ib);
 	return region;
 }
 

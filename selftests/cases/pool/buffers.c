@@ -2,6 +2,7 @@
 /* Buffer pools. */
 #include <linux/delay.h>
 #include <linux/sched/signal.h>
+#include <linux/vmalloc.h>
 
 #include "files.h"
 #include "helpers.h"
@@ -455,32 +456,68 @@ static int share_until_gone(struct job *job)
 	return 0;
 }
 
+static int pin_until_gone(struct job *job)
+{
+	static const struct fragbuf_io_attr io_attr = { .max_len = PAGE_SIZE };
+	struct kvec kvec = { .iov_base = vmalloc(SZ_1M), .iov_len = SZ_1M };
+	struct fragbuf_io_limits limits;
+	int err = kvec.iov_base ? 0 : -ENOMEM;
+
+	while (!READ_ONCE(job->stop) && (!err || err == -ENODEV)) {
+		struct fragbuf_region *region;
+		struct iov_iter iter;
+
+		iov_iter_kvec(&iter, WRITE, &kvec, 1, SZ_1M);
+		region = fragbuf_region_pin(job->arg, &iter, SZ_1M, DMA_TO_DEVICE, GFP_KERNEL);
+		fragbuf_region_free(region);
+		err = PTR_ERR_OR_ZERO(region);
+		if (!err)
+			err = fragbuf_io_query(job->arg, &io_attr, NULL, &limits);
+		cond_resched();
+	}
+	vfree(kvec.iov_base);
+	return err == -ENODEV ? 0 : err;
+}
+
 static void put_struct_device(void *dev)
 {
 	put_device(dev);
 }
 
-/* The caller has no PD, and holds only the struct. Many pools to search make each call long. */
-static void device_goes_during_a_share(void)
+/* The job has no PD, and holds only the struct. */
+static void remove_devices_under(int (*fn)(struct job *job))
 {
-	struct fragbuf_pool_attr attr = {};
+	const struct fragbuf_pool_attr attr = { .buf.size = 64 };
 	int round;
 
-	for (attr.buf.size = 100; attr.buf.size < 400; attr.buf.size++)
-		share(env.dev, &attr);
 	for (round = 0; round < 10; round++) {
 		struct removable *second = new_removable();
 		struct ib_device *ib = &second->adapter->ib;
 		struct job *job;
 
 		keep(get_device(&ib->dev), put_struct_device);
-		job = start_job(share_until_gone, ib, -1);
+		job = start_job(fn, ib, -1);
 		start_removal(second);
 		finish_removal(second);
 		CHECK_ERR(fragbuf_pool_share(ib, &attr), -ENODEV);
 		WRITE_ONCE(job->stop, true);
 		CHECK_OK(join_job(job));
 	}
+}
+
+/* Many pools to search make each call long. */
+static void device_goes_during_a_share(void)
+{
+	struct fragbuf_pool_attr attr = {};
+
+	for (attr.buf.size = 100; attr.buf.size < 400; attr.buf.size++)
+		share(env.dev, &attr);
+	remove_devices_under(share_until_gone);
+}
+
+static void device_goes_during_a_pin(void)
+{
+	remove_devices_under(pin_until_gone);
 }
 
 /* Every byte that the CPUs share is the same after each get and each free. */
@@ -608,6 +645,7 @@ const struct test_case pool_buffers_cases[] = {
 	CASE(shared_by_two_at_once, ON_ADAPTER),
 	CASE(shared_across_a_removal, ON_ADAPTER),
 	CASE(device_goes_during_a_share, ON_ADAPTER),
+	CASE(device_goes_during_a_pin, ON_ADAPTER),
 	CASE(fast_path_shares_nothing, ON_ADAPTER),
 	CASE(completions_elsewhere, ON_ADAPTER),
 	CASE(bulk_waiter_stalls_nobody, ON_ADAPTER),
