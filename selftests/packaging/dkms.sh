@@ -4,6 +4,8 @@
 
 SYSTEM=$OUT/dkms-system
 NO_DEBUG_INFO='CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES='
+# The releases of Debian whose DKMS is tested: 2.8, 3.0 and 3.2.
+DKMS_SUITES=${DKMS_SUITES:-bullseye bookworm trixie}
 
 # Debian with DKMS and 6.1. Of 6.12, the image is unpacked and the headers wait in /later.
 make_system()
@@ -98,22 +100,67 @@ is_installed()
 	grep -q "fragbuf_${1//./_}_differs" "$SYSTEM/lib/modules/$KERNEL_RELEASE/fragbuf/Module.symvers"
 }
 
+add_library()
+{
+	copy_sources "$SYSTEM/usr/src/fragbuf-$(version)"
+	on_system "dkms add fragbuf/$(version)"
+}
+
+add_transports()
+{
+	local name
+
+	for name in 9p nfs; do
+		(cd "$TOP" && packaging/sources.sh $name "$SYSTEM")
+		on_system "dkms add fragbuf-$name/$(version)"
+	done
+}
+
+transports_are_installed()
+{
+	says fragbuf on_system "modinfo -k $KERNEL_RELEASE -F depends 9pnet_fragbuf"
+	says fragbuf on_system "modinfo -k $KERNEL_RELEASE -F depends rpcrdma_fragbuf"
+}
+
+# for_all_three ACTION OPTIONS: the transports first, since they depend on fragbuf.
+for_all_three()
+{
+	printf "dkms $1 %s/$(version) $2;" fragbuf-9p fragbuf-nfs fragbuf
+}
+
+# autoinstall_skips RELEASE TEXT. DKMS 2.8 exits with 0 whatever fails, so its words count too.
+autoinstall_skips()
+{
+	says "$2" on_system "dkms autoinstall -k $1 >/tmp/said 2>&1 || echo failed >>/tmp/said; cat /tmp/said"
+	! grep -E 'failed|Error' "$SYSTEM/tmp/said" || die "the kernel's package would not install"
+}
+
+# refuses_by_hand RELEASE TEXT PACKAGE...: DKMS has to call it a skip, or a package's script would fail.
+refuses_by_hand()
+{
+	local name
+
+	for name in "${@:3}"; do
+		refuses "$2" on_system "dkms install $name/$(version) -k $1 >/tmp/said 2>&1 || ! cat /tmp/said"
+		says BUILD_EXCLUSIVE cat "$SYSTEM/tmp/said"
+	done
+}
+
 # skips RELEASE TEXT: a kernel's package would still be installed, and a build by hand is refused.
 skips()
 {
-	says "$2" on_system "dkms autoinstall -k $1"
-	refuses "$2" on_system "dkms install fragbuf/$(version) -k $1"
+	autoinstall_skips "$@"
+	refuses_by_hand "$@" fragbuf{,-9p,-nfs}
 }
 
-# Each kernel that is skipped stands beside one that fragbuf is installed for.
 skips_what_cannot_work()
 {
 	local build=$SYSTEM/lib/modules/0.0-odd/build ofed=$SYSTEM/usr/src/ofa_kernel/x86_64/0.0-odd
 
 	mkdir -p "${build%/*}"
-	says "it has no headers" on_system "dkms autoinstall -k 0.0-odd"
+	autoinstall_skips 0.0-odd "it has no headers"
 	mkdir -p "$build/include/generated"
-	echo CONFIG_PCI=y >"$build/.config"
+	printf 'CONFIG_%s=y\n' PCI NET_9P SUNRPC_BACKCHANNEL INFINIBAND_ADDR_TRANS >"$build/.config"
 	skips 0.0-odd "without CONFIG_INFINIBAND"
 	echo CONFIG_INFINIBAND=m >>"$build/.config"
 	skips 0.0-odd "lacks Module.symvers"
@@ -130,6 +177,41 @@ skips_what_cannot_work()
 	rm -r "$SYSTEM/etc/dkms/fragbuf.conf" "${build%/*}"
 }
 
+# transports_follow_the_library SUITE: wherever fragbuf is skipped or absent. Nothing is compiled.
+transports_follow_the_library()
+{
+	local newer=$SYSTEM/usr/src/fragbuf-99.0
+
+	fresh_system
+	use_dkms "$1"
+	add_library
+	add_transports
+	skips_what_cannot_work
+	refuses_by_hand "$KERNEL_RELEASE" "is not built for it" fragbuf-{9p,nfs}
+
+	echo 'AUTOINSTALL=""' >"$SYSTEM/etc/dkms/fragbuf.conf"
+	autoinstall_skips "$KERNEL_RELEASE" "will not be installed for it"
+	[[ $(on_system 'dkms status') != *installed* ]]
+	rm "$SYSTEM/etc/dkms/fragbuf.conf"
+
+	# DKMS installs only the newest fragbuf, which here is a copy of some other module.
+	mkdir "$newer"
+	cp "$SYSTEM/lib/modules/$KERNEL_RELEASE/kernel/drivers/net/dummy.ko" "$newer/built"
+	printf '%s\n' PACKAGE_{NAME=fragbuf,VERSION=99.0} AUTOINSTALL=yes 'MAKE="cp built fragbuf.ko"' \
+		CLEAN=true BUILT_MODULE_NAME=fragbuf DEST_MODULE_LOCATION=/updates/dkms >"$newer/dkms.conf"
+	on_system "dkms add fragbuf/99.0"
+	autoinstall_skips "$KERNEL_RELEASE" "will not be installed for it"
+	on_system "dkms remove fragbuf/99.0 --all"
+
+	# A reinstallation passes through both states: with fragbuf's source, and without.
+	on_system "dkms remove fragbuf/$(version) --all"
+	for _ in with without; do
+		autoinstall_skips "$KERNEL_RELEASE" "until fragbuf/$(version) is added"
+		refuses_by_hand "$KERNEL_RELEASE" "until fragbuf/$(version) is added" fragbuf-{9p,nfs}
+		rm -rf "$SYSTEM/usr/src/fragbuf-$(version)"
+	done
+}
+
 # from_a_clone SUITE: an upgrade from the last release, with that suite's DKMS. The running kernel
 # is the host's, so this is also a build for another one.
 from_a_clone()
@@ -141,26 +223,36 @@ from_a_clone()
 	echo "MAKE[0]+=' $NO_DEBUG_INFO'" >"$SYSTEM/etc/dkms/fragbuf-$(version).conf"
 	on_system "cd /old && dkms install . -k $KERNEL_RELEASE"
 	on_hardened_system "cd /new && dkms install . -k $KERNEL_RELEASE"
-	keep_ccache
 	on_system "dkms remove fragbuf/$RELEASED_VERSION --all"
 
+	# One transport is installed as its package would do it, and the other as a kernel's would.
+	add_transports
+	on_hardened_system "/usr/lib/dkms/common.postinst fragbuf-9p $(version)"
+	says installed on_system "dkms status fragbuf-9p/$(version)"
+	on_hardened_system "dkms autoinstall -k $KERNEL_RELEASE"
+	keep_ccache
+
 	is_installed "$(version)"
+	transports_are_installed
 	[[ -s $SYSTEM/var/lib/dkms/fragbuf/$(version)/$KERNEL_RELEASE/x86_64/Module.symvers ]]
 	says "Test hooks" on_system "modinfo -k $KERNEL_RELEASE fragbuf_test"
 	! grep fragbuf "$SYSTEM/lib/modules/$KERNEL_RELEASE/modules.alias" || die "it has an alias"
 	builds_a_client
+	# Here each kernel that is skipped stands beside one that all three are installed for.
 	skips_what_cannot_work
 
-	on_system "dkms remove fragbuf/$(version) --all"
+	on_system "$(for_all_three remove --all)"
 	nothing_is_left
 }
 
 # autoinstalls SETTING: afresh, for the system's kernel.
 autoinstalls()
 {
-	echo "MAKE[0]+=' $1 $NO_DEBUG_INFO'" >"$SYSTEM/etc/dkms/fragbuf.conf"
-	on_hardened_system "dkms unbuild fragbuf/$(version) -k $KERNEL_RELEASE; dkms autoinstall -k $KERNEL_RELEASE"
+	echo "MAKE[0]+=' $1 CONFIG_DEBUG_INFO='" >"$SYSTEM/etc/dkms/fragbuf.conf"
+	on_hardened_system "$(for_all_three unbuild "-k $KERNEL_RELEASE") dkms autoinstall -k $KERNEL_RELEASE"
+	keep_ccache
 	is_installed "$(version)"
+	transports_are_installed
 }
 
 awkward_machines()
@@ -169,8 +261,10 @@ awkward_machines()
 
 	source=$SYSTEM/usr/src/fragbuf-$(version)
 	fresh_system
-	copy_sources "$source"
-	on_system "dkms add fragbuf/$(version)"
+	add_library
+	add_transports
+	# The headers ask for BTF, and the tool that makes it is missing.
+	rm "$SYSTEM/usr/bin/pahole"
 
 	chmod -x "$source/packaging/dkms-hook.sh"
 	skips "$KERNEL_RELEASE" "make it executable"
@@ -194,7 +288,13 @@ awkward_machines()
 
 	says "has no ib_core" autoinstalls FRAGBUF_TESTS=n
 	[[ -z $(find "$SYSTEM/lib/modules/" -name 'fragbuf_test*') ]]
-	on_system "dkms remove fragbuf/$(version) --all"
+
+	# A kernel without 9P gets the other two.
+	on_system "dkms unbuild fragbuf-9p/$(version) -k $KERNEL_RELEASE"
+	sed -i '/^CONFIG_NET_9P=/d' "$SYSTEM/usr/src/linux-headers-$KERNEL_RELEASE/.config"
+	autoinstall_skips "$KERNEL_RELEASE" "without CONFIG_NET_9P"
+
+	on_system "$(for_all_three remove --all)"
 	nothing_is_left
 }
 
@@ -286,9 +386,12 @@ test_dkms()
 	cached "$KERNEL_DIR" make_system
 	KERNEL_RELEASE=$(<"$KERNEL_DIR/release")
 
+	for suite in $DKMS_SUITES; do
+		check transports_follow_the_library "$suite"
+	done
 	say "Each of these compiles; the last takes 15 to 40 minutes without KVM"
-	for suite in bullseye bookworm trixie; do
-		check from_a_clone $suite
+	for suite in $DKMS_SUITES; do
+		check from_a_clone "$suite"
 	done
 	check awkward_machines
 	check rpms_in_a_chroot
