@@ -64,8 +64,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		conn->established = true;
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		/* The server knew our QP's number from before a reboot, and now forgets it. */
-		conn->event_err = event->status == IB_CM_REJ_STALE_CONN ? -ENOTCONN : -ECONNREFUSED;
+		conn->event_err = event->status == IB_CM_REJ_STALE_CONN ? -ESTALE : -ECONNREFUSED;
 		break;
 	default:
 		conn->event_err = -EHOSTUNREACH;
@@ -233,8 +232,12 @@ void rpcfb_conn_destroy(struct rpcfb_conn *conn)
 	WRITE_ONCE(conn->failed, true);
 	if (conn->id->qp) {
 		rdma_disconnect(conn->id);
-		/* A handler that missed the failure has returned by the end of this. */
-		ib_drain_rq(conn->id->qp);
+		/*
+		 * A handler that missed the failure has returned by the end of the drain. A QP that
+		 * never connected has no RECVs, and qedr would never flush the drain's own.
+		 */
+		if (conn->established)
+			ib_drain_rq(conn->id->qp);
 		fragbuf_sq_destroy(conn->sq);
 		rdma_destroy_qp(conn->id);
 	}

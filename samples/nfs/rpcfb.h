@@ -15,6 +15,7 @@
 
 #include <linux/kfifo.h>
 #include <linux/module.h>
+#include <linux/sched/mm.h>
 #include <linux/sunrpc/clnt.h>
 #include <linux/sunrpc/xprt.h>
 #include <rdma/rdma_cm.h>
@@ -201,6 +202,25 @@ struct rpcfb_xprt {
 static inline struct rpcfb_xprt *rpcfb_xprt(struct rpc_xprt *xprt)
 {
 	return container_of(xprt, struct rpcfb_xprt, xprt);
+}
+
+/*
+ * Write-back may be waiting for the transport, so its allocations must not enter a filesystem.
+ * With a swap file on it, reclaim itself may be waiting, so they use the emergency reserves.
+ */
+static inline unsigned int rpcfb_memalloc_save(struct rpcfb_xprt *fx)
+{
+	unsigned int flags = current->flags;
+
+	memalloc_nofs_save();
+	if (atomic_read(&fx->xprt.swapper))
+		memalloc_noreclaim_save();
+	return flags;
+}
+
+static inline void rpcfb_memalloc_restore(unsigned int flags)
+{
+	current_restore_flags(flags, PF_MEMALLOC_NOFS | PF_MEMALLOC);
 }
 
 /* The bytes that @xdr has, or has room for. */

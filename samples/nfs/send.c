@@ -283,6 +283,7 @@ int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
 void rpcfb_retry(struct work_struct *work)
 {
 	struct rpcfb_xprt *fx = container_of(work, struct rpcfb_xprt, retry_work.work);
+	unsigned int flags = rpcfb_memalloc_save(fx);
 	struct rpcfb_conn *conn;
 	struct rpc_rqst *req;
 	__be32 xid;
@@ -301,4 +302,5 @@ void rpcfb_retry(struct work_struct *work)
 		spin_unlock(&fx->xprt.queue_lock);
 	}
 	mutex_unlock(&fx->mutex);
+	rpcfb_memalloc_restore(flags);
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The RPC layer's side: the transport class that "proto=rdma" selects, and its operations. */
-#include <linux/sched/mm.h>
 #include <linux/sunrpc/addr.h>
 
 #include "compat/compat.h"
@@ -14,18 +13,37 @@
 /* The pause before connecting doubles between these, until a call is answered. */
 #define MIN_BACKOFF	(HZ / 2)
 #define MAX_BACKOFF	(15 * HZ)
+/* Attempts without a pause. The limit is for a server that calls every request stale. */
+#define STALE_TRIES	64
 
 static struct xprt_class rpcfb_class;
+
+/*
+ * After a reboot or the loss of a device, our QPs get numbers that the server still knows from old
+ * connections. It rejects each of those once, as stale, so waiting would gain nothing.
+ */
+static struct rpcfb_conn *connect_past_stale(struct rpcfb_xprt *fx)
+{
+	struct rpcfb_conn *conn;
+	int i;
+
+	for (i = 0; i < STALE_TRIES; i++) {
+		conn = rpcfb_conn_create(fx);
+		if (conn != ERR_PTR(-ESTALE))
+			return conn;
+	}
+	return ERR_PTR(-ENOTCONN);
+}
 
 static void connect_work(struct work_struct *work)
 {
 	struct rpcfb_xprt *fx = container_of(work, struct rpcfb_xprt, connect_work.work);
-	unsigned int nofs = memalloc_nofs_save();
-	struct rpcfb_conn *conn = rpcfb_conn_create(fx);
+	unsigned int flags = rpcfb_memalloc_save(fx);
+	struct rpcfb_conn *conn = connect_past_stale(fx);
 	struct rpc_xprt *xprt = &fx->xprt;
 	int status = PTR_ERR_OR_ZERO(conn);
 
-	memalloc_nofs_restore(nofs);
+	rpcfb_memalloc_restore(flags);
 	if (!status) {
 		mutex_lock(&fx->mutex);
 		fx->conn = conn;
@@ -60,12 +78,12 @@ static void rpcfb_connect(struct rpc_xprt *xprt, struct rpc_task *task)
 /* Needs the mutex. */
 static void drop_conn(struct rpcfb_xprt *fx)
 {
-	unsigned int nofs = memalloc_nofs_save();
+	unsigned int flags = rpcfb_memalloc_save(fx);
 
 	if (fx->conn)
 		rpcfb_conn_destroy(fx->conn);
 	fx->conn = NULL;
-	memalloc_nofs_restore(nofs);
+	rpcfb_memalloc_restore(flags);
 }
 
 static void rpcfb_close(struct rpc_xprt *xprt)
@@ -190,14 +208,17 @@ static void rpcfb_set_port(struct rpc_xprt *xprt, unsigned short port)
 	snprintf(fx->hex_port, sizeof(fx->hex_port), "%4hx", port);
 }
 
-/* Reconnecting allocates, which swapping could not wait for. */
+/* While the count is above 0, the RPC layer sends with PF_MEMALLOC, and so do our workers. */
 static int rpcfb_enable_swap(struct rpc_xprt *xprt)
 {
-	return -EOPNOTSUPP;
+	atomic_inc(&xprt->swapper);
+	return 0;
 }
 
+/* This is also called for a transport that joined the mount after swapon. */
 static void rpcfb_disable_swap(struct rpc_xprt *xprt)
 {
+	atomic_dec_if_positive(&xprt->swapper);
 }
 
 static void free_xprt(struct rpcfb_xprt *fx)

@@ -82,20 +82,26 @@ server_restart()
 	end
 }
 
-# The server never hears that the first connection has ended, and a new device numbers its QPs
-# as the last did. So the server rejects the next request as stale, once.
-stale_connection()
+# stale_connections COUNT: the server never hears that so many connections have ended, and a new
+# device numbers its QPs as the last did. So the server rejects as many requests in a row as stale.
+# With a pause that doubled after each of 16, the mount would time out.
+stale_connections()
 {
 	rdma link delete rxe0
 	add_rxe
-	start 3 noacl
+	start 3 "noacl,nconnect=$1"
+	# Calls take turns on the transports, and each transport connects for its first.
+	for _ in $(seq "$1"); do
+		stat -f "$M" >/dev/null
+	done
+	same "connected $(cat "$DEBUGFS/$TRANSPORT"/* | grep -c '^port [1-9]')" "connected $1"
 	cut_off "$SERVER"
 	rdma link delete rxe0
 	umount "$M"
 	add_rxe
 	rejoin "$SERVER"
 	mount_nfs 3 "$M" noacl
-	same "rejections $(cat /sys/class/infiniband/rxe0/ports/1/cm_rx_msgs/rej)" "rejections 1"
+	same "rejections $(cat /sys/class/infiniband/rxe0/ports/1/cm_rx_msgs/rej)" "rejections $1"
 	round_trip "$DATA"
 	end
 }
@@ -232,5 +238,90 @@ write_back_under_pressure()
 	done | tee "$M/file" | md5sum >"$TMP/digest"
 	rm /tmp/ballast
 	same "$(on_server "md5sum <$EXPORT/file")" "$(cat "$TMP/digest")"
+	end
+}
+
+CGROUP=/mnt/cgroup/swapped
+
+vmstat()
+{
+	field /proc/vmstat "$1"
+}
+
+# has_swapped pswpin|pswpout PAGES
+has_swapped()
+{
+	[ "$(vmstat "$1")" -gt "$2" ]
+}
+
+# restart_while_swapping pswpin|pswpout COMMAND...: the server restarts after the first MiB of 32.
+restart_while_swapping()
+{
+	way=$1 pages=$(vmstat "$1") connects=$(counter connects)
+	shift
+	"$@" &
+	eventually has_swapped "$way" $((pages + 256))
+	on_server restart_nfsd
+	wait $!
+	exceeds connects "$connects"
+}
+
+much_data()
+{
+	for _ in $(seq 16); do
+		cat "$DATA"
+	done
+}
+
+swap_out()
+{
+	(echo 0 >$CGROUP/cgroup.procs && much_data >"$TMP/swapped")
+	eventually file_is_in_swap
+	echo max >$CGROUP/memory.high
+}
+
+# Reclaim takes older pages first, so the file itself has to be pushed out through its cgroup.
+file_is_in_swap()
+{
+	echo 1M >$CGROUP/memory.high
+	[ "$(cat $CGROUP/memory.current)" -lt $((4 * 1048576)) ]
+}
+
+swap_in()
+{
+	md5sum <"$TMP/swapped" >"$TMP/digest"
+}
+
+stop_swapping()
+{
+	echo 0 >/proc/sys/vm/nr_hugepages
+	rm -f "$TMP/swapped"
+	swapoff "$M/swap"
+	rmdir $CGROUP
+	umount ${CGROUP%/*}
+}
+
+# A file in tmpfs is twice the memory that is left. Huge pages take the rest, as they cannot be swapped.
+swaps()
+{
+	needs CONFIG_NFS_SWAP grep -qw rpc_clnt_swap_activate /proc/kallsyms
+	start "$1"
+	on_server "dd if=/dev/zero of=$EXPORT/swap bs=1M count=192 && mkswap $EXPORT/swap"
+	digest=$(much_data | md5sum)
+	swapon "$M/swap"
+	mkdir -p ${CGROUP%/*}
+	mount -t cgroup2 cgroup2 ${CGROUP%/*}
+	echo +memory >${CGROUP%/*}/cgroup.subtree_control
+	mkdir $CGROUP
+	trap 'dmesg | tail -n 40; stop_swapping; clean_up' EXIT
+	echo 3 >/proc/sys/vm/drop_caches
+	awk '/^MemAvailable:/ { kib = $2 - 16384 } /^Hugepagesize:/ { print int(kib / $2) }' \
+		/proc/meminfo >/proc/sys/vm/nr_hugepages
+
+	restart_while_swapping pswpout swap_out
+	restart_while_swapping pswpin swap_in
+	same "$(cat "$TMP/digest")" "$digest"
+	fails logged 'Out of memory'
+	stop_swapping
 	end
 }

@@ -216,11 +216,22 @@ mr_len_too_short()
 	nothing_is_held
 }
 
+# qedr flushes nothing on a QP that never connected, so draining that QP would wait for ever.
 no_server()
 {
+	drains=/sys/kernel/tracing/events/rdma_core/cq_drain_complete/enable
+	: >/sys/kernel/tracing/trace
+	echo 1 >$drains
 	fails mount_any 4.2 $M port=20051
 	eventually is_unused
 	nothing_is_held
+	fails grep cq_drain_complete /sys/kernel/tracing/trace
+
+	# The trace does show the drain of a QP that has connected.
+	start 3
+	end
+	echo 0 >$drains
+	has_line /sys/kernel/tracing/trace cq_drain_complete
 }
 
 # Neither the call that sets it nor the reply that gets it fits inline.
@@ -400,11 +411,13 @@ long check interrupted 4.1 server_crash
 check interrupted 4.2 device_removal
 long check without_local_inv
 long check key_that_will_not_end
-long check stale_connection
+long check stale_connections 16
 long check restart_during_reclaim
 long check bounce_buffer_full
 check write_back_without_memory
 long check write_back_under_pressure
+long check swaps 3
+long check swaps 4.2
 long check dbench_runs 4.2
 long check stress_ng_runs 4.2
 # Last, since with rpc.gssd running every mount of version 4 signs the calls for its lease.
