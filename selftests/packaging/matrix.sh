@@ -245,6 +245,19 @@ nfs_transport_is_chosen()
 	beside_nfs_server boot nfs-choice /in-guest/nfs-choice.sh
 }
 
+# Without its server, a hard mount would wait until the guest's time is up.
+dead_nfs_server_ends_the_run()
+{
+	prepare_nfs_server
+	use_kernel 6.12
+	build_modules
+	prepare_nfs_guest
+	machine direct 1 768
+	refuses "The server guest has ended" beside_nfs_server boot nfs-dead-server \
+		'. /selftests/lib.sh; . /selftests/nfs-lib.sh; join_server
+		on_server "reboot -f" & sleep 30'
+}
+
 packages_are_clean()
 {
 	local name
@@ -289,6 +302,7 @@ test_build()
 	check vendored_side_by_side
 	[[ -n ${QUICK-} ]] || check reports_on_a_device
 	[[ -n ${QUICK-} ]] || check nfs_transport_is_chosen
+	[[ -n ${QUICK-} ]] || check dead_nfs_server_ends_the_run
 	check packages_are_clean
 	check other_layouts_are_refused
 	finish_checks
