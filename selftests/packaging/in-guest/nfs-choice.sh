@@ -7,7 +7,7 @@ set -e
 # shellcheck source=selftests/nfs/nfs-lib.sh
 . /selftests/nfs-lib.sh
 
-# serves MODULE: a mount loads it and works. Then it is as after a boot again.
+# serves MODULE: a mount loads it and works, and "modprobe -r rpcrdma" unloads it once it is idle.
 serves()
 {
 	mount_any 3 /mnt/nfs
@@ -15,8 +15,12 @@ serves()
 	[ "$(cat "/sys/module/$1/refcnt")" -gt 0 ]
 	echo "$1" >/mnt/nfs/served
 	same "$(on_server cat $EXPORT/served)" "$1"
+	fails /sbin/modprobe -r rpcrdma
 	umount /mnt/nfs
-	eventually rmmod "$1"
+	eventually /sbin/modprobe -r rpcrdma
+	fails grep rpcrdma /proc/modules
+	# A script that stops the RDMA stack does not know what is loaded.
+	/sbin/modprobe -r rpcrdma
 }
 
 # What rdma-core does as a machine boots.
