@@ -301,7 +301,7 @@ stop_swapping()
 	umount ${CGROUP%/*}
 }
 
-# A file in tmpfs is twice the memory that is left. Huge pages take the rest, as they cannot be swapped.
+# Huge pages take nearly all memory, as they cannot be swapped. Then a file in tmpfs goes out and back.
 swaps()
 {
 	needs CONFIG_NFS_SWAP grep -qw rpc_clnt_swap_activate /proc/kallsyms
