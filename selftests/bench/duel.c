@@ -159,8 +159,8 @@ static void print_figures(struct duel *duel, u64 ours, u64 theirs, enum side aga
 
 	if (duel_is_first(duel))
 		seq_printf(duel->b->seq, "%-47s %-17s %10s %10s %21s%s\n", duel->b->table,
-			   counted ? "(instructions)" : "(nanoseconds)", "fragbuf", "beside", "share",
-			   counted ? "" : " quartiles");
+			   counted ? "(instructions)" : "(nanoseconds)", "fragbuf", "beside",
+			   "share", counted ? "" : " quartiles");
 	ours = div_u64_rem(ours + 50, 1000, &our_rest);
 	theirs = div_u64_rem(theirs + 50, 1000, &their_rest);
 	seq_printf(duel->b->seq, "%-60s %-4s %8llu.%u %8llu.%u %-13s %4u.%u%%", duel->name,

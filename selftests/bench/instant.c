@@ -164,7 +164,7 @@ static int destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 	return 0;
 }
 
-static struct ib_device_ops adapters_ops;
+static typeof_member(struct ib_device, ops) adapters_ops;
 
 void instant_begin(struct ib_device *dev)
 {

@@ -107,7 +107,7 @@ static void end_call(struct client *client, struct nvme_call *call)
 		hand_finish(call->io);
 		unpin(call->io, client->shape);
 	}
-	client->ended++;
+	client_count_end(client);
 }
 
 static void on_invalidated(struct ib_cq *cq, struct ib_wc *wc)
@@ -169,8 +169,8 @@ static void unmap_capsule(struct capsule *capsule, struct ib_pd *pd, enum dma_da
 
 static int open_call(struct client *client, struct nvme_call *call)
 {
-	struct hand_io *io = hand_io_alloc(client->pd, &to_nvme(client)->mrs,
-					   client->shape->is_write ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+	enum dma_data_direction dir = client->shape->is_write ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+	struct hand_io *io = hand_io_alloc(client->pd, &to_nvme(client)->mrs, dir);
 
 	if (!io)
 		return -ENOMEM;

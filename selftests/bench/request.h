@@ -6,6 +6,8 @@
 #ifndef FRAGBUF_BENCH_REQUEST_H
 #define FRAGBUF_BENCH_REQUEST_H
 
+#include <linux/wait_bit.h>
+
 #include "sources.h"
 
 #define SEND_DEPTH	128
@@ -38,10 +40,11 @@ struct client {
 	/* The contender sets these two. The CQ is IB_POLL_DIRECT, and serves both queues. */
 	struct ib_qp *qp;
 	struct ib_cq *cq;
-	/* It copies each reply here, and counts the burst's replies and the requests that end well. */
+	/* It copies each reply here, and counts the replies of a burst. */
 	u8 reply[REPLY_LEN];
-	u32 answered, ended;
+	u32 answered;
 
+	u32 ended, awaited;
 	int (*connect)(struct client *client);
 };
 
@@ -78,6 +81,13 @@ static inline int client_start(struct client *client, u32 count)
 	client->answered = 0;
 	client->ended = 0;
 	return client->contender->start(client, count);
+}
+
+/* A contender calls this for each request that has ended well. */
+static inline void client_count_end(struct client *client)
+{
+	if (unlikely(++client->ended == client->awaited))
+		wake_up_var(&client->ended);
 }
 
 static inline bool is_of_user(const struct shape *shape)

@@ -35,7 +35,7 @@ struct cost {
 static const struct model_control *model;
 static struct server server;
 
-static typeof_member(struct ib_device_ops, post_send) drivers_post_send;
+static typeof_member(struct ib_device, ops.post_send) drivers_post_send;
 static u64 doorbells;
 
 /* mlx5 rings once for each call. */
@@ -64,8 +64,9 @@ static void run_engine(void)
 static int answer(const struct shape *shape, u32 count)
 {
 	struct ib_sge sge = server_sge(&server, server.data, REPLY_LEN);
+	bool invalidates = shape->len && !shape->local_inv;
 	struct ib_send_wr reply = {
-		.opcode		= shape->len && !shape->local_inv ? IB_WR_SEND_WITH_INV : IB_WR_SEND,
+		.opcode		= invalidates ? IB_WR_SEND_WITH_INV : IB_WR_SEND,
 		.send_flags	= IB_SEND_SIGNALED,
 		.sg_list	= &sge,
 		.num_sge	= 1,
@@ -93,10 +94,13 @@ static int answer(const struct shape *shape, u32 count)
 /* A worker may have to dirty user pages before a request ends, and that counts too. */
 static u32 poll(struct client *client, u32 count)
 {
-	u32 completions = ib_process_cq_direct(client->cq, -1), tries = 1000;
+	u32 completions = ib_process_cq_direct(client->cq, -1);
 
-	while (unlikely(READ_ONCE(client->ended) < count) && !client->shape->local_inv && tries--)
-		yield();
+	if (unlikely(client->ended < count) && !client->shape->local_inv) {
+		client->awaited = count;
+		wait_var_event_timeout(&client->ended, READ_ONCE(client->ended) == count, HZ);
+		client->awaited = 0;
+	}
 	return completions;
 }
 
@@ -137,17 +141,17 @@ static int run(struct client *client, u32 depth, struct cost *cost)
 	return err;
 }
 
-/* The run that counts doorbells costs more, and also warms up. Of the others the cheapest counts. */
+/* The run that counts doorbells costs more, and warms up. The cheapest run is the figure. */
 static int measure(struct client *client, u32 depth, struct cost *cost)
 {
-	struct ib_device_ops *ops = &client->pd->device->ops;
+	struct ib_device *dev = client->pd->device;
 	struct cost next;
 	int err, i;
 
-	drivers_post_send = ops->post_send;
-	ops->post_send = counting_post_send;
+	drivers_post_send = dev->ops.post_send;
+	dev->ops.post_send = counting_post_send;
 	err = run(client, depth, cost);
-	ops->post_send = drivers_post_send;
+	dev->ops.post_send = drivers_post_send;
 	for (i = 0; !err && i < RUNS; i++) {
 		err = run(client, depth, &next);
 		cost->instructions = min(cost->instructions, next.instructions);
@@ -192,8 +196,9 @@ static void row(struct bench *b, const struct shape *shape, u32 depth)
 
 		if (way == contenders)
 			baseline = cost.instructions;
-		seq_printf(b->seq, "%-48s %-12s %12llu %5llu%%", way == contenders ? duel->name : "",
-			   (*way)->name, cost.instructions / REQUESTS,
+		seq_printf(b->seq, "%-48s %-12s %12llu %5llu%%",
+			   way == contenders ? duel->name : "", (*way)->name,
+			   cost.instructions / REQUESTS,
 			   DIV64_U64_ROUND_CLOSEST(100 * cost.instructions, baseline));
 		print_each(b->seq, cost.doorbells);
 		print_each(b->seq, cost.completions);

@@ -62,7 +62,8 @@ static int sq_start(struct client *client, u32 count)
 
 static void on_done(struct fragbuf_req *req, int err)
 {
-	container_of(req, struct sq_call, req)->client->ended += !err;
+	if (!err)
+		client_count_end(container_of(req, struct sq_call, req)->client);
 }
 
 static int post_recv(struct client *client, struct sq_recv *recv)
