@@ -353,7 +353,7 @@ device_removed()
 }
 
 # Memory that is freed meanwhile may join into a few blocks of 64 KiB, but not into a whole MiB.
-# So the checks that something is not to be had use that size.
+# So each check is only that a MiB is not to be had in one piece.
 fragmented_memory()
 {
 	needs "Linux 6.1" has_new_core
@@ -376,8 +376,8 @@ fragmented_memory()
 
 	echo Y >"$PARAMETERS/reserve"
 	mount_9p fragbuf $M msize=1048576
-	has_line "$POOLS" 'name=9p-tx .* min=1 .*frag_sizes=(4096|8192|16384|32768):'
-	has_line "$POOLS" 'name=9p-rx .* min=1 .*frag_sizes=(4096|8192|16384|32768):'
+	has_line "$POOLS" 'name=9p-tx .* min=1 .*frag_sizes=[0-9]{4,6}:'
+	has_line "$POOLS" 'name=9p-rx .* min=1 .*frag_sizes=[0-9]{4,6}:'
 	echo N >"$PARAMETERS/reserve"
 
 	mount_9p fragbuf ${M}-cached $CACHED

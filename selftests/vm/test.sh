@@ -56,6 +56,8 @@ kernel_has()
 	case $1/$2 in
 	stress/* | */faults.sh) [[ $KERNEL_NAME == debug ]] ;;
 	wire-*) can_give_rxe_real_dma ;;
+	# The sanitizers' instructions would hide those that are counted.
+	counted/*) [[ $KERNEL_NAME != debug ]] ;;
 	mlx5-*) can_give_mlx5 ;;
 	esac
 }
@@ -67,6 +69,7 @@ is_a_repeat()
 	# The debug kernel is a 6.12 too, but a QP is several times slower there.
 	6.12/wire-*) return 1 ;;
 	# The real driver is the same in each DMA set-up, and an IOMMU also sees a use after unmap.
+	6.12/mlx5-iommu/9p) ;;
 	6.12/mlx5-iommu/*) return 1 ;;
 	debug/mlx5-*) ;;
 	6.12/*) ;;
@@ -161,7 +164,7 @@ test_command()
 start_guests()
 {
 	local name dma cpus megabytes userland seed devices programs command
-	local prepared=() calls=100000 all_profiles
+	local prepared=() calls=100000 all_profiles icount
 
 	[[ $KERNEL_NAME != debug ]] || calls=25000
 	while read -r name dma cpus megabytes userland seed devices programs; do
@@ -174,7 +177,9 @@ start_guests()
 		all_profiles=0
 		[[ $name != direct ]] || all_profiles=1
 		[[ -z ${QUICK-} || $KERNEL_NAME != debug ]] || all_profiles=0
-		machine "$dma" "$cpus" "$megabytes"
+		icount=''
+		[[ $name != counted ]] || icount=sleep=off
+		machine "$dma" "$cpus" "$megabytes" $icount
 		give_device "$name"
 		command=$(printf '%q ' env "TEST=${TEST-}" "GUEST_SETUP=$name" "DEVICES=$devices" \
 			  "SEED=${SEED:-$seed}" "CALLS=${CALLS:-$calls}" \

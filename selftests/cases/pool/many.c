@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A device with very many pools. */
+/* A device with very many pools, in a guest whose clock counts instructions. */
 #include <linux/sort.h>
 
 #include "helpers.h"
 
-/* The sanitizers make each pool ten times as dear. */
-#define MANY	(IS_ENABLED(CONFIG_KASAN) ? 400 : 4000)
+#define FEW	100
+#define MANY	4000
 
 /* Notes when each pool's one buffer is freed. */
 struct clock_backing {
@@ -33,8 +33,8 @@ static int shortest_first(const void *a, const void *b)
 	return *(u64 *)a < *(u64 *)b ? -1 : *(u64 *)a > *(u64 *)b;
 }
 
-/* The median time for one of @count pools, which a busy host hardly moves. */
-static u64 removal_ns(u32 count)
+/* The instructions for one of @count pools. The median leaves out interrupts and other threads. */
+static u64 removal_cost(u32 count)
 {
 	static const struct fragbuf_backing_ops ops = { .alloc = clock_alloc, .free = clock_free };
 	struct clock_backing *clock = (void *)scratch(struct_size(clock, times, count));
@@ -57,12 +57,14 @@ static u64 removal_ns(u32 count)
 	return clock->times[count / 2];
 }
 
+/* A step for each other pool would add at least MANY / 2 instructions to the median. */
 static void removal_takes_linear_time(void)
 {
-	u64 among_few = removal_ns(100), among_many = removal_ns(MANY);
+	u64 among_few = removal_cost(FEW), among_many = removal_cost(MANY);
 
-	if (among_many > 4 * among_few)
-		FAIL("a pool takes %llu ns among few, and %llu among many", among_few, among_many);
+	if (among_many > among_few + MANY / 4)
+		FAIL("a pool takes %llu instructions among few, and %llu among many", among_few,
+		     among_many);
 }
 
 const struct test_case pool_many_cases[] = {
