@@ -36,9 +36,10 @@ Building; needs only a compiler and the kernel's headers:
 In QEMU guests; these install the Debian packages that they lack:
   make demo           a file through SEND, RDMA READ and RDMA WRITE
       FILE=path, SIZE=64K, FRAG_SIZE=4K
+      DEVICE=mlx5     through the real mlx5 driver, on a model of the adapter
   make demo-fs        mount 9P over RDMA, and copy a source tree
   make demo-nfs       the same over NFS, from a client guest to a server guest
-  make shell          a guest with the modules loaded [SETUP=direct|bounce|iommu]
+  make shell          a guest with the modules loaded [SETUP=direct|bounce|iommu|mlx5-direct]
   make test           the selftests, on 6.1 and 6.12
       TEST=io, io/keys or io/keys.name; SETUP=name, SEED=n, CALLS=n
       QUICK=y         leave out what .ci/run sees elsewhere; also for test-debug and test-build

@@ -188,6 +188,19 @@ run_suites()
 	done
 }
 
+# The suites of in-kernel cases that the table gives to this program, in this set-up.
+run_own_suites()
+{
+	set --
+	# shellcheck disable=SC2013 # one word a line
+	for suite in $(cut -d . -f 1 $CASES/cases $CASES/left_out | sort -u); do
+		if runs_in "$suite" "${GUEST_SETUP:-direct}" && [ "$row_program" = "${0##*/}" ]; then
+			set -- "$@" "$suite"
+		fi
+	done
+	run_suites "$@"
+}
+
 # The RDMA devices that can make a connection.
 wire_devices()
 {

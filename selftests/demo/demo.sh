@@ -4,9 +4,10 @@
 
 demo()
 {
-	local file=${FILE-} disk=$OUT/demo.img bytes want word path digest equal=0
+	local file=${FILE-} disk=$OUT/demo.img bytes want word path digest equal=0 device
 
 	[[ -z $file || (-r $file && ! -d $file) ]] || die "FILE=$file is no readable file"
+	[[ ${DEVICE:=rxe} =~ ^(rxe|mlx5)$ ]] || die "DEVICE is rxe or mlx5"
 	use_kernel "$1"
 	build_modules
 	prepare_guest base
@@ -20,10 +21,17 @@ demo()
 
 	machine direct 1 1024
 	MACHINE+=(-drive "file=${disk//,/,,},format=raw,if=virtio,readonly=on")
-	say "Booting a guest with Soft-RoCE"
+	device=rxe0
+	if [[ $DEVICE == mlx5 ]]; then
+		device=mlx5_0
+		give_mlx5
+		say "Booting a guest with the kernel's own mlx5 driver, on a model of the adapter"
+	else
+		say "Booting a guest with Soft-RoCE"
+	fi
 	echo "$file: $bytes bytes"
 	GUEST_TIMEOUT=$((300 + bytes / 500000)) boot demo \
-		"$(printf '%q ' /in-guest/demo.sh "$bytes" "${SIZE:-64K}" "${FRAG_SIZE:-4K}")" |
+		"$(printf '%q ' /in-guest/demo.sh "$bytes" "${SIZE:-64K}" "${FRAG_SIZE:-4K}" $device)" |
 		tee "$OUT/logs/demo.out" | { grep --line-buffered -v '^digest ' || true; } ||
 		die "the guest failed"
 	rm "$disk"

@@ -64,6 +64,10 @@ static void end_conn(void *data)
 		ib_free_cq(conn->cq);
 }
 
+static void ignore_interrupt(struct ib_cq *cq, void *context)
+{
+}
+
 struct model_conn *new_model_conn(u32 max_send_wr, enum ib_poll_context polling)
 {
 	struct model_conn *conn = (struct model_conn *)scratch(sizeof(*conn));
@@ -76,6 +80,9 @@ struct model_conn *new_model_conn(u32 max_send_wr, enum ib_poll_context polling)
 	CHECK(env.model);
 	keep(conn, end_conn);
 	conn->cq = MUST(ib_alloc_cq(env.dev, NULL, max_send_wr + SERVER_RECVS, 0, polling));
+	/* A dying mlx5 calls every CQ's handler, and the core's for a direct CQ only warns. */
+	if (polling == IB_POLL_DIRECT)
+		conn->cq->comp_handler = ignore_interrupt;
 	attr.send_cq = conn->cq;
 	attr.recv_cq = conn->cq;
 	conn->qp = MUST(ib_create_qp(env.pd, &attr));

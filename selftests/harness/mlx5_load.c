@@ -162,7 +162,7 @@ static void turn(struct load *load, u32 steps, bool fill)
 	if (load->conn->cq->poll_ctx == IB_POLL_DIRECT)
 		ib_process_cq_direct(load->conn->cq, -1);
 	else
-		yield();
+		usleep_range(20, 50);
 	for (call = load->calls; call < load->calls + CALLS; call++) {
 		collect(load, call);
 		if (fill && !call->is_out)

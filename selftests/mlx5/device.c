@@ -194,7 +194,7 @@ static int __init model_init(void)
 	BLOCKING_INIT_NOTIFIER_HEAD(&model.slow_events);
 	set_caps();
 
-	/* The kernel rings its doorbells in plain memory, and user space in a BAR with nothing behind it. */
+	/* The kernel rings its doorbells in plain memory, and user space in an empty BAR. */
 	uar.map = (void __iomem __force *)get_zeroed_page(GFP_KERNEL);
 	if (!uar.map)
 		return -ENOMEM;

@@ -321,8 +321,9 @@ static bool step_sq(struct model_qp *qp)
 	if (!waiting)
 		return false;
 	for (i = 0; i < blocks; i++) {
-		ring_io(&qp->ring, qp->sq_offset + (qp->sq_next + i) % ring_blocks * MLX5_SEND_WQE_BB,
-			wqe + i * MLX5_SEND_WQE_BB, MLX5_SEND_WQE_BB, false);
+		u32 at = qp->sq_offset + (qp->sq_next + i) % ring_blocks * MLX5_SEND_WQE_BB;
+
+		ring_io(&qp->ring, at, wqe + i * MLX5_SEND_WQE_BB, MLX5_SEND_WQE_BB, false);
 		size = (be32_to_cpu(ctrl->qpn_ds) & MLX5_WQE_CTRL_DS_MASK) * MLX5_SEND_WQE_DS;
 		blocks = DIV_ROUND_UP(size, MLX5_SEND_WQE_BB);
 	}

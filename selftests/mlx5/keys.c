@@ -137,7 +137,7 @@ const char *model_key_io(u32 pd, u32 mkey, u32 perm, u64 va, void *buf, u64 len)
 static const char *load_list(struct model_qp *qp, struct model_key *key,
 			     const struct mlx5_wqe_umr_ctrl_seg *umr, void *rest, u32 rest_size)
 {
-	u32 size = be16_to_cpu(umr->xlt_octowords) * 16, at = 0;
+	u32 size = be16_to_cpu(umr->xlt_octowords) * 16, at = 0, brought = rest_size;
 	struct mlx5_wqe_data_seg *seg = rest;
 
 	if (!size && !rest_size)
@@ -146,9 +146,10 @@ static const char *load_list(struct model_qp *qp, struct model_key *key,
 		at = be16_to_cpu(umr->xlt_offset) * 16;
 	if (at + size > key->room)
 		return "a list longer than the key has room for";
-	if (size != (umr->flags & MLX5_UMR_INLINE ? rest_size : be32_to_cpu(seg->byte_count))) {
-		model_fault("a UMR announces %u bytes of list, but brings %u", size,
-			    umr->flags & MLX5_UMR_INLINE ? rest_size : be32_to_cpu(seg->byte_count));
+	if (!(umr->flags & MLX5_UMR_INLINE))
+		brought = be32_to_cpu(seg->byte_count);
+	if (size != brought) {
+		model_fault("a UMR announces %u bytes of list, but brings %u", size, brought);
 		return "a list of two lengths";
 	}
 	key->filled = at + size;
@@ -166,20 +167,26 @@ static const char *load_list(struct model_qp *qp, struct model_key *key,
 /* Only the fields that the mask names are changed. */
 static void apply_mask(struct model_key *key, void *ctx, u64 mask)
 {
-#define TAKE(bit, field) do {								\
-	if (mask & MLX5_MKEY_MASK_##bit)						\
-		MLX5_SET(mkc, key->ctx, field, MLX5_GET(mkc, ctx, field));		\
-} while (0)
-	TAKE(PAGE_SIZE, log_page_size);
-	TAKE(PD, pd);
-	TAKE(EN_RINVAL, en_rinval);
-	TAKE(KEY, mkey_7_0);
-	TAKE(LR, lr);
-	TAKE(LW, lw);
-	TAKE(RR, rr);
-	TAKE(RW, rw);
-	TAKE(A, a);
-	TAKE(FREE, free);
+	if (mask & MLX5_MKEY_MASK_PAGE_SIZE)
+		MLX5_SET(mkc, key->ctx, log_page_size, MLX5_GET(mkc, ctx, log_page_size));
+	if (mask & MLX5_MKEY_MASK_PD)
+		MLX5_SET(mkc, key->ctx, pd, MLX5_GET(mkc, ctx, pd));
+	if (mask & MLX5_MKEY_MASK_EN_RINVAL)
+		MLX5_SET(mkc, key->ctx, en_rinval, MLX5_GET(mkc, ctx, en_rinval));
+	if (mask & MLX5_MKEY_MASK_KEY)
+		MLX5_SET(mkc, key->ctx, mkey_7_0, MLX5_GET(mkc, ctx, mkey_7_0));
+	if (mask & MLX5_MKEY_MASK_LR)
+		MLX5_SET(mkc, key->ctx, lr, MLX5_GET(mkc, ctx, lr));
+	if (mask & MLX5_MKEY_MASK_LW)
+		MLX5_SET(mkc, key->ctx, lw, MLX5_GET(mkc, ctx, lw));
+	if (mask & MLX5_MKEY_MASK_RR)
+		MLX5_SET(mkc, key->ctx, rr, MLX5_GET(mkc, ctx, rr));
+	if (mask & MLX5_MKEY_MASK_RW)
+		MLX5_SET(mkc, key->ctx, rw, MLX5_GET(mkc, ctx, rw));
+	if (mask & MLX5_MKEY_MASK_A)
+		MLX5_SET(mkc, key->ctx, a, MLX5_GET(mkc, ctx, a));
+	if (mask & MLX5_MKEY_MASK_FREE)
+		MLX5_SET(mkc, key->ctx, free, MLX5_GET(mkc, ctx, free));
 	if (mask & MLX5_MKEY_MASK_LEN)
 		MLX5_SET64(mkc, key->ctx, len, MLX5_GET64(mkc, ctx, len));
 	if (mask & MLX5_MKEY_MASK_START_ADDR)

@@ -17,6 +17,7 @@
 #include "control.h"
 
 #define MODEL_GIDS	16
+#define MODEL_GUID	0x0200000000000001ULL
 
 /* A queue in host memory, known by DMA address alone. */
 struct model_ring {

@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# usage: nfs-server.sh boot
+# usage: nfs-server.sh boot|here
 # The server guest: the kernel's nfsd on a tmpfs, and a shell for the client's tests.
 # Nothing here asks who is calling, so it is only for a guest that has no way out.
 # shellcheck source=selftests/lib.sh
@@ -29,9 +29,8 @@ restart_nfsd()
 	start_nfsd
 }
 
-boot()
+export_tmpfs()
 {
-	bring_up_links $SERVER $SERVER6 $CONTROL
 	modprobe -a nfsd rpcrdma
 	mount -t nfsd nfsd $NFSD
 	mount -t tmpfs tmpfs $EXPORT
@@ -43,6 +42,12 @@ boot()
 	exportfs -r
 	rpc.mountd
 	start_nfsd
+}
+
+boot()
+{
+	bring_up_links $SERVER $SERVER6 $CONTROL
+	export_tmpfs
 	"$HERE/nfs-relay" $SERVER $RELAY_PORT /tmp/fault >>/tmp/relay.log &
 	nc -ll -p $CONTROL_PORT -e "$0" command
 }
@@ -51,6 +56,9 @@ need_guest
 if [ "$1" = boot ]; then
 	set -e
 	boot
+elif [ "$1" = here ]; then
+	set -e
+	export_tmpfs
 else
 	read -r line
 	(set -e; eval "$line") 2>&1 </dev/null

@@ -208,7 +208,7 @@ other_layouts_are_refused()
 	boot layouts /in-guest/layouts.sh
 }
 
-# What "make report" runs, on Soft-RoCE.
+# What "make report" runs, on rxe0 or mlx5_0.
 reports_on_a_device()
 {
 	local tree=$WORK/report
@@ -224,10 +224,11 @@ reports_on_a_device()
 	pack "$tree" >"$tree.cpio"
 	machine direct 2 1024
 	EXTRA_INITRDS=("$tree.cpio")
-	boot report 'rmmod fragbuf_cases fragbuf_test fragbuf && ! /built/selftests/report.sh none &&
-		CALLS=1000 CACHE_MIB=1 /built/selftests/report.sh rxe0 && [ ! -e /sys/module/fragbuf ]' |
+	[[ $1 == rxe0 ]] || give_mlx5
+	boot report "rmmod fragbuf_cases fragbuf_test fragbuf && ! /built/selftests/report.sh none &&
+		CALLS=1000 CACHE_MIB=1 /built/selftests/report.sh $1 && [ ! -e /sys/module/fragbuf ]" |
 		tee "$tree.out"
-	grep -q '^[1-9][0-9]* passed on rxe0, 0 failed' "$tree.out"
+	grep -q "^[1-9][0-9]* passed on $1, 0 failed" "$tree.out"
 	grep -q '^region-write  *the right bytes' "$tree.out"
 	grep -Eq '^64K +the right bytes' "$tree.out"
 	grep -q '^pool get + free  *cold' "$tree.out"
@@ -300,7 +301,8 @@ test_build()
 	check vendor_stack
 	check stack_of_a_sibling_kernel
 	check vendored_side_by_side
-	[[ -n ${QUICK-} ]] || check reports_on_a_device
+	[[ -n ${QUICK-} ]] || check reports_on_a_device rxe0
+	[[ -n ${QUICK-} ]] || check reports_on_a_device mlx5_0
 	[[ -n ${QUICK-} ]] || check nfs_transport_is_chosen
 	[[ -n ${QUICK-} ]] || check dead_nfs_server_ends_the_run
 	check packages_are_clean

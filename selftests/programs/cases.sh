@@ -6,10 +6,5 @@
 
 need_modules
 begin
-set --
-# shellcheck disable=SC2013 # one word a line
-for suite in $(cut -d . -f 1 $CASES/cases $CASES/left_out | sort -u); do
-	! runs_in "$suite" "${GUEST_SETUP:-direct}" || [ "$row_program" != cases.sh ] || set -- "$@" "$suite"
-done
-run_suites "$@"
+run_own_suites
 finish

@@ -14,6 +14,7 @@ minimal_client()
 # manual_example NAME
 manual_example()
 {
+	needs "rxe0, which the manual names" test -e /sys/class/infiniband/rxe0
 	sh -e "$HERE/examples/$1"
 }
 

@@ -64,13 +64,18 @@ use_nfs_server()
 	INITRD=$BUILD/guest-nfs.cpio
 }
 
+with_nfsd()
+{
+	with_programs 'nfs-kernel-server rpcbind netbase' sbin/{exportfs,rpc.mountd,rpcbind} \
+		etc/{netconfig,protocols,services}
+}
+
 # prepare_nfs_server [kerberos]
 prepare_nfs_server()
 (
 	use_nfs_server
 	prepare_nfs_guest relay
-	with_programs 'nfs-kernel-server rpcbind netbase' sbin/{exportfs,rpc.mountd,rpcbind} \
-		etc/{netconfig,protocols,services}
+	with_nfsd
 	[[ -z ${1-} ]] || with_programs 'krb5-kdc krb5-admin-server libverto-libev1 nfs-common' \
 		sbin/{krb5kdc,kdb5_util,kadmin.local,rpc.svcgssd} \
 		"usr/lib/$(triplet "$KERNEL_ARCH")"/{krb5/plugins/kdb/db2.so,libnfsidmap/nsswitch.so,libverto-libev.so.1}
@@ -138,6 +143,25 @@ demo_nfs()
 	beside_nfs_server boot demo-nfs /selftests/nfs-demo.sh || die "the client failed"
 }
 
+# The set-ups named mlx5-* are their own server. The debug kernel has no server for RDMA, and
+# behind swiotlb that server fails.
+test_nfs_on_mlx5()
+{
+	local name
+
+	for name in mlx5-direct mlx5-iommu; do
+		[[ " ${SETUP:-$name} " == *" $name "* && $KERNEL_NAME != debug ]] || continue
+		can_give_mlx5 || continue
+		prepare_nfs_guest
+		with_nfsd
+		machine "${name#mlx5-}" 2 1024
+		give_mlx5
+		GUESTS+=("$KERNEL_NAME-nfs-$name")
+		(run_guest "$KERNEL_NAME-nfs-$name" \
+			"$(printf '%q ' env "TEST=${TEST-}" /selftests/run_kselftest.sh nfs-mlx5.sh leaks.sh)")
+	done
+}
+
 # test_nfs KERNEL...: in the set-ups named wire-*, the client's rxe0 has real DMA.
 test_nfs()
 {
@@ -168,8 +192,10 @@ test_nfs()
 			GUESTS+=("$kernel-nfs-$name")
 			beside_nfs_server run_guest "$kernel-nfs-$name" "$command"
 		done
+		test_nfs_on_mlx5
 	done
-	((${#GUESTS[@]})) || die "SETUP is direct, or with KERNEL=6.12 or debug wire-bounce or wire-iommu"
+	((${#GUESTS[@]})) ||
+		die "SETUP is direct; with KERNEL=6.12 also wire-bounce, wire-iommu, mlx5-direct or mlx5-iommu"
 	print_results
 }
 

@@ -41,8 +41,8 @@ make_userland()
 		read -ra programs <<<"$BASE_PROGRAMS $FS_PROGRAMS"
 		# Those that are loaded by name, and those that the relay needs.
 		mapfile -t -O ${#programs[@]} programs < <(cd "$sysroot" &&
-			printf '%s\n' "$libs"/lib{rdmacm.so.1,gcc_s.so.1} "$libs"/libibverbs/lib{rxe,siw}-*.so)
-		install -D -t "$root/etc/libibverbs.d" "$sysroot"/etc/libibverbs.d/{rxe,siw}.driver
+			printf '%s\n' "$libs"/lib{rdmacm.so.1,gcc_s.so.1} "$libs"/libibverbs/lib{rxe,siw,mlx5}-*.so)
+		install -D -t "$root/etc/libibverbs.d" "$sysroot"/etc/libibverbs.d/{rxe,siw,mlx5}.driver
 	fi
 	copy_elf "$sysroot" "$root" bin/busybox "${programs[@]}"
 

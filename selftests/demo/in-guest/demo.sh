@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# usage: demo.sh BYTES SIZE FRAG-SIZE
+# usage: demo.sh BYTES SIZE FRAG-SIZE DEVICE
 # Moves that much of /dev/vda through each path of the hooks, and prints each digest.
 set -eu
 # shellcheck disable=SC3040 # busybox has it
@@ -9,7 +9,7 @@ set -o pipefail
 bytes=$1
 cd /sys/kernel/debug/fragbuf_test
 modprobe -q virtio_blk || true
-echo rxe0 >device
+echo "$4" >device
 if ! { echo "$2" >size && echo "$3" >frag_size; } 2>/dev/null; then
 	cat error
 	exit 1

@@ -28,6 +28,7 @@ soft_rdma()
 }
 
 if grep -qw mlx5_model /proc/cmdline; then
+	[ ! -e /mlx5/auxiliary_bus.ko ] || insmod /mlx5/auxiliary_bus.ko
 	insmod /mlx5/mlx5_model.ko
 	# With its link up first, the device has its GIDs as soon as it is there.
 	link_up d0 192.0.2.1
