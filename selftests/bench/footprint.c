@@ -4,34 +4,11 @@
 #include <linux/vmalloc.h>
 
 #include "by_hand.h"
-#include "compat/zone.h"
+#include "harness/footprint.h"
 
 #define FRAGMENTS	65536
 #define FRAG_SIZE	128
 #define IOS		512
-
-/* From an arbitrary zero. */
-static long bytes_in_use(void)
-{
-	struct fragbuf_usage usage;
-	struct zone *zone;
-	int node, cpu, i;
-	long free = 0;
-
-	/* This waits for what fragbuf frees in the background. */
-	fragbuf_get_usage(&usage);
-	for_each_online_node(node) {
-		for (i = 0; i < MAX_NR_ZONES; i++) {
-			zone = &NODE_DATA(node)->node_zones[i];
-			if (!populated_zone(zone))
-				continue;
-			free += zone_page_state_snapshot(zone, NR_FREE_PAGES);
-			for_each_online_cpu(cpu)
-				free += zone_cpu_pages(zone, cpu);
-		}
-	}
-	return -free * PAGE_SIZE;
-}
 
 static void buffer_row(struct bench *b, void **bufs, u32 frags)
 {

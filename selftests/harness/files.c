@@ -4,6 +4,7 @@
 #include <linux/uaccess.h>
 
 #include "area.h"
+#include "callbacks.h"
 #include "files.h"
 #include "helpers.h"
 
@@ -29,11 +30,6 @@ int write_text(const char *path, const char *text)
 	len = kernel_write(file, text, strlen(text), &pos);
 	filp_close(file, NULL);
 	return min_t(ssize_t, len, 0);
-}
-
-static void close_file(void *file)
-{
-	filp_close(file, NULL);
 }
 
 /* debugfs reads only into user memory. */

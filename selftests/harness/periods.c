@@ -5,7 +5,7 @@
 #include "mr/mr_pool.h"
 #include "periods.h"
 
-static void end_period(struct delayed_work *trim)
+void end_period(struct delayed_work *trim)
 {
 	flush_delayed_work(trim);
 	usage();

@@ -6,6 +6,7 @@
 #include <fragbuf/fragbuf.h>
 
 /* These return once what was trimmed is gone. */
+void end_period(struct delayed_work *trim);
 void end_pool_period(struct fragbuf_pool *pool);
 void end_mr_period(struct fragbuf_mr_pool *pool);
 

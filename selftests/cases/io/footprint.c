@@ -2,31 +2,11 @@
 /* What a request slot costs while it is idle, as the memory that many of them use up. */
 #include <linux/mm.h>
 
-#include "compat/zone.h"
+#include "footprint.h"
 #include "request.h"
 
 /* Each slab that is filled only in part is spread over so many. */
 #define COUNT	(256 * (long)(PAGE_SIZE / SZ_4K))
-
-/* From an arbitrary zero. The CPUs' lists of free pages can hold megabytes. */
-static long bytes_in_use(void)
-{
-	int node, cpu, i;
-	long free = 0;
-
-	for_each_online_node(node) {
-		for (i = 0; i < MAX_NR_ZONES; i++) {
-			struct zone *zone = &NODE_DATA(node)->node_zones[i];
-
-			if (!populated_zone(zone))
-				continue;
-			free += zone_page_state_snapshot(zone, NR_FREE_PAGES);
-			for_each_online_cpu(cpu)
-				free += zone_cpu_pages(zone, cpu);
-		}
-	}
-	return -free * (long)PAGE_SIZE;
-}
 
 static void dereg(void *mr)
 {

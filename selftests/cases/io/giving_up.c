@@ -2,6 +2,7 @@
 /* Ending an I/O from a context that cannot sleep: cancelling it, and having a worker abort it. */
 #include <linux/pagemap.h>
 
+#include "callbacks.h"
 #include "request.h"
 
 struct cancel {
@@ -203,11 +204,6 @@ static void worker_reports_a_refusal(void)
 	check_keys_dead(req);
 }
 
-static void unlock(void *page)
-{
-	unlock_page(page);
-}
-
 static void locked_page_holds_up_no_other_abort(void)
 {
 	struct area *areas[] = { new_area(PAGE_SIZE), new_area(PAGE_SIZE) };
@@ -226,7 +222,7 @@ static void locked_page_holds_up_no_other_abort(void)
 	for (i = 0; i < 2; i++)
 		aborts[i] = start_abort(reqs[i], false);
 	/* Kept last, so that a failed check unlocks it before it waits for an abort. */
-	keep(page, unlock);
+	keep(page, unlock_kept_page);
 	EVENTUALLY(atomic_read(&aborts[1]->calls));
 
 	drop(page);

@@ -4,6 +4,7 @@
 #include <linux/pci.h>
 #include <linux/pci-p2pdma.h>
 
+#include "callbacks.h"
 #include "files.h"
 #include "request.h"
 
@@ -80,11 +81,6 @@ static struct p2p_memory *new_p2p_memory(enum p2p_place place)
 	randomize(memory->want, LEN);
 	memcpy(memory->addr, memory->want, LEN);
 	return memory;
-}
-
-static void close_file(void *file)
-{
-	fput(file);
 }
 
 /* More of the near function's memory, mapped as a program maps it. */

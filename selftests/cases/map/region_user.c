@@ -5,6 +5,7 @@
 #include <linux/sched/signal.h>
 #include <linux/shmem_fs.h>
 
+#include "callbacks.h"
 #include "request.h"
 
 #define SIZE	(4 * PAGE_SIZE)
@@ -163,11 +164,6 @@ static void unmapped_meanwhile(void)
 	exchange(region, second, first);
 	drop(region);
 	check_user(area->user, NULL);
-}
-
-static void close_file(void *file)
-{
-	fput(file);
 }
 
 static void check_file(struct file *file, const u8 *want)

@@ -2,6 +2,7 @@
 /* Dirtying a destination's user pages in the background, while someone has one of them locked. */
 #include <linux/pagemap.h>
 
+#include "callbacks.h"
 #include "request.h"
 
 #define NR_PAGES	3
@@ -11,16 +12,11 @@ static bool is_pinned(struct page *page)
 	return page_ref_count(page) > GUP_PIN_COUNTING_BIAS;
 }
 
-static void unlock(void *page)
-{
-	unlock_page(page);
-}
-
 /* Only a clean page is locked to be dirtied. */
 static void lock_clean(struct page *page)
 {
 	lock_page(page);
-	keep(page, unlock);
+	keep(page, unlock_kept_page);
 	ClearPageDirty(page);
 }
 

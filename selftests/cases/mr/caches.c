@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Where a pool keeps its MRs: in the CPUs' caches, and on a NUMA node. */
+#include "callbacks.h"
 #include "request.h"
 
 static void move_to_cpu(int cpu)
@@ -26,11 +27,6 @@ static void spread(struct fragbuf_mr_pool *pool, struct fragbuf *buf, u32 max_cp
 		mrs[count] = pool_mr(pool, buf, 0);
 		put_mr(mrs[count]);
 	}
-}
-
-static int register_job(struct job *job)
-{
-	return try_register(job->arg, IB_ACCESS_REMOTE_READ, GFP_NOFS);
 }
 
 static void one_get_takes_every_idle_mr(void)

@@ -3,6 +3,7 @@
 #include <linux/delay.h>
 
 #include "area.h"
+#include "callbacks.h"
 #include "helpers.h"
 
 enum last_call { LAST_FREE, LAST_DISCARD, LAST_FREE_OF_SLICE, NR_LAST_CALLS };
@@ -48,11 +49,6 @@ static void discard_leaves_wrapped_memory_alone(void)
 		CHECK_EQ(usage().mappings, mappings);
 		CHECK_BYTES(kvec.iov_base, reused, PAGE_SIZE);
 	}
-}
-
-static int flush_job(struct job *job)
-{
-	return fragbuf_mr_pool_flush(job->arg);
 }
 
 static void flush_waits_for_dead_keys(void)

@@ -4,6 +4,7 @@
 #include <linux/sched/signal.h>
 #include <linux/vmalloc.h>
 
+#include "callbacks.h"
 #include "files.h"
 #include "helpers.h"
 #include "buffer/pool.h"
@@ -380,11 +381,6 @@ static void *slow_alloc(struct fragbuf_backing *backing, size_t size, gfp_t gfp,
 	return fragbuf_backing_alloc(backing->lower, size, gfp, node);
 }
 
-static void slow_free(struct fragbuf_backing *backing, void *addr, size_t size)
-{
-	fragbuf_backing_free(backing->lower, addr, size);
-}
-
 static int share_job(struct job *job)
 {
 	struct slow_backing *slow = job->arg;
@@ -400,7 +396,9 @@ static int share_job(struct job *job)
 
 static void shared_by_two_at_once(void)
 {
-	static const struct fragbuf_backing_ops ops = { .alloc = slow_alloc, .free = slow_free };
+	static const struct fragbuf_backing_ops ops = {
+		.alloc = slow_alloc, .free = free_to_lower,
+	};
 	struct slow_backing *slow = (struct slow_backing *)scratch(sizeof(*slow));
 	long buffers = usage().buffers;
 	struct job *first;

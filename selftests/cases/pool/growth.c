@@ -3,6 +3,7 @@
 #include "helpers.h"
 #include "mr/mr_pool.h"
 #include "buffer/pool.h"
+#include "periods.h"
 
 #define DEADLINE	(HZ / 20)
 
@@ -95,11 +96,11 @@ static void failed_bulk_get_leaves_its_array(void)
 }
 
 /* Ends the period now, whose timer must be running. */
-static void end_period(struct delayed_work *trim)
+static void end_running_period(struct delayed_work *trim)
 {
 	CHECK(delayed_work_pending(trim));
 	CHECK(time_before_eq(trim->timer.expires, jiffies + FRAGBUF_TRIM_PERIOD));
-	flush_delayed_work(trim);
+	end_period(trim);
 }
 
 static void idle_buffers_are_given_back(void)
@@ -113,19 +114,19 @@ static void idle_buffers_are_given_back(void)
 	CHECK(!delayed_work_pending(&pool->core.trim));
 	for_each_online_cpu(cpu)
 		CHECK_OK(join_job(start_getter(pool, env.pd, 32, GFP_KERNEL, cpu)));
-	end_period(&pool->core.trim);
+	end_running_period(&pool->core.trim);
 	CHECK_EQ(atomic_read(&memory->live), 32);
 
 	/* What every period uses stays. */
 	atomic_set(&memory->budget, 0);
 	for (period = 0; period < 8; period++) {
 		CHECK_OK(join_job(start_getter(pool, env.pd, 5, GFP_NOWAIT, -1)));
-		end_period(&pool->core.trim);
+		end_running_period(&pool->core.trim);
 	}
 	CHECK(atomic_read(&memory->live) >= 5 && atomic_read(&memory->live) <= 8);
 
 	/* The reserve stays for good, and needs no timer. */
-	end_period(&pool->core.trim);
+	end_running_period(&pool->core.trim);
 	CHECK_EQ(atomic_read(&memory->live), 2);
 	CHECK(!delayed_work_pending(&pool->core.trim));
 }
@@ -187,16 +188,16 @@ static void idle_mrs_are_given_back(void)
 
 	CHECK_OK(fragbuf_mr_pool_set_max(pool, 100));
 	use_mrs(pool, buf, 6, GFP_KERNEL);
-	end_period(&pool->core.trim);
+	end_running_period(&pool->core.trim);
 	CHECK_EQ(nr_mrs(), 6);
 
 	for (period = 0; period < 3; period++) {
 		use_mrs(pool, buf, 4, GFP_NOWAIT);
-		end_period(&pool->core.trim);
+		end_running_period(&pool->core.trim);
 		CHECK_EQ(nr_mrs(), 4);
 	}
 
-	end_period(&pool->core.trim);
+	end_running_period(&pool->core.trim);
 	CHECK_EQ(nr_mrs(), 2);
 	CHECK(!delayed_work_pending(&pool->core.trim));
 	use_mrs(pool, buf, 3, GFP_KERNEL);

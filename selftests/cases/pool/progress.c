@@ -3,6 +3,7 @@
 #include <linux/delay.h>
 #include <linux/sched/signal.h>
 
+#include "callbacks.h"
 #include "compat/shrinker.h"
 #include "files.h"
 #include "periods.h"
@@ -48,11 +49,6 @@ static int reconnect_job(struct job *job)
 	return PTR_ERR_OR_ZERO(mrs) ?: PTR_ERR_OR_ZERO(own) ?: PTR_ERR_OR_ZERO(shared);
 }
 
-static void free_shrinker(void *shrinker)
-{
-	shrinker_free(shrinker);
-}
-
 static void release(void *unused)
 {
 	WRITE_ONCE(slow_cache.released, true);
@@ -92,14 +88,11 @@ static void *slow_alloc(struct fragbuf_backing *backing, size_t size, gfp_t gfp,
 	return fragbuf_backing_alloc(backing->lower, size, gfp, node);
 }
 
-static void slow_free(struct fragbuf_backing *backing, void *addr, size_t size)
-{
-	fragbuf_backing_free(backing->lower, addr, size);
-}
-
 static struct fragbuf_pool *slow_pool(struct slow_backing **slow, u32 flags)
 {
-	static const struct fragbuf_backing_ops ops = { .alloc = slow_alloc, .free = slow_free };
+	static const struct fragbuf_backing_ops ops = {
+		.alloc = slow_alloc, .free = free_to_lower,
+	};
 
 	*slow = (struct slow_backing *)scratch(sizeof(**slow));
 	(*slow)->backing = (struct fragbuf_backing){ &ops, &fragbuf_backing_kmalloc };
@@ -138,11 +131,6 @@ static void slow_bulk_get_is_killed(void)
 	}
 }
 
-static int register_job(struct job *job)
-{
-	return try_register(job->arg, IB_ACCESS_REMOTE_READ, GFP_NOFS);
-}
-
 static void waiter_that_cannot_be_served_is_passed(void)
 {
 	struct fragbuf_mr_pool *mrs = new_mr_pool(env.pd, 2, PAGE_SIZE, 0);
@@ -162,11 +150,6 @@ static void waiter_that_cannot_be_served_is_passed(void)
 
 	WRITE_ONCE(env.adapter->out_of_mrs, false);
 	CHECK_EQ(join_job(waiter), 3 * ISLAND_LEN);
-}
-
-static int flush_job(struct job *job)
-{
-	return fragbuf_mr_pool_flush(job->arg);
 }
 
 static void flush_waits_for_no_later_discard(void)

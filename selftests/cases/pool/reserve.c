@@ -6,6 +6,7 @@
 
 #include "area.h"
 #include "buffer/pool.h"
+#include "callbacks.h"
 #include "compat/shrinker.h"
 #include "fragmenter.h"
 #include "helpers.h"
@@ -426,11 +427,6 @@ static void free_cache(void *data)
 
 	while (atomic_read(&cache->count))
 		__free_page(cache->pages[atomic_dec_return(&cache->count)]);
-}
-
-static void free_shrinker(void *shrinker)
-{
-	shrinker_free(shrinker);
 }
 
 static void pool_gives_a_fair_share(void)
