@@ -21,7 +21,7 @@
  * @fixed_page_size: it takes every MR's pages to be of this size, whatever the MR says; 0 if it
  *	goes by the MR, and takes only a size that it does not offer for 4 KiB
  * @max_seg_size: its DMA segment limit
- * @sg_gaps: it has %IB_MR_TYPE_SG_GAPS, and counts such a list in 16 bits
+ * @sg_gaps: it has %IB_MR_TYPE_SG_GAPS, and counts such a list in 16 bits, rounded up to four
  * @iwarp: a READ's sink needs remote write access
  * @noncoherent: its DMA does not snoop the CPU's caches
  * @virt_dma: its DMA addresses are kernel pointers

@@ -98,6 +98,8 @@ static int register_mr(struct peer *peer, const struct ib_reg_wr *reg)
 	    ((reg->access & IB_ACCESS_REMOTE_WRITE) && !(reg->access & IB_ACCESS_LOCAL_WRITE)) ||
 	    ((reg->access & IB_ACCESS_RELAXED_ORDERING) && profile->no_relaxed_ordering))
 		return -EIO;
+	if (mr->ib.type == IB_MR_TYPE_SG_GAPS && ALIGN(mr->used, 4) > U16_MAX)
+		return -EIO;
 
 	mr->wrong_pages = mr->swapped ||
 			  (profile->sound_mr_pages && mr->max_runs > profile->sound_mr_pages);

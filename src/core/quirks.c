@@ -18,8 +18,8 @@ static const struct driver {
 	[RDMA_DRIVER_MLX5] = {
 		.quirks = FRAGBUF_HONOURS_PAGE_SIZE | FRAGBUF_LARGE_BY_DEFAULT |
 			  FRAGBUF_STICKY_ATOMIC,
-		/* mlx5 counts the entries of a list with gaps in an unsigned short. */
-		.max_runs = U16_MAX,
+		/* mlx5 rounds a list with gaps up to four entries, and counts those in 16 bits. */
+		.max_runs = SZ_64K - 4,
 	},
 	[RDMA_DRIVER_MLX4] = { FRAGBUF_HONOURS_PAGE_SIZE },
 	[RDMA_DRIVER_CXGB4] = { FRAGBUF_HONOURS_PAGE_SIZE | FRAGBUF_REG_EATS_LIST },

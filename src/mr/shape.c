@@ -75,11 +75,11 @@ int fragbuf_shape_for_pool(struct fragbuf_shape *shape, const struct fragbuf_dev
 int fragbuf_shape_limit(struct fragbuf_shape *shape, size_t max_len)
 {
 	/*
-	 * mlx5's longest list with gaps has one entry fewer than its longest page list. Allow
+	 * mlx5's longest list with gaps has four entries fewer than its longest page list. Allow
 	 * the same length for both, since a run is often longer than a page.
 	 */
-	size_t slack = shape->type == IB_MR_TYPE_SG_GAPS && shape->entries == U16_MAX ?
-		       shape->page_size : 0;
+	size_t slack = shape->type == IB_MR_TYPE_SG_GAPS && shape->entries == SZ_64K - 4 ?
+		       4 * shape->page_size : 0;
 
 	if (max_len > min_t(size_t, fragbuf_shape_max_len(shape) + slack, FRAGBUF_MAX_SIZE))
 		return -EMSGSIZE;
