@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The test adapter's MR verbs, with the habits of the driver that it imitates. */
 #include <linux/dma-mapping.h>
+#include <linux/jhash.h>
 #include <linux/mm.h>
-#include <linux/random.h>
 #include <linux/sched.h>
 
 #include "adapter.h"
@@ -24,9 +24,10 @@ static unsigned int reclaim_scope(void)
 
 static struct ib_mr *new_mr(struct adapter *adapter, u32 max_runs, bool is_dma)
 {
-	u32 random = adapter->profile->random_keys ? get_random_u32() : 0;
+	u32 nr = atomic_inc_return(&adapter->mrs_made);
+	u32 random = adapter->profile->random_keys ? jhash_1word(nr, 0) : 0;
 	u32 lowest = max(1 + (random >> 8) % (MAX_INDEX / 2), adapter->lowest_index);
-	u8 byte = adapter->profile->counts_keys ? atomic_inc_return(&adapter->mrs_made) : random;
+	u8 byte = adapter->profile->counts_keys ? nr : random;
 	struct adapter_mr *mr;
 
 	mr = kvzalloc(struct_size(mr, runs, max_runs), GFP_KERNEL | __GFP_NOWARN);
