@@ -80,6 +80,7 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
  * @dirty_end: likewise
  * @synced_to: likewise
  * @map_dir: the direction of the mappings, which may be wider than the client's
+ * @queued: it is part of a request that a send queue has
  * @release: called when @refs runs out
  * @core: of its pool
  * @arena: of a slot, or of an arena's memory
@@ -114,6 +115,7 @@ struct fragbuf {
 	u32 dirty_end;
 	u32 synced_to;
 	u8 map_dir;
+	bool queued;
 	fragbuf_release_fn release;
 	union {
 		struct fragbuf_pool_core *core;

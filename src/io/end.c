@@ -96,7 +96,7 @@ static inline bool mrs_have_ended(struct fragbuf_io *io, const struct ib_wc *wc)
 
 int fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc)
 {
-	if (unlikely(io->state >= FRAGBUF_IO_STUCK || !mrs_have_ended(io, wc))) {
+	if (unlikely(io->state >= FRAGBUF_IO_STUCK || io->queued || !mrs_have_ended(io, wc))) {
 		trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, -EBUSY);
 		return -EBUSY;
 	}
@@ -114,7 +114,7 @@ int fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted)
 {
 	struct fragbuf_io_mr *slot;
 
-	if (io->state > FRAGBUF_IO_REGISTERED)
+	if (io->state > FRAGBUF_IO_REGISTERED || io->queued)
 		return -EBUSY;
 	if (fragbuf_io_was_posted(io)) {
 		/* Nothing of it was posted if its first REG_MR was not. */
@@ -167,54 +167,71 @@ static void dereg_unpooled(struct fragbuf_io *io)
 	INIT_LIST_HEAD(&io->to_dereg);
 }
 
-/* Ends the keys, and then unmaps; or abandons the memory to those that will not die. */
+/* Gives the caller its memory back, though the adapter may still reach it. */
+static void detach(struct fragbuf_io *io)
+{
+	if (io->was_stuck)
+		return;
+	if (io->region)
+		sync_region(io);
+	if (io->map.state == FRAGBUF_MAP_MAPPED && io->map.written)
+		fragbuf_map_sync_for_cpu(&io->map);
+	fragbuf_map_detach(&io->map);
+	io->was_stuck = true;
+}
+
+/* Returns or destroys each MR, and unmaps. If the driver keeps one, the memory is detached. */
 static int end_mrs(struct fragbuf_io *io)
 {
-	int err = 0;
-	u32 i;
+	/* Any other reference is from fragbuf_io_hold_for_driver(). */
+	int err = refcount_read(&io->map.refs) > 1 ? -EBUSY : 0;
+	struct fragbuf_io_mr *slot;
 
-	for (i = 0; i < io->nr_mrs; i++)
-		if (io->mrs[i].mr)
-			err = abort_mr(io, &io->mrs[i]) ?: err;
+	fragbuf_io_for_each_mr(slot, io) {
+		int refusal = slot->mr ? abort_mr(io, slot) : 0;
+
+		if (refusal)
+			err = refusal;
+	}
 	dereg_unpooled(io);
-	if (!err) {
-		io->nr_mrs = 0;
-		unmap(io, io->was_stuck);
-		io->was_stuck = false;
-		io->map.exposed = false;
-		return 0;
+	if (err) {
+		detach(io);
+		return err;
 	}
 
-	if (!io->was_stuck) {
-		if (io->region)
-			sync_region(io);
-		if (io->map.state == FRAGBUF_MAP_MAPPED && io->map.written)
-			fragbuf_map_sync_for_cpu(&io->map);
-		fragbuf_map_detach(&io->map);
-		io->was_stuck = true;
-	}
+	io->nr_mrs = 0;
+	unmap(io, io->was_stuck);
+	io->was_stuck = false;
+	io->map.exposed = false;
+	return 0;
+}
+
+/* The part of an abort that leaves the pages pinned. */
+static int abort_mrs(struct fragbuf_io *io)
+{
+	u32 nr_mrs = io->nr_mrs;
+	int err = end_mrs(io);
+
+	if (io->state == FRAGBUF_IO_EMPTY)
+		return 0;
+	fragbuf_count(FRAGBUF_IO_ABORTS, 1);
+	trace_fragbuf_io_abort(io, io->span.len, nr_mrs, err);
+	if (err && io->state != FRAGBUF_IO_STUCK)
+		fragbuf_io_set_state(io, FRAGBUF_IO_STUCK);
 	return err;
 }
 
 int fragbuf_io_abort(struct fragbuf_io *io)
 {
-	u32 nr_mrs = io->nr_mrs;
 	int err;
 
 	might_sleep();
-	if (READ_ONCE(io->state) == FRAGBUF_IO_ABORTING)
+	if (fragbuf_io_is_lent(io))
 		return -EBUSY;
 
-	err = end_mrs(io);
-	if (io->state == FRAGBUF_IO_EMPTY)
-		return 0;
-	fragbuf_count(FRAGBUF_IO_ABORTS, 1);
-	trace_fragbuf_io_abort(io, io->span.len, nr_mrs, err);
-	if (err) {
-		if (io->state != FRAGBUF_IO_STUCK)
-			fragbuf_io_set_state(io, FRAGBUF_IO_STUCK);
+	err = abort_mrs(io);
+	if (err || io->state == FRAGBUF_IO_EMPTY)
 		return err;
-	}
 	unpin(io);
 	set_empty(io);
 	return 0;
@@ -259,24 +276,72 @@ void fragbuf_io_end_work(struct work_struct *work)
 	call_done(io, err);
 }
 
-/* As fragbuf_io_abort_async(), for a caller that may only need the worker to dirty pages. */
-int fragbuf_io_end_async(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx)
+static void lend_to_worker(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx)
 {
-	if (READ_ONCE(io->state) == FRAGBUF_IO_ABORTING)
-		return -EBUSY;
 	io->done = done;
 	io->done_ctx = ctx;
 	fragbuf_io_set_state(io, FRAGBUF_IO_ABORTING);
-	queue_work(fragbuf_free_wq, &io->work);
-	return 0;
 }
 
 int fragbuf_io_abort_async(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx)
 {
-	bool empty = io->state == FRAGBUF_IO_EMPTY;
-	int err = done ? fragbuf_io_end_async(io, done, ctx) : -EINVAL;
+	if (!done)
+		return -EINVAL;
+	if (fragbuf_io_is_lent(io))
+		return -EBUSY;
 
-	fragbuf_count(FRAGBUF_IO_ABORTS, !err && !empty);
-	return err;
+	fragbuf_count(FRAGBUF_IO_ABORTS, io->state != FRAGBUF_IO_EMPTY);
+	lend_to_worker(io, done, ctx);
+	queue_work(fragbuf_free_wq, &io->work);
+	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_abort_async);
+
+/*
+ * Finishes a send queue's I/O, none of whose MRs is valid. If @ctx does not allow it to dirty
+ * the pages, it returns false, and a worker does that and then calls @done.
+ */
+bool fragbuf_io_finish_queued(struct fragbuf_io *io, enum fragbuf_context ctx,
+			      void (*done)(void *ctx, int err), void *done_ctx)
+{
+	io->queued = false;
+	if (unlikely(io->state == FRAGBUF_IO_STUCK))
+		return true;
+
+	trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, 0);
+	return_mrs(io);
+	unmap(io, false);
+	if (unlikely(fragbuf_io_finish_sleeps(io)) && ctx != FRAGBUF_MAY_LOCK_PAGES) {
+		lend_to_worker(io, done, done_ctx);
+		fragbuf_map_unpin_async(&io->map, call_done_unpinned);
+		return false;
+	}
+	unpin(io);
+	set_empty(io);
+	return true;
+}
+
+/* Prepares a send queue's I/O for that, if a LOCAL_INV has not. After an error it is STUCK. */
+int fragbuf_io_destroy_valid_mrs(struct fragbuf_io *io)
+{
+	return fragbuf_io_mr_states(io) >= BIT(FRAGBUF_MR_LIVE) ? abort_mrs(io) : 0;
+}
+
+/*
+ * Makes an I/O STUCK whose work requests are in a QP that will not stop. Its MRs and the caller
+ * each get a reference on its map, which stays mapped until they have dropped those.
+ */
+void fragbuf_io_hold_for_driver(struct fragbuf_io *io)
+{
+	struct fragbuf_io_mr *slot;
+
+	fragbuf_map_hold(&io->map, true);
+	fragbuf_io_for_each_mr(slot, io) {
+		struct fragbuf_mr *mr = slot->mr;
+
+		WRITE_ONCE(slot->mr, NULL);
+		mr->map = fragbuf_map_hold(&io->map, true);
+		fragbuf_mr_hold_for_driver(mr);
+	}
+	abort_mrs(io);
+}

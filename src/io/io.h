@@ -54,6 +54,7 @@ struct fragbuf_io_mr {
  * @signaled: its last LOCAL_INV is, and carries @inv_id
  * @replied: its client has shown it the peer's reply since the REG_MRs were built
  * @was_stuck: an abort has failed, so the caller has its memory back
+ * @queued: a send queue has it, and alone may end it
  * @max_len: from its attributes
  * @max_mrs: likewise
  * @nr_mrs: entries in use in @mrs
@@ -68,6 +69,7 @@ struct fragbuf_io_mr {
  * @hint: that place
  * @map: the memory that was added. Its list is free for other uses otherwise.
  * @to_dereg: keys that their pool would not take back, to destroy before the PD goes
+ * @item: its link is that of a send queue that holds it for the driver
  * @work: for an abort
  * @done: called after that
  * @done_ctx: for @done
@@ -83,6 +85,7 @@ struct fragbuf_io {
 	bool signaled;
 	bool replied;
 	bool was_stuck;
+	bool queued;
 	u32 max_len;
 	u32 max_mrs;
 	u32 nr_mrs;
@@ -96,6 +99,7 @@ struct fragbuf_io {
 	struct fragbuf_cursor hint;
 	struct fragbuf_map map;
 	struct list_head to_dereg;
+	struct fragbuf_item item;
 	struct work_struct work;
 	void (*done)(void *ctx, int err);
 	void *done_ctx;
@@ -114,7 +118,10 @@ ssize_t __fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *poo
 
 /* end.c */
 void fragbuf_io_empty(struct fragbuf_io *io);
-int fragbuf_io_end_async(struct fragbuf_io *io, void (*done)(void *ctx, int err), void *ctx);
+bool fragbuf_io_finish_queued(struct fragbuf_io *io, enum fragbuf_context ctx,
+			      void (*done)(void *ctx, int err), void *done_ctx);
+int fragbuf_io_destroy_valid_mrs(struct fragbuf_io *io);
+void fragbuf_io_hold_for_driver(struct fragbuf_io *io);
 void fragbuf_io_end_work(struct work_struct *work);
 
 static inline size_t fragbuf_io_struct_bytes(u32 max_mrs)
@@ -152,6 +159,12 @@ static inline u32 fragbuf_io_mr_states(const struct fragbuf_io *io)
 static inline bool fragbuf_io_was_posted(const struct fragbuf_io *io)
 {
 	return fragbuf_io_mr_states(io) & ~BIT(FRAGBUF_MR_BOUND);
+}
+
+/* Whether a worker or a send queue has the I/O, so that its owner cannot end it. */
+static inline bool fragbuf_io_is_lent(const struct fragbuf_io *io)
+{
+	return READ_ONCE(io->state) == FRAGBUF_IO_ABORTING || io->queued;
 }
 
 static inline bool fragbuf_io_finish_sleeps(const struct fragbuf_io *io)

@@ -153,6 +153,28 @@ void fragbuf_mr_retry_or_leak(struct fragbuf_mr *mr, int err)
 		leak(mr);
 }
 
+/*
+ * Gives up an MR that a work request in a running QP may still name. rxe would follow a REG_MR's
+ * pointer to it, so it is not destroyed before its pool is, which comes after the QP.
+ */
+void fragbuf_mr_hold_for_driver(struct fragbuf_mr *mr)
+{
+	struct fragbuf_mr_pool *pool = mr->pool;
+	bool kept = false;
+
+	mr->item.state = FRAGBUF_ITEM_USED;
+	fragbuf_mr_mark_dereg_failed(mr, -EBUSY);
+	if (pool) {
+		spin_lock_irq(&pool->core.lock);
+		kept = !pool->core.closed;
+		if (kept)
+			list_add_tail(&mr->item.link, &pool->held_list);
+		spin_unlock_irq(&pool->core.lock);
+	}
+	if (!kept)
+		leak(mr);
+}
+
 static void add_to_dereg_list(struct fragbuf_mr_pool *pool, struct fragbuf_mr *mr)
 {
 	mark_dereg_pending(mr, 0);

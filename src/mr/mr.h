@@ -59,6 +59,7 @@ enum fragbuf_mr_state {
  * @list_consumed: a REG_MR may have used up the driver's page list
  * @dereg_failed: the driver has refused to destroy it
  * @replied: a client that posts by hand has shown it a reply since the last REG_MR
+ * @queued: it is the MR of a request that a send queue has
  * @access: what its REG_MR is given; an IDLE MR keeps that of its last use
  * @len: the length of its range
  * @start: in a buffer, the position at which the range starts
@@ -68,6 +69,7 @@ enum fragbuf_mr_state {
  * @io: the I/O that it is bound to, for tracing only
  * @buf: the buffer that it is bound to and holds a reference on, or NULL
  * @wr: for an I/O or a send queue, its REG_MR and later its LOCAL_INV
+ * @next: the next MR of the same request in a send queue
  * @sge: for posting @buf through it
  * @rcu: takes the place of @sge at the end, since debugfs reads the states of an I/O's MRs
  * @put_buf: drops the reference on @buf, which this folder cannot do itself
@@ -88,6 +90,7 @@ struct fragbuf_mr {
 	bool list_consumed;
 	bool dereg_failed;
 	bool replied;
+	bool queued;
 	int access;
 	u32 len;
 	u32 start;
@@ -96,6 +99,7 @@ struct fragbuf_mr {
 	const void *io;
 	struct fragbuf *buf;
 	struct ib_reg_wr wr;
+	struct fragbuf_mr *next;
 	union {
 		struct ib_sge sge;
 		struct rcu_head rcu;
@@ -125,6 +129,7 @@ void __cold __fragbuf_mr_trace(void (*trace)(const struct fragbuf_mr_event *even
 int fragbuf_mr_destroy(struct fragbuf_mr *mr);
 void fragbuf_mr_mark_dereg_failed(struct fragbuf_mr *mr, int err);
 void fragbuf_mr_retry_or_leak(struct fragbuf_mr *mr, int err);
+void fragbuf_mr_hold_for_driver(struct fragbuf_mr *mr);
 void fragbuf_mr_queue_dereg(struct fragbuf_mr *mr);
 void __fragbuf_mr_queue_dereg(struct fragbuf_mr *mr);
 

@@ -425,6 +425,7 @@ static struct fragbuf_mr_pool *alloc_pool(struct fragbuf_dev *dev, struct ib_pd 
 	mutex_init(&pool->retrying);
 	INIT_LIST_HEAD(&pool->dereg_list);
 	INIT_LIST_HEAD(&pool->retry_list);
+	INIT_LIST_HEAD(&pool->held_list);
 	INIT_WORK(&pool->grow, grow_work);
 	INIT_DELAYED_WORK(&pool->regrow, regrow_work);
 	INIT_WORK(&pool->dereg_work, fragbuf_mr_pool_dereg_work);
@@ -522,6 +523,7 @@ void fragbuf_mr_pool_destroy(struct fragbuf_mr_pool *pool)
 	core = &pool->core;
 	spin_lock_irq(&core->lock);
 	core->closed = true;
+	list_splice_init(&pool->held_list, &pool->retry_list);
 	spin_unlock_irq(&core->lock);
 
 	shut_down(&core->object);

@@ -29,6 +29,7 @@
  * @nr_dereg_failed: those of them that the driver has refused to destroy
  * @dereg_list: MRs for @dereg_work to destroy
  * @retry_list: MRs for @retry to try again
+ * @held_list: MRs that a QP may still name, which join @retry_list when the pool is destroyed
  * @no_more_retries: the pool has been destroyed, so a refused MR is leaked
  * @retry_delay: the time until @retry runs, which doubles with each failure
  * @replaced: how many MRs have been given up and replaced, for debugfs
@@ -54,6 +55,7 @@ struct fragbuf_mr_pool {
 	u32 nr_dereg_failed;
 	struct list_head dereg_list;
 	struct list_head retry_list;
+	struct list_head held_list;
 	bool no_more_retries;
 	unsigned long retry_delay;
 	unsigned long replaced;

@@ -1,83 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The send queue: its life, from its making to the flush of its QP and the drain. */
+/* The send queue: making one, showing it in debugfs, and freeing it. */
 #include <linux/log2.h>
 #include <linux/mm.h>
-#include <linux/sched/mm.h>
 
 #include "sq.h"
 
-/* Leaves the queue FLUSHED, or with a last completion to come that will. */
-static void flush_qp(struct fragbuf_sq *sq, bool empty)
-{
-	struct ib_rdma_wr last = {
-		.wr.wr_id	= fragbuf_io_wr_id(&sq->flushed),
-		.wr.opcode	= IB_WR_RDMA_WRITE,
-		.wr.send_flags	= IB_SEND_SIGNALED,
-	};
-	struct ib_qp_attr error = { .qp_state = IB_QPS_ERR };
-	struct ib_cq *cq = sq->qp->send_cq;
-	int err;
+/* The queues that have not been drained, by their ID. */
+static DEFINE_XARRAY_ALLOC1(queues);
+static u32 next_id;
 
-	/* Only a CQ from ib_alloc_cq() has that array. The core can drain even a dead mlx5. */
-	if (!empty && cq->wc && cq->poll_ctx != IB_POLL_DIRECT) {
-		ib_drain_sq(sq->qp);
-	} else {
-		/* A QP that was never connected may refuse, and is empty. */
-		err = ib_modify_qp(sq->qp, &error, IB_QP_STATE);
-		if (!empty) {
-			err = err ?: ib_post_send(sq->qp, &last.wr, NULL);
-			if (!err)
-				return;
-			pr_warn(FRAGBUF_NAME ": cannot flush QP %u of %s (error %d); taking it for dead\n",
-				sq->qp->qp_num, sq->object.dev->name, err);
-		}
-	}
-	spin_lock_irq(&sq->lock);
-	fragbuf_sq_set_state(sq, FRAGBUF_SQ_FLUSHED);
-	spin_unlock_irq(&sq->lock);
+bool fragbuf_sq_exists(u32 id)
+{
+	return xa_load(&queues, id);
 }
 
-/* Runs when the queue has FAILED, and again if a completion makes it FLUSHED. */
-static void flush(struct work_struct *work)
+void fragbuf_sq_forget_id(struct fragbuf_sq *sq)
 {
-	struct fragbuf_sq *sq = container_of(work, struct fragbuf_sq, flush_work);
-	unsigned int scope;
-	bool failed, empty;
-
-	spin_lock_irq(&sq->lock);
-	failed = sq->state == FRAGBUF_SQ_FAILED;
-	empty = sq->head == sq->tail;
-	if (failed)
-		fragbuf_sq_set_state(sq, FRAGBUF_SQ_FLUSHING);
-	spin_unlock_irq(&sq->lock);
-
-	if (failed) {
-		if (sq->why && sq->attr.failed)
-			sq->attr.failed(sq->attr.ctx, sq->why);
-		if (sq->refused)
-			sq->attr.has_room(sq->attr.ctx);
-		/* Drivers allocate to modify a QP, and write-back may be waiting for this. */
-		scope = memalloc_noio_save();
-		flush_qp(sq, empty);
-		memalloc_noio_restore(scope);
-	}
-	if (READ_ONCE(sq->state) == FRAGBUF_SQ_FLUSHED)
-		fragbuf_sq_sweep(sq);
+	xa_cmpxchg(&queues, sq->id, sq, NULL, 0);
 }
 
-static void tell_of_room(struct work_struct *work)
+/* Whether the caller may be one of the queue's callbacks, which the queue's progress waits for. */
+bool fragbuf_sq_in_callback(const struct fragbuf_sq *sq)
 {
-	struct fragbuf_sq *sq = container_of(work, struct fragbuf_sq, room_work);
-	bool has_room;
+	const struct work_struct *work;
 
-	spin_lock_irq(&sq->lock);
-	has_room = fragbuf_sq_reopen(sq);
-	spin_unlock_irq(&sq->lock);
-	if (atomic_xchg(&sq->mrs_are_back, 0) || has_room)
-		sq->attr.has_room(sq->attr.ctx);
+	if (fragbuf_poller_in_handler(sq->queue.poller))
+		return true;
+	work = current_work();
+	return work == &sq->room_work || work == &sq->idle_work.work || work == &sq->finish_work ||
+	       work == &sq->flush.work.work;
 }
 
-/* Under the MR pool's lock, which nests inside the queue's. */
+/* The MR pool calls this under its lock, where no callback may run. */
 static void mrs_are_back(struct fragbuf_listener *listener)
 {
 	struct fragbuf_sq *sq = container_of(listener, struct fragbuf_sq, listener);
@@ -89,23 +43,98 @@ static void mrs_are_back(struct fragbuf_listener *listener)
 static void show(struct fragbuf_object *object, struct seq_file *seq)
 {
 	static const char *const states[] = { "open", "full", "failed", "flushing", "flushed" };
-	struct fragbuf_sq *sq = container_of(object, struct fragbuf_sq, object);
+	struct fragbuf_sq *sq = container_of(object, struct fragbuf_sq, queue.object);
+	const char *state = states[READ_ONCE(sq->state)];
 	u32 depth = sq->attr.max_send_wr - 1;
 
-	/* Without the queue's lock, under which a freed buffer may take the device's. */
-	fragbuf_show_state(seq, states[READ_ONCE(sq->state)], READ_ONCE(sq->since));
+	/* The device's lock is held, which nests inside the queue's when that frees a buffer. */
+	if (READ_ONCE(sq->queue.lingers))
+		state = "lingering";
+	fragbuf_show_state(seq, state, READ_ONCE(sq->since));
 	seq_printf(seq, " entries=%u used=%u unsignaled=%u requests=%u", depth,
 		   depth - READ_ONCE(sq->room), READ_ONCE(sq->unsignaled),
-		   READ_ONCE(sq->entered) + atomic_read(&sq->users));
+		   READ_ONCE(sq->nr_entered) + atomic_read(&sq->users));
 }
 
-static const struct fragbuf_object_ops sq_ops = { .kind = "sq", .show = show };
+static const struct fragbuf_object_ops sq_ops = {
+	.kind	= "sq",
+	.show	= show,
+	.gone	= fragbuf_queue_device_gone,
+};
+
+static void release(struct fragbuf_queue *queue)
+{
+	struct fragbuf_sq *sq = container_of(queue, struct fragbuf_sq, queue);
+
+	fragbuf_sq_release_held(sq);
+	fragbuf_object_del(&queue->object);
+	kvfree(sq);
+}
 
 static bool is_valid(const struct ib_qp *qp, const struct fragbuf_sq_attr *attr)
 {
-	return qp && qp->qp_type == IB_QPT_RC && attr->max_send_wr >= 2 &&
-	       attr->max_send_wr <= (u32)qp->send_cq->cqe &&
-	       (!attr->mr_pool || (attr->has_room && attr->mr_pool->pd == qp->pd));
+	if (!qp || !attr || qp->qp_type != IB_QPT_RC || attr->max_send_wr < 2)
+		return false;
+	/* hns reports one entry fewer than its CQ was asked for. */
+	if (attr->max_send_wr - 1 > (u32)qp->send_cq->cqe)
+		return false;
+	return !attr->mr_pool || (attr->has_room && attr->mr_pool->pd == qp->pd);
+}
+
+static void init(struct fragbuf_sq *sq, struct fragbuf_dev *dev, struct ib_qp *qp,
+		 const struct fragbuf_sq_attr *attr)
+{
+	fragbuf_queue_init(&sq->queue, qp, release);
+	fragbuf_poller_init(sq->queue.poller, qp->send_cq, attr->poll, attr->ctx);
+	INIT_LIST_HEAD(&sq->open);
+	INIT_LIST_HEAD(&sq->ended);
+	INIT_LIST_HEAD(&sq->line);
+	INIT_LIST_HEAD(&sq->refused.link);
+	INIT_LIST_HEAD(&sq->to_finish);
+	INIT_LIST_HEAD(&sq->flush.held_bufs);
+	INIT_LIST_HEAD(&sq->flush.held_ios);
+	init_waitqueue_head(&sq->wait);
+	INIT_WORK(&sq->room_work, fragbuf_sq_room_work);
+	INIT_DELAYED_WORK(&sq->idle_work, fragbuf_sq_idle_work);
+	INIT_WORK(&sq->finish_work, fragbuf_sq_finish_work);
+	INIT_DELAYED_WORK(&sq->flush.work, fragbuf_sq_flush_work);
+	sq->signal.done = fragbuf_sq_signal_done;
+	sq->quiet.done = fragbuf_sq_quiet_done;
+	sq->last.done = fragbuf_sq_last_done;
+	sq->listener.notify = mrs_are_back;
+
+	sq->since = jiffies;
+	sq->pd = qp->pd;
+	sq->max_send_sge = qp->max_write_sge;
+	sq->max_read_sge = qp->max_read_sge;
+	sq->max_wrs = attr->max_send_wr / 2;
+	sq->attr = *attr;
+	sq->attr.max_unsignaled = min(attr->max_unsignaled, sq->room - sq->max_wrs);
+	/* fragbuf_sq_signal() needs both REG_MR and LOCAL_INV. */
+	if (!dev->max_mr_pages || dev->quirks & FRAGBUF_NO_LOCAL_INV)
+		sq->attr.max_unsignaled = 0;
+
+	/* qedr writes to an MR when it polls past its REG_MR, so the MR must last until then. */
+	sq->awaits_regs = dev->quirks & FRAGBUF_POLL_WRITES_MR;
+	sq->signals_long = dev->quirks & FRAGBUF_LENDS_UNSIGNALED;
+	sq->counts_reads = dev->quirks & FRAGBUF_READS_LAG;
+}
+
+/* The MR reaches one byte that nobody uses, and gives no access to it. */
+static int create_signal_mr(struct fragbuf_sq *sq, const char *module)
+{
+	struct fragbuf_attr attr = { .size = 1, .dir = DMA_TO_DEVICE };
+	struct fragbuf *buf = fragbuf_alloc(sq->pd, &attr, GFP_KERNEL);
+	struct fragbuf_mr *mr;
+
+	if (IS_ERR(buf))
+		return PTR_ERR(buf);
+	mr = __fragbuf_register(buf, 0, attr.size, 0, GFP_KERNEL, module);
+	fragbuf_free(buf);
+	if (IS_ERR(mr))
+		return PTR_ERR(mr);
+	sq->signal_mr = mr;
+	return 0;
 }
 
 struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq_attr *attr,
@@ -114,6 +143,7 @@ struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq
 	struct fragbuf_dev *dev;
 	struct fragbuf_sq *sq;
 	u32 depth;
+	int err;
 
 	might_sleep();
 	if (!is_valid(qp, attr))
@@ -127,76 +157,38 @@ struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq
 	sq = kvzalloc(struct_size(sq, ring, roundup_pow_of_two(depth)), GFP_KERNEL);
 	if (!sq)
 		return fragbuf_failed_ptr(-ENOMEM);
-
-	spin_lock_init(&sq->lock);
-	INIT_LIST_HEAD(&sq->ended);
-	INIT_LIST_HEAD(&sq->doomed);
-	init_waitqueue_head(&sq->wait);
-	INIT_WORK(&sq->room_work, tell_of_room);
-	INIT_WORK(&sq->flush_work, flush);
-	INIT_WORK(&sq->doom_work, fragbuf_sq_destroy_mrs);
-	fragbuf_sq_init_completions(sq);
-	sq->since = jiffies;
-	sq->qp = qp;
-	sq->pd = qp->pd;
 	sq->room = depth;
 	sq->mask = roundup_pow_of_two(depth) - 1;
-	sq->max_wrs = attr->max_send_wr / 2;
-	sq->attr = *attr;
-	sq->attr.max_unsignaled = min(attr->max_unsignaled, depth - sq->max_wrs);
-	/* The one destroys keys to end them; the other writes to an MR as it polls. */
-	sq->awaits_regs = dev->quirks & (FRAGBUF_NO_LOCAL_INV | FRAGBUF_POLL_WRITES_MR);
-	sq->signals_long = dev->quirks & FRAGBUF_LENDS_UNSIGNALED;
-	sq->counts_reads = dev->quirks & FRAGBUF_READS_LAG;
+	init(sq, dev, qp, attr);
 
-	fragbuf_object_add(&sq->object, dev, &sq_ops, module);
-	sq->listener.notify = mrs_are_back;
+	if (xa_alloc_cyclic(&queues, &sq->id, sq, xa_limit_32b, &next_id, GFP_KERNEL) < 0) {
+		err = fragbuf_failed(-ENOMEM);
+		goto err_free;
+	}
+	if (sq->attr.max_unsignaled) {
+		err = create_signal_mr(sq, module);
+		if (err)
+			goto err_id;
+	}
+
+	fragbuf_object_add(&sq->queue.object, dev, &sq_ops, module);
 	if (attr->mr_pool)
 		fragbuf_pool_core_listen(&attr->mr_pool->core, &sq->listener);
 	return sq;
+
+err_id:
+	fragbuf_sq_forget_id(sq);
+err_free:
+	kvfree(sq);
+	return ERR_PTR(err);
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_sq_create);
-
-void fragbuf_sq_drain(struct fragbuf_sq *sq)
-{
-	struct fragbuf_mr_pool *mr_pool = xchg(&sq->attr.mr_pool, NULL);
-	struct hlist_node *next;
-	struct fragbuf_req *req;
-
-	might_sleep();
-	if (mr_pool)
-		fragbuf_pool_core_unlisten(&mr_pool->core, &sq->listener);
-
-	spin_lock_irq(&sq->lock);
-	fragbuf_sq_fail(sq, NULL);
-	while (sq->state != FRAGBUF_SQ_FLUSHED)
-		fragbuf_sq_wait(sq, false);
-
-	hlist_for_each_entry_safe(req, next, &sq->open, open) {
-		req->err = -ECONNABORTED;
-		fragbuf_req_close(req);
-		if (!req->running)
-			list_add(&req->link, &sq->ended);
-	}
-	/* Nobody enters a FLUSHED queue. */
-	atomic_add(sq->entered, &sq->users);
-	sq->entered = 0;
-	spin_unlock_irq(&sq->lock);
-
-	fragbuf_sq_sweep(sq);
-	wait_var_event(&sq->users, !atomic_read_acquire(&sq->users));
-	flush_work(&sq->flush_work);
-	flush_work(&sq->room_work);
-	flush_work(&sq->doom_work);
-}
-EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_drain);
 
 void fragbuf_sq_destroy(struct fragbuf_sq *sq)
 {
 	if (IS_ERR_OR_NULL(sq))
 		return;
 	fragbuf_sq_drain(sq);
-	fragbuf_object_del(&sq->object);
-	kvfree(sq);
+	fragbuf_queue_put(&sq->queue);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_sq_destroy);
