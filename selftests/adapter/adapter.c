@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * An RDMA device with real DMA: QEMU's "edu" function with the ways of a real
- * driver. It has PDs, MRs and the send queues of qp.c; peer.c plays the engine.
+ * driver. It has PDs, MRs, QPs and CQs; peer.c plays the engine.
  */
 #include <linux/module.h>
+#include <rdma/ib_mad.h>
 
 #include "adapter.h"
 #include "compat/selftests.h"
@@ -19,6 +20,9 @@ static int query_device(struct ib_device *dev, struct ib_device_attr *attr, stru
 	attr->max_fast_reg_page_list_len = profile->mr_pages;
 	attr->page_size_cap = profile->page_sizes;
 	attr->max_mr_size = U64_MAX;
+	attr->max_qp_wr = ADAPTER_MAX_WR;
+	attr->max_cqe = 4 * ADAPTER_MAX_WR;
+	attr->max_mr = SZ_1M;
 	if (profile->mr_pages)
 		attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
 	if (profile->sg_gaps)
@@ -30,6 +34,13 @@ static int query_port(struct ib_device *dev, ib_port_t port, struct ib_port_attr
 {
 	attr->state = IB_PORT_DOWN;
 	attr->gid_tbl_len = 1;
+	attr->pkey_tbl_len = 1;
+	return 0;
+}
+
+static int query_pkey(struct ib_device *dev, ib_port_t port, u16 index, u16 *pkey)
+{
+	*pkey = IB_DEFAULT_PKEY_FULL;
 	return 0;
 }
 
@@ -44,6 +55,7 @@ static int get_port_immutable(struct ib_device *dev, ib_port_t port, struct ib_p
 	info->core_cap_flags = to_adapter(dev)->profile->iwarp ? RDMA_CORE_CAP_PROT_IWARP :
 								 RDMA_CORE_CAP_PROT_IB;
 	info->gid_tbl_len = 1;
+	info->pkey_tbl_len = 1;
 	return 0;
 }
 
@@ -70,6 +82,7 @@ static const struct ib_device_ops adapter_ops = {
 	.owner			= THIS_MODULE,
 	.query_device		= query_device,
 	.query_port		= query_port,
+	.query_pkey		= query_pkey,
 	.query_gid		= query_gid,
 	.get_port_immutable	= get_port_immutable,
 	.alloc_pd		= alloc_pd,

@@ -26,6 +26,10 @@
  * @noncoherent: its DMA does not snoop the CPU's caches
  * @virt_dma: its DMA addresses are kernel pointers
  * @no_kernel_pd: it serves user space alone
+ * @flushes_when_dead: once dead, it makes up a flush error for each work request when polled
+ * @no_flush_before_rtr: it flushes nothing on a QP that was never connected
+ * @no_posts_in_error: it refuses work requests in the error state
+ * @cq_size_less_one: it rounds a CQ up to a power of two, and reports one entry less
  * @no_local_inv: it refuses %IB_WR_LOCAL_INV
  * @inv_overtakes: a LOCAL_INV runs before the SEND that was posted just ahead of it
  * @no_relaxed_ordering: it refuses a REG_MR with %IB_ACCESS_RELAXED_ORDERING
@@ -61,6 +65,10 @@ struct adapter_profile {
 	bool noncoherent;
 	bool virt_dma;
 	bool no_kernel_pd;
+	bool flushes_when_dead;
+	bool no_flush_before_rtr;
+	bool no_posts_in_error;
+	bool cq_size_less_one;
 	bool no_local_inv;
 	bool inv_overtakes;
 	bool no_relaxed_ordering;

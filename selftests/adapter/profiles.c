@@ -19,13 +19,14 @@
 #define MLX5	.driver_id = RDMA_DRIVER_MLX5, SGES(30, 32, 30), .mr_pages = 65536, \
 		.page_sizes = ANY_PAGE, .max_seg_size = SZ_2G, .maps_page_list = true, \
 		.no_relaxed_ordering = true, .sticky_atomic = true, .counts_keys = true, \
-		.list_in_one_piece = true
+		.list_in_one_piece = true, .flushes_when_dead = true
 #define IRDMA	.driver_id = RDMA_DRIVER_I40IW, .mr_pages = 262144, .sound_mr_pages = 512, \
 		.max_seg_size = UINT_MAX, .random_keys = true, .inv_overtakes = true
 #define CXGB4	.driver_id = RDMA_DRIVER_CXGB4, SGES(17, 4, 1), .iwarp = true, \
 		.page_sizes = PAGES_UP_TO(SZ_128M), .max_seg_size = UINT_MAX, .inv_overtakes = true
 #define HNS	.driver_id = RDMA_DRIVER_HNS, SGES(32, 32, 32), .max_seg_size = SZ_2G, \
-		.page_sizes = PAGES_UP_TO(SZ_128M), .no_local_inv = true, .map_sleeps = true
+		.page_sizes = PAGES_UP_TO(SZ_128M), .no_local_inv = true, .map_sleeps = true, \
+		.cq_size_less_one = true
 #define PVRDMA	.driver_id = RDMA_DRIVER_VMW_PVRDMA, SGES(16, 16, 16), .page_sizes = ANY_PAGE, \
 		.fixed_page_size = PAGE_SIZE, .max_seg_size = UINT_MAX, .distinct_lkey = true
 
@@ -35,6 +36,7 @@ const struct adapter_profile adapter_profiles[] = {
 	{
 		.name = "mlx4", .driver_id = RDMA_DRIVER_MLX4, SGES(32, 32, 30), .mr_pages = 511,
 		.page_sizes = ANY_PAGE, .max_seg_size = SZ_1G, .maps_page_list = true,
+		.flushes_when_dead = true,
 	},
 	{ .name = "e810", IRDMA, SGES(13, 13, 13), .page_sizes = SZ_4K | SZ_2M | SZ_1G },
 	{
@@ -50,7 +52,7 @@ const struct adapter_profile adapter_profiles[] = {
 	{
 		.name = "qedr", .driver_id = RDMA_DRIVER_QEDR, SGES(4, 4, 4), .mr_pages = 16383,
 		.sound_mr_pages = 8192, .page_sizes = PAGES_UP_TO(SZ_2G), .max_seg_size = UINT_MAX,
-		.alloc_fails_einval = true,
+		.alloc_fails_einval = true, .no_flush_before_rtr = true,
 	},
 	{
 		.name = "erdma", .driver_id = DRIVER_ERDMA, SGES(6, 1, 1), .mr_pages = 512,
@@ -76,7 +78,7 @@ const struct adapter_profile adapter_profiles[] = {
 	{
 		.name = "ocrdma", .driver_id = RDMA_DRIVER_OCRDMA, SGES(4, 4, 4), .mr_pages = 256,
 		.page_sizes = PAGES_UP_TO(SZ_128M), .max_seg_size = UINT_MAX,
-		.offset_from_iova = true,
+		.offset_from_iova = true, .no_posts_in_error = true,
 	},
 	{ .name = "pvrdma", PVRDMA, .mr_pages = 128 },
 	{ .name = "pvrdma-nofr", PVRDMA },

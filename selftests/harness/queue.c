@@ -28,8 +28,8 @@ u32 poll_queue(struct test_queue *q, u32 max)
 	if (q->polling == POLLED_BY_CORE)
 		return adapter_qp_dispatch(q->qp, max);
 	if (q->polling == POLLED_DIRECT)
-		return ib_process_cq_direct(&q->qp->cq, min_t(u32, max, INT_MAX));
-	for (count = 0; count < max && ib_poll_cq(&q->qp->cq, 1, &wc) == 1; count++)
+		return ib_process_cq_direct(&q->qp->cq.ib, min_t(u32, max, INT_MAX));
+	for (count = 0; count < max && ib_poll_cq(&q->qp->cq.ib, 1, &wc) == 1; count++)
 		if (!fragbuf_sq_completed(q->sq, &wc))
 			q->qp->fault = "the queue does not know its own completion";
 	return count;
