@@ -2,12 +2,17 @@
 /* A send queue for a case, and requests for it. */
 #include <linux/wait_bit.h>
 
+#include "files.h"
 #include "hooks/link.h"
 #include "queue.h"
 
 static void count_room(void *ctx)
 {
-	atomic_inc(&((struct test_queue *)ctx)->rooms);
+	struct test_queue *q = ctx;
+
+	if (q->on_room)
+		q->on_room(q);
+	atomic_inc_return(&q->rooms);
 }
 
 static void count_failure(void *ctx, const char *why)
@@ -15,6 +20,8 @@ static void count_failure(void *ctx, const char *why)
 	struct test_queue *q = ctx;
 
 	q->why = why;
+	if (q->on_failure)
+		q->on_failure(q);
 	atomic_inc_return(&q->failures);
 }
 
@@ -35,8 +42,12 @@ u32 poll_queue(struct test_queue *q, u32 max)
 	return count;
 }
 
-static void poll_all(void *q)
+static void poll_all(void *ctx)
 {
+	struct test_queue *q = ctx;
+
+	if (q->on_poll)
+		q->on_poll(q);
 	poll_queue(q, U32_MAX);
 }
 
@@ -50,6 +61,23 @@ static void end_queue(void *data)
 	if (!IS_ERR_OR_NULL(q->link))
 		link_close(q->link);
 	kfree(q);
+}
+
+/* Returns the index of an MR that the adapter has got since the last call, or 0. */
+static u32 find_new_mr(struct adapter *adapter)
+{
+	struct adapter_mr *mr;
+	unsigned long index;
+	u32 found = 0;
+
+	xa_lock_irq(&adapter->mrs);
+	xa_for_each(&adapter->mrs, index, mr) {
+		if (!xa_get_mark(&adapter->mrs, index, XA_MARK_1))
+			found = index;
+		__xa_set_mark(&adapter->mrs, index, XA_MARK_1);
+	}
+	xa_unlock_irq(&adapter->mrs);
+	return found;
 }
 
 struct test_queue *new_queue(struct ib_pd *pd, enum adapter_polling polling,
@@ -66,7 +94,11 @@ struct test_queue *new_queue(struct ib_pd *pd, enum adapter_polling polling,
 	attr.failed = count_failure;
 	attr.poll = q->qp && polling == POLLED_BY_WR_ID ? poll_all : NULL;
 	attr.ctx = q;
+	if (q->qp)
+		find_new_mr(to_adapter(pd->device));
 	q->sq = MUST(fragbuf_sq_create(q->qp ? &q->qp->ib : q->link->qp[LINK_NEAR], &attr));
+	if (q->qp)
+		q->own_mr = find_new_mr(to_adapter(pd->device));
 	return q;
 }
 
@@ -75,7 +107,10 @@ void close_queue(struct test_queue *q)
 	fragbuf_sq_drain(q->sq);
 	if (q->qp && q->qp->fault)
 		FAIL("%s", q->qp->fault);
-	CHECK(!q->qp || q->qp->dead || (q->qp->in_error && q->qp->tail == q->qp->head));
+	if (q->qp) {
+		CHECK(q->qp->state != IB_QPS_RTS || q->qp->dead);
+		CHECK_EQ(q->qp->tail, q->qp->head);
+	}
 	CHECK(atomic_read(&q->failures) <= 1);
 	drop(q);
 }
@@ -94,6 +129,128 @@ void break_queue(struct test_queue *q)
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 
 	CHECK_OK(ib_modify_qp(q->qp ? &q->qp->ib : q->link->qp[LINK_NEAR], &attr, IB_QP_STATE));
+}
+
+void fail_queue(struct test_queue *q)
+{
+	break_queue(q);
+	EVENTUALLY((poll_queue(q, U32_MAX), atomic_read_acquire(&q->failures)));
+}
+
+static bool is_queues_own(struct test_queue *q, u32 count)
+{
+	const struct adapter_wqe *wqe = adapter_wqe_at(q->qp, count);
+
+	if (wqe->wr.opcode == IB_WR_REG_MR)
+		return wqe->reg.key >> 8 == q->own_mr;
+	return wqe->wr.opcode == IB_WR_LOCAL_INV && wqe->wr.ex.invalidate_rkey >> 8 == q->own_mr;
+}
+
+void step_queue(struct test_queue *q, u32 count)
+{
+	while (count) {
+		CHECK(adapter_qp_step(q->qp) >= 0);
+		if (!is_queues_own(q, q->qp->next - 1))
+			count--;
+	}
+}
+
+u32 count_posted(struct test_queue *q)
+{
+	u32 count = 0, i;
+
+	spin_lock_irq(&q->qp->lock);
+	for (i = 0; i < q->qp->head; i++)
+		count += !is_queues_own(q, i);
+	spin_unlock_irq(&q->qp->lock);
+	CHECK(i <= q->qp->depth);
+	return count;
+}
+
+void fill_queue(struct test_queue *q)
+{
+	int err;
+
+	do
+		err = send_some(q, NULL, GFP_NOWAIT);
+	while (!err);
+	CHECK_EQ(err, -EAGAIN);
+}
+
+static int drain(struct job *job)
+{
+	struct test_queue *q = job->arg;
+
+	fragbuf_sq_drain(q->sq);
+	return 0;
+}
+
+struct job *start_drain(struct test_queue *q)
+{
+	return start_job(drain, q, -1);
+}
+
+/* Returns the text of the objects file, and in @line the first object of that kind, or NULL. */
+static char *find_listed(const char *kind, char **line)
+{
+	char *text = read_text("/sys/kernel/debug/fragbuf/objects");
+	char start[64];
+
+	snprintf(start, sizeof(start), "kind=%s module=%s ", kind, KBUILD_MODNAME);
+	*line = strstr(text, start);
+	if (*line)
+		*strchrnul(*line, '\n') = '\0';
+	return text;
+}
+
+bool is_listed(const char *kind)
+{
+	char *line;
+
+	drop(find_listed(kind, &line));
+	return line;
+}
+
+void check_listed(const char *kind, const char *const *words)
+{
+	char *line, *text = find_listed(kind, &line);
+
+	for (MUST(line); *words; words++)
+		if (!strstr(line, *words))
+			FAIL("no \"%s\" in: %s", *words, line);
+	drop(text);
+}
+
+static long number_behind(char *text, const char *label)
+{
+	char *number = MUST(strstr(text, label)) + strlen(label);
+	long value;
+
+	CHECK_OK(kstrtol(strsep(&number, " \n"), 10, &value));
+	return value;
+}
+
+long listed_number(const char *kind, const char *label)
+{
+	char *line, *text = find_listed(kind, &line);
+	long value = number_behind(MUST(line), label);
+
+	drop(text);
+	return value;
+}
+
+long read_counter(const char *label)
+{
+	char *text = read_text("/sys/kernel/debug/fragbuf/stats");
+	long value = number_behind(text, label);
+
+	drop(text);
+	return value;
+}
+
+bool is_driver(enum rdma_driver_id id)
+{
+	return env.dev->ops.driver_id == id;
 }
 
 void count_done(struct fragbuf_req *req, int err)
@@ -146,15 +303,30 @@ struct test_io *new_sink(u32 keys)
 int send_some(struct test_queue *q, struct test_req *req, gfp_t gfp)
 {
 	struct ib_pd *pd = q->qp ? q->qp->ib.pd : env.pd;
-	struct fragbuf *msg = fragbuf_alloc(pd, &(struct fragbuf_attr){ .size = 8 }, GFP_KERNEL);
+	struct fragbuf_attr attr = { .size = 8 };
+	struct fragbuf *msg;
 	int err;
 
+	msg = fragbuf_alloc(pd, &attr, gfpflags_allow_blocking(gfp) ? gfp : GFP_ATOMIC);
 	if (IS_ERR(msg))
 		return PTR_ERR(msg);
 	err = fragbuf_set_len(msg, 8) ?: fragbuf_sq_send(q->sq, req ? &req->req : NULL, msg, gfp);
 	if (err)
 		fragbuf_free(msg);
 	return err;
+}
+
+struct ib_send_wr *empty_sends(u32 count)
+{
+	struct ib_send_wr *wrs = (struct ib_send_wr *)scratch(count * sizeof(*wrs));
+	u32 i;
+
+	for (i = 0; i < count; i++) {
+		wrs[i].opcode = IB_WR_SEND;
+		if (i)
+			wrs[i - 1].next = &wrs[i];
+	}
+	return wrs;
 }
 
 int await_done(struct test_queue *q, struct test_req *req)

@@ -13,6 +13,13 @@ struct test_queue {
 	enum adapter_polling polling;
 	atomic_t rooms, failures;
 	const char *why;
+	/* The index of the MR that a queue with max_unsignaled has for itself, or 0. */
+	u32 own_mr;
+	/* Each may be set, and then runs within that callback. */
+	void (*on_room)(struct test_queue *q);
+	void (*on_failure)(struct test_queue *q);
+	void (*on_poll)(struct test_queue *q);
+	void *arg;
 };
 
 /* A request that counts its callbacks. */
@@ -35,6 +42,27 @@ u32 poll_queue(struct test_queue *q, u32 max);
 bool run_queue(struct test_queue *q);
 /* As a lost connection does, without a word to the queue. */
 void break_queue(struct test_queue *q);
+/* The same, and waits until failed() has come of it. A work request has to be out. */
+void fail_queue(struct test_queue *q);
+/*
+ * An idle queue posts for itself at a time of its choosing. These leave such work requests out:
+ * the first runs that many others, and the second counts the others in a QP that has not wrapped.
+ */
+void step_queue(struct test_queue *q, u32 count);
+u32 count_posted(struct test_queue *q);
+/* Sends until the queue has no room. */
+void fill_queue(struct test_queue *q);
+/* Starts fragbuf_sq_drain() beside the case. */
+struct job *start_drain(struct test_queue *q);
+/* Whether debugfs lists an object of that kind, of this module. */
+bool is_listed(const char *kind);
+/* Checks that the line of the first such object has all of the words that follow. */
+void check_listed(const char *kind, const char *const *words);
+#define CHECK_LISTED(kind, ...) check_listed(kind, (const char *[]){ __VA_ARGS__, NULL })
+/* The number behind @label in that line, and in the stats file, which waits for no worker. */
+long listed_number(const char *kind, const char *label);
+long read_counter(const char *label);
+bool is_driver(enum rdma_driver_id id);
 
 void count_done(struct fragbuf_req *req, int err);
 void count_sent(struct fragbuf_req *req, int err);
@@ -47,6 +75,8 @@ void register_islands(struct test_io *io, struct page_set *set, u32 count,
 struct test_io *new_sink(u32 keys);
 /* Sends a new buffer of 8 bytes, or frees it. */
 int send_some(struct test_queue *q, struct test_req *req, gfp_t gfp);
+/* Chains @count empty SENDs, and returns the first. */
+struct ib_send_wr *empty_sends(u32 count);
 /* Polls until done() has come, and returns its error. */
 int await_done(struct test_queue *q, struct test_req *req);
 

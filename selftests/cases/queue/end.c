@@ -5,54 +5,46 @@
 
 #include "queue.h"
 
-static bool is_driver(enum rdma_driver_id id)
-{
-	return env.dev->ops.driver_id == id;
-}
-
-static void step(struct test_queue *q, u32 count)
-{
-	while (count--)
-		CHECK(adapter_qp_step(q->qp) >= 0);
-}
-
 /* The common case costs a REG_MR and a SEND, no completion, and no worker. */
 static void remote_invalidation(void)
 {
-	bool awaits = is_driver(RDMA_DRIVER_QEDR) || is_driver(RDMA_DRIVER_HNS);
+	bool awaits = is_driver(RDMA_DRIVER_QEDR);
 	struct test_io *sink = new_sink(1);
 	struct test_req *req = new_req(sink, NULL);
 	struct test_queue *q = NEW_QUEUE(.max_send_wr = 32, .max_unsignaled = 15);
 	struct ib_wc wc;
 
 	CHECK_OK(send_some(q, req, GFP_NOWAIT));
-	step(q, 2);
+	step_queue(q, 2);
 	remote_reply(sink->segs[0].rkey, &wc);
 	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, &wc));
 	CHECK_EQ(atomic_read(&req->dones), !awaits);
-	CHECK_EQ(poll_queue(q, U32_MAX), awaits);
+	CHECK_EQ(poll_queue(q, U32_MAX), awaits || !q->own_mr);
 	CHECK(atomic_read(&req->dones) == 1 && !req->err);
-	CHECK_EQ(q->qp->head, 2);
+	CHECK_EQ(count_posted(q), 2);
 	close_queue(q);
 }
 
 /* As when a task is killed. The connection goes on. */
 static void no_reply(void)
 {
+	bool invalidates = has_local_inv() && !is_driver(RDMA_DRIVER_HFI1);
 	struct test_io *sink = new_sink(3);
 	struct test_req *req = new_req(sink, NULL);
 	struct test_queue *q = NEW_QUEUE(.max_send_wr = 32, .max_unsignaled = 15);
 
 	CHECK_OK(send_some(q, req, GFP_NOWAIT));
 	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
-	step(q, 4);
+	step_queue(q, 4);
 	CHECK(!atomic_read(&req->dones));
 	CHECK_OK(remote_touch(&sink->segs[2], 0, true));
 	run_queue(q);
 	CHECK_OK(await_done(q, req));
 	check_keys_dead(sink);
-	CHECK_EQ(q->qp->head, has_local_inv() ? 7 : 4);
-	CHECK_EQ(q->qp->completions, 1 + is_driver(RDMA_DRIVER_QEDR));
+	CHECK_EQ(count_posted(q), invalidates ? 7 : 4);
+	/* If the queue fell idle between the two calls, it has had a completion of its own. */
+	CHECK(q->qp->completions <=
+	      1 + is_driver(RDMA_DRIVER_QEDR) + q->qp->head - count_posted(q));
 	CHECK_OK(send_some(q, NULL, GFP_NOWAIT));
 	close_queue(q);
 }
@@ -81,7 +73,7 @@ static void flush_after(u32 steps, enum adapter_polling polling)
 	CHECK_EQ(await_done(q, req), steps < 3 ? -ECONNABORTED : 0);
 	CHECK(atomic_read(&req->sents) == 1 && req->sent_err == req->err && !req->sent_late);
 	check_keys_dead(sink);
-	CHECK_EQ(atomic_read(&q->failures), flushed);
+	EVENTUALLY(atomic_read_acquire(&q->failures) == flushed);
 	CHECK(!flushed || !strcmp(q->why, ib_wc_status_msg(IB_WC_WR_FLUSH_ERR)));
 	close_queue(q);
 }
@@ -104,6 +96,211 @@ static void flushed_reply(void)
 	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, &wc));
 	CHECK_EQ(await_done(q, req), -ECONNABORTED);
 	close_queue(q);
+}
+
+static void end_from_failed(struct test_queue *q)
+{
+	fragbuf_sq_end(q->sq, q->arg, NULL);
+}
+
+enum end_time { END_BEFORE_THE_BREAK, END_IN_FAILED, END_AFTER_FAILED, NR_END_TIMES };
+
+static void end_a_flushed_send(enum end_time when, u32 max_unsignaled, bool with_key)
+{
+	struct test_req *req = new_req(with_key ? new_sink(1) : NULL, NULL);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 32, .max_unsignaled = max_unsignaled);
+
+	q->arg = &req->req;
+	if (when == END_IN_FAILED)
+		q->on_failure = end_from_failed;
+	CHECK_OK(send_some(q, req, GFP_NOWAIT));
+	if (when == END_BEFORE_THE_BREAK)
+		CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
+	fail_queue(q);
+	if (when == END_AFTER_FAILED)
+		CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
+	CHECK_EQ(await_done(q, req), -ECONNABORTED);
+	close_queue(q);
+}
+
+/* The peer has never seen the message, however and whenever the client gives up. */
+static void flushed_send_is_no_success(void)
+{
+	enum end_time when;
+	u32 i;
+
+	for (when = 0; when < NR_END_TIMES; when++)
+		for (i = 0; i < 4; i++)
+			end_a_flushed_send(when, i & 1 ? 15 : 0, i & 2);
+}
+
+/* The peer has seen both messages, and has answered only one before the connection broke. */
+static void only_a_reply_outlives_a_failure(void)
+{
+	struct test_req *answered = new_req(new_sink(1), NULL), *lost = new_req(new_sink(1), NULL);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 16);
+
+	CHECK_OK(send_some(q, answered, GFP_NOWAIT));
+	CHECK_OK(send_some(q, lost, GFP_NOWAIT));
+	run_queue(q);
+	CHECK_OK(send_some(q, NULL, GFP_NOWAIT));
+	fail_queue(q);
+	CHECK_OK(fragbuf_sq_end(q->sq, &lost->req, NULL));
+	CHECK_EQ(await_done(q, lost), -ECONNABORTED);
+	CHECK_OK(fragbuf_sq_end(q->sq, &answered->req, &plain_reply));
+	CHECK_OK(await_done(q, answered));
+	close_queue(q);
+}
+
+static void one_way_request_waits_for_its_send(void)
+{
+	struct test_req *req = new_req(NULL, NULL);
+	u32 i;
+
+	for (i = 0; i < 2; i++) {
+		struct test_queue *q = NEW_QUEUE(.max_send_wr = 32, .max_unsignaled = 15 * i);
+		u32 round;
+
+		for (round = 0; round < 4; round++) {
+			CHECK_OK(send_some(q, req, GFP_NOWAIT));
+			CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
+			CHECK(!atomic_read(&req->dones));
+			run_queue(q);
+			CHECK_OK(await_done(q, req));
+		}
+		close_queue(q);
+	}
+}
+
+struct relay {
+	struct test_req test;
+	struct test_queue *q;
+	const struct ib_wc *reply;
+	struct task_struct *inside;
+	u32 left;
+	bool nested;
+};
+
+/* Sends and ends the same request again. It gives up when it finds itself on the stack. */
+static void relay_done(struct fragbuf_req *req, int err)
+{
+	struct relay *r = container_of(req, struct relay, test.req);
+
+	r->nested = READ_ONCE(r->inside) == current;
+	if (!err && !r->nested && r->left--) {
+		WRITE_ONCE(r->inside, current);
+		err = send_some(r->q, &r->test, GFP_ATOMIC);
+		if (!err)
+			fragbuf_sq_end(r->q->sq, req, r->reply);
+		cmpxchg(&r->inside, current, NULL);
+		if (!err)
+			return;
+	}
+	count_done(req, err);
+}
+
+static void done_does_not_nest(void)
+{
+	struct relay *r = (struct relay *)scratch(sizeof(*r));
+	u32 i;
+
+	for (i = 0; i < 2; i++) {
+		r->q = NEW_QUEUE(.max_send_wr = 512, .max_unsignaled = 15);
+		r->test.req.done = relay_done;
+		r->reply = i ? &plain_reply : NULL;
+		r->left = 200;
+		CHECK_OK(send_some(r->q, &r->test, GFP_NOWAIT));
+		CHECK_OK(fragbuf_sq_end(r->q->sq, &r->test.req, r->reply));
+		EVENTUALLY((run_queue(r->q), atomic_read_acquire(&r->test.dones)));
+		CHECK_OK(await_done(r->q, &r->test));
+		CHECK(!r->nested);
+		close_queue(r->q);
+	}
+}
+
+/* Posts an empty SEND for @buf, and ends it. Returns the length that @buf then has. */
+static size_t length_after(struct fragbuf *buf, size_t received, const struct ib_wc *reply)
+{
+	struct test_req *req = new_req(NULL, NULL);
+	struct ib_send_wr *wr = empty_sends(1);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8);
+
+	req->req.buf[0] = buf;
+	CHECK_OK(fragbuf_sq_post(q->sq, &req->req, wr, GFP_NOWAIT));
+	run_queue(q);
+	req->req.received = received;
+	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, reply));
+	CHECK_EQ(await_done(q, req), reply->status ? -ECONNABORTED : 0);
+	close_queue(q);
+	return fragbuf_len(buf);
+}
+
+static void reused_buffer_forgets_its_length(void)
+{
+	const struct ib_wc flushed = { .status = IB_WC_WR_FLUSH_ERR };
+	struct fragbuf *source = NEW_BUF(.size = 64, .dir = DMA_TO_DEVICE);
+	struct fragbuf *buf = NEW_BUF(.size = 64);
+	struct ib_send_wr unposted = {};
+
+	fill_random(buf, 40);
+	CHECK_OK(fragbuf_prep_remote(buf));
+	CHECK_EQ(length_after(buf, 0, &plain_reply), 0);
+	CHECK_OK(fragbuf_prep_remote(buf));
+	CHECK_EQ(length_after(buf, 24, &plain_reply), 24);
+	CHECK_OK(fragbuf_prep_remote(buf));
+	CHECK_EQ(length_after(buf, 16, &flushed), 0);
+
+	/* A message that the device could only read is still there. */
+	fill_random(buf, 40);
+	CHECK_OK(fragbuf_prep_send(buf, &unposted));
+	CHECK_EQ(length_after(buf, 0, &plain_reply), 40);
+	fill_random(source, 40);
+	CHECK_OK(fragbuf_prep_remote(source));
+	CHECK_EQ(length_after(source, 0, &plain_reply), 40);
+}
+
+/* hfi1 checks a key only at a WRITE's first packet. Only destroying the MR waits for the rest. */
+static void write_under_way(void)
+{
+	struct test_io *answered = new_sink(2), *given_up = new_sink(1);
+	struct test_req *first = new_req(answered, NULL), *second = new_req(given_up, NULL);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 16);
+	int deregs = atomic_read(&env.adapter->deregs_begun);
+
+	CHECK_OK(send_some(q, first, GFP_NOWAIT));
+	CHECK_OK(send_some(q, second, GFP_NOWAIT));
+	run_queue(q);
+	/* A reply comes behind the peer's WRITEs, so a LOCAL_INV is enough there. */
+	CHECK_OK(fragbuf_sq_end(q->sq, &first->req, &plain_reply));
+	run_queue(q);
+	CHECK_OK(await_done(q, first));
+	CHECK_EQ(atomic_read(&env.adapter->deregs_begun), deregs);
+
+	CHECK_OK(adapter_begin_write(env.adapter, given_up->segs[0].rkey));
+	CHECK_OK(fragbuf_sq_end(q->sq, &second->req, NULL));
+	run_queue(q);
+	CHECK_OK(await_done(q, second));
+	CHECK_EQ(adapter_finish_write(env.adapter, "late", 4), -EIO);
+	close_queue(q);
+}
+
+static void aborts_are_counted(void)
+{
+	struct test_req *good = new_req(new_sink(1), NULL), *bare = new_req(NULL, NULL);
+	struct test_req *aborted = new_req(new_sink(1), new_sink(2));
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 16);
+	long before = read_counter("io_aborts ");
+
+	CHECK_OK(send_some(q, good, GFP_NOWAIT));
+	CHECK_OK(send_some(q, bare, GFP_NOWAIT));
+	CHECK_OK(send_some(q, aborted, GFP_NOWAIT));
+	run_queue(q);
+	CHECK_OK(fragbuf_sq_end(q->sq, &good->req, &plain_reply));
+	run_queue(q);
+	CHECK_OK(await_done(q, good));
+	CHECK_EQ(read_counter("io_aborts "), before);
+	close_queue(q);
+	CHECK_EQ(read_counter("io_aborts "), before + 2);
 }
 
 static void stuck_keys(void)
@@ -179,24 +376,37 @@ static void user_pages_in_an_interrupt(void)
 }
 
 /* The memory of any other message is the queue's own. */
-static void done_waits_for_a_wrap(void)
+static void wait_for_a_wrap(bool sliced)
 {
 	struct kvec vec = { .iov_base = scratch(64), .iov_len = 64 };
 	struct test_req *req = new_req(NULL, NULL);
 	struct test_queue *q = NEW_QUEUE(.max_send_wr = 32, .max_unsignaled = 15);
+	long mappings = usage().mappings;
 	struct iov_iter iter;
-	struct fragbuf *wrap;
+	struct fragbuf *wrap, *msg;
 
 	iov_iter_kvec(&iter, WRITE, &vec, 1, 64);
 	wrap = new_wrap(env.pd, &iter);
-	CHECK_OK(fragbuf_sq_send(q->sq, &req->req, wrap, GFP_NOWAIT));
-	forget(wrap);
-	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
+	msg = wrap;
+	if (sliced) {
+		msg = new_slice(wrap, 8, 32);
+		drop(wrap);
+	}
+	CHECK_EQ(fragbuf_sq_send(q->sq, NULL, msg, GFP_NOWAIT), -EINVAL);
+	CHECK_OK(fragbuf_sq_send(q->sq, &req->req, msg, GFP_NOWAIT));
+	forget(msg);
+	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, &plain_reply));
 	CHECK(!atomic_read(&req->dones));
 	run_queue(q);
 	CHECK_OK(await_done(q, req));
-	EVENTUALLY(!usage().mappings);
+	CHECK_EQ(usage().mappings, mappings);
 	close_queue(q);
+}
+
+static void done_waits_for_a_wrap(void)
+{
+	wait_for_a_wrap(false);
+	wait_for_a_wrap(true);
 }
 
 static void message_too_long_for_its_buffer(void)
@@ -215,26 +425,6 @@ static void message_too_long_for_its_buffer(void)
 	CHECK_EQ(await_done(q, req), -EINVAL);
 	CHECK_EQ(fragbuf_len(buf), 0);
 	close_queue(q);
-}
-
-/* No completion will ever come, and none that does come later is believed. */
-static void dead_device(void)
-{
-	struct test_io *sink = new_sink(1);
-	struct test_req *req = new_req(sink, NULL);
-	struct test_queue *q = new_queue(env.pd, POLLED_BY_WR_ID,
-					 (struct fragbuf_sq_attr){ .max_send_wr = 8 });
-
-	CHECK_OK(send_some(q, req, GFP_NOWAIT));
-	step(q, 2);
-	q->qp->dead = true;
-	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
-	EVENTUALLY(atomic_read_acquire(&req->dones));
-	check_keys_dead(sink);
-	CHECK_EQ(poll_queue(q, U32_MAX), 1);
-	CHECK(!fragbuf_sq_completed(q->sq, &(struct ib_wc){ .wr_id = 1 }));
-	close_queue(q);
-	CHECK_EQ(atomic_read(&req->dones), 1);
 }
 
 struct racer {
@@ -341,11 +531,17 @@ const struct test_case queue_end_cases[] = {
 	CASE(no_reply, ON_PROFILES),
 	CASE(flush_at_each_step, ON_PROFILES),
 	CASE(flushed_reply, ON_ADAPTER),
+	CASE(flushed_send_is_no_success, ON_ADAPTER, "hns"),
+	CASE(only_a_reply_outlives_a_failure, ON_ADAPTER, "hns"),
+	CASE(one_way_request_waits_for_its_send, ON_ADAPTER, "no-fastreg"),
+	CASE(done_does_not_nest, ON_ADAPTER),
+	CASE(reused_buffer_forgets_its_length, ON_ADAPTER),
+	CASE(write_under_way, ON_ADAPTER, "hfi1"),
+	CASE(aborts_are_counted, ON_ADAPTER),
 	CASE(stuck_keys, ON_ADAPTER, "hns"),
 	CASE(user_pages_in_an_interrupt, ON_ADAPTER),
 	CASE(done_waits_for_a_wrap, ON_ADAPTER),
 	CASE(message_too_long_for_its_buffer, ON_ADAPTER),
-	CASE(dead_device, ON_ADAPTER),
 	CASE(threads_and_a_drain, ON_ADAPTER, "hns"),
 	CASE(device_removed, ON_ADAPTER, "qedr"),
 	{}

@@ -479,9 +479,11 @@ static void run_round(u32 calls)
 	u32 break_at = random_below(2 * calls);
 	struct slot *s;
 
+	m->stuck = env.adapter && !random_below(8);
+	/* The queue's own MR is in no pool, so it would stay stuck until its device goes. */
 	m->q = new_queue(env.pd, random_below(NR_POLLINGS), (struct fragbuf_sq_attr){
 		.max_send_wr	= MIN_DEPTH + random_below(12),
-		.max_unsignaled	= random_below(16),
+		.max_unsignaled	= m->stuck ? 0 : random_below(16),
 	});
 	if (m->q->qp)
 		m->q->qp->signal_all = !random_below(3);
@@ -490,7 +492,6 @@ static void run_round(u32 calls)
 	m->far_recvs = 0;
 	m->rooms_at_refusal = -1;
 	m->broken = false;
-	m->stuck = env.adapter && !random_below(8);
 	if (m->stuck)
 		refuse_deregs(env.adapter);
 

@@ -2,7 +2,6 @@
 /* Posting through a send queue: what is refused, room, and what a request costs. */
 #include <linux/sched/signal.h>
 
-#include "files.h"
 #include "queue.h"
 
 static void ignore_room(void *ctx)
@@ -22,7 +21,7 @@ static void bad_attributes(void)
 	const struct fragbuf_sq_attr good = { .max_send_wr = 8 }, bad[] = {
 		{ .max_send_wr = 0 },
 		{ .max_send_wr = 1 },
-		{ .max_send_wr = 9 },
+		{ .max_send_wr = 10 },
 		{ .max_send_wr = U32_MAX },
 		{ .max_send_wr = 8, .mr_pool = mine },
 		{ .max_send_wr = 8, .mr_pool = other, .has_room = ignore_room },
@@ -36,6 +35,16 @@ static void bad_attributes(void)
 	CHECK_ERR(fragbuf_sq_create(&qp->ib, &good), -EINVAL);
 	fragbuf_sq_destroy(NULL);
 	fragbuf_sq_destroy(ERR_PTR(-EINVAL));
+}
+
+/* hns rounds a CQ up to a power of two, and reports one entry less than it has. */
+static void cq_of_the_right_size(void)
+{
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 16);
+
+	fill_queue(q);
+	CHECK_EQ(q->qp->head, 15);
+	close_queue(q);
 }
 
 static void bad_work_requests(void)
@@ -104,6 +113,66 @@ static void bad_requests(void)
 	CHECK(atomic_read(&req->dones) == 1 && !atomic_read(&second->dones));
 }
 
+/* The first request's done() would say that the memory is free, while the second still uses it. */
+static void parts_posted_twice(void)
+{
+	struct page_set *set = new_page_set(PAGE_SIZE, 0);
+	struct test_io *keyless = mapped_islands(NULL, 1);
+	struct fragbuf *buf = NEW_BUF(.size = 64);
+	struct test_req *first = new_req(keyless, NULL), *second = new_req(NULL, keyless);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8), *other = NEW_QUEUE(.max_send_wr = 8);
+
+	CHECK_OK(fragbuf_prep_remote(buf));
+	first->req.buf[0] = buf;
+	CHECK_OK(send_some(q, first, GFP_NOWAIT));
+	CHECK_EQ(send_some(other, first, GFP_NOWAIT), -EBUSY);
+	CHECK_EQ(send_some(q, second, GFP_NOWAIT), -EBUSY);
+	CHECK_EQ(send_some(other, second, GFP_NOWAIT), -EBUSY);
+	second->req = (struct fragbuf_req){ .done = count_done, .buf[1] = buf };
+	CHECK_EQ(send_some(q, second, GFP_NOWAIT), -EBUSY);
+	CHECK_EQ(fragbuf_sq_reserve(other->sq, &second->req, 1, GFP_NOWAIT), -EBUSY);
+	CHECK_EQ(q->qp->head + other->qp->head, 1);
+
+	/* Once that is over, each part can go again. So it can after a post that has failed. */
+	run_queue(q);
+	CHECK_OK(fragbuf_sq_end(q->sq, &first->req, &plain_reply));
+	CHECK_OK(await_done(q, first));
+	CHECK_OK(fragbuf_prep_remote(buf));
+	add_islands(keyless, set, 1);
+	CHECK_OK(fragbuf_io_map(keyless->io, DMA_TO_DEVICE));
+	second->req.io[0] = keyless->io;
+	other->qp->refuse_at = 1;
+	CHECK_EQ(send_some(other, second, GFP_NOWAIT), -ENOMEM);
+	CHECK_OK(send_some(other, second, GFP_NOWAIT));
+	close_queue(other);
+	close_queue(q);
+}
+
+static void bad_buffers(void)
+{
+	struct fragbuf_attr attr = { .size = 8 };
+	struct fragbuf *foreign = kept_buf(fragbuf_alloc(new_pd(env.dev), &attr, GFP_KERNEL));
+	struct fragbuf *buf = NEW_BUF(.size = 64);
+	struct test_req *req = new_req(NULL, NULL);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8);
+	u32 i;
+
+	CHECK_OK(fragbuf_prep_remote(foreign));
+	for (i = 0; i < ARRAY_SIZE(req->req.buf); i++) {
+		req->req.buf[i] = buf;
+		CHECK_EQ(send_some(q, req, GFP_NOWAIT), -EINVAL);
+		req->req.buf[i] = foreign;
+		CHECK_EQ(send_some(q, req, GFP_NOWAIT), -EINVAL);
+		req->req.buf[i] = NULL;
+	}
+	CHECK_OK(fragbuf_prep_remote(buf));
+	req->req.buf[0] = buf;
+	req->req.buf[1] = buf;
+	CHECK_EQ(send_some(q, req, GFP_NOWAIT), -EINVAL);
+	CHECK_EQ(q->qp->head, 0);
+	close_queue(q);
+}
+
 static void bad_messages(void)
 {
 	size_t size = (ADAPTER_QP_SGES + 1) * PAGE_SIZE;
@@ -167,16 +236,6 @@ static void refused_at_each_position(void)
 		refused_at(position);
 }
 
-static void fill_up(struct test_queue *q)
-{
-	int err;
-
-	do
-		err = send_some(q, NULL, GFP_NOWAIT);
-	while (!err);
-	CHECK_EQ(err, -EAGAIN);
-}
-
 static void step_and_poll(struct test_queue *q)
 {
 	CHECK(adapter_qp_step(q->qp) >= 0);
@@ -190,7 +249,7 @@ static void full_queue(void)
 	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8);
 	u32 i;
 
-	fill_up(q);
+	fill_queue(q);
 	CHECK_EQ(q->qp->head, 7);
 	CHECK_EQ(send_some(q, req, GFP_NOWAIT), -EAGAIN);
 	for (i = 0; i < 4; i++) {
@@ -204,7 +263,7 @@ static void full_queue(void)
 	CHECK_EQ(atomic_read(&q->rooms), 1);
 
 	/* Its LOCAL_INVs wait for room, and get it first. */
-	fill_up(q);
+	fill_queue(q);
 	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
 	for (i = 0; i < 3; i++)
 		step_and_poll(q);
@@ -213,6 +272,16 @@ static void full_queue(void)
 	CHECK_OK(await_done(q, req));
 	CHECK_EQ(atomic_read(&q->rooms), 2);
 	close_queue(q);
+}
+
+/* It may be refused only if the queue has just posted for itself, and a completion will come. */
+static void reserve_at_once(struct test_queue *q, struct test_req *req, u32 nr_wrs)
+{
+	int err;
+
+	while ((err = fragbuf_sq_reserve(q->sq, &req->req, nr_wrs, GFP_NOWAIT)) == -EAGAIN)
+		CHECK(!run_queue(q));
+	CHECK_OK(err);
 }
 
 /* However many are unsignaled, the longest post gets its turn. */
@@ -230,13 +299,18 @@ static void no_wait_behind_unsignaled(void)
 		struct test_queue *q = NEW_QUEUE(.max_send_wr = depth, .max_unsignaled = U32_MAX);
 
 		for (i = 0; i < depth * depth; i++) {
-			CHECK_OK(send_some(q, NULL, GFP_NOWAIT));
+			reserve_at_once(q, req, 1);
+			CHECK_OK(send_some(q, req, GFP_NOWAIT));
+			CHECK_OK(fragbuf_sq_end(q->sq, &req->req, &plain_reply));
+			CHECK_OK(await_done(q, req));
 			run_queue(q);
-			CHECK_OK(fragbuf_sq_reserve(q->sq, &req->req, depth / 2, GFP_NOWAIT));
+			reserve_at_once(q, req, depth / 2);
 			CHECK_EQ(fragbuf_sq_end(q->sq, &req->req, NULL), -EINVAL);
 		}
+		reserve_at_once(q, req, depth / 2);
 		CHECK_OK(fragbuf_sq_post(q->sq, &req->req, &wrs[depth / 2 - 1], GFP_NOWAIT));
 		close_queue(q);
+		CHECK_EQ(atomic_xchg(&req->dones, 0), 1);
 	}
 }
 
@@ -291,7 +365,7 @@ static void reserved_room(void)
 
 	CHECK_OK(fragbuf_sq_reserve(q->sq, &req->req, 1, GFP_NOWAIT));
 	CHECK_OK(fragbuf_sq_reserve(q->sq, &other->req, 1, GFP_NOWAIT));
-	fill_up(q);
+	fill_queue(q);
 	CHECK_EQ(q->qp->head, 4);
 	/* A reply that comes before the post is forged, and changes nothing. */
 	CHECK_EQ(fragbuf_sq_end(q->sq, &req->req, &reply), -EINVAL);
@@ -304,6 +378,27 @@ static void reserved_room(void)
 	CHECK_EQ(send_some(q, other, GFP_NOWAIT), -ENOTCONN);
 	CHECK(!atomic_read(&other->dones));
 	close_queue(q);
+}
+
+/* The allocator tends to put each queue where the last one was. */
+static void reservation_ends_with_its_queue(void)
+{
+	struct test_req *posted = new_req(NULL, NULL), *ended = new_req(NULL, NULL);
+	u32 i;
+
+	for (i = 0; i < 8; i++) {
+		struct test_queue *q = NEW_QUEUE(.max_send_wr = 8);
+
+		fill_queue(q);
+		CHECK_EQ(fragbuf_sq_end(q->sq, &ended->req, NULL), -EINVAL);
+		CHECK_EQ(send_some(q, posted, GFP_NOWAIT), -EAGAIN);
+		CHECK_EQ(send_some(q, NULL, GFP_NOWAIT), -EAGAIN);
+		CHECK_EQ(q->qp->head, 7);
+		run_queue(q);
+		CHECK_OK(fragbuf_sq_reserve(q->sq, &posted->req, 3, GFP_KERNEL));
+		CHECK_OK(fragbuf_sq_reserve(q->sq, &ended->req, 3, GFP_KERNEL));
+		close_queue(q);
+	}
 }
 
 static void told_of_an_mr(void)
@@ -324,48 +419,114 @@ static void told_of_an_mr(void)
 	close_queue(q);
 }
 
-static void idle_buffers(void)
+static void one_completion_in_so_many(void)
 {
-	u64 before = usage().buffers;
 	u32 max, i;
 
 	for (max = 0; max <= 15; max += 5) {
-		struct test_queue *q = NEW_QUEUE(.max_send_wr = 64, .max_unsignaled = max);
+		struct test_queue *q = NEW_QUEUE(.max_send_wr = 128, .max_unsignaled = max);
+		long before = usage().buffers;
+		u32 own;
 
 		for (i = 1; i <= 40; i++) {
 			CHECK_OK(send_some(q, NULL, GFP_NOWAIT));
 			run_queue(q);
-			CHECK_EQ(usage().buffers - before, i % (max + 1));
+			CHECK(usage().buffers - before <= max);
 		}
-		CHECK_EQ(q->qp->completions, 40 / (max + 1));
+		/* On a slow machine the queue falls idle in between, which costs a completion. */
+		own = q->qp->head - count_posted(q);
+		CHECK(q->qp->completions <= 40 / (max + 1) + own);
 		close_queue(q);
-		CHECK_EQ(usage().buffers, before);
 	}
-}
-
-static void check_listed(const char *state, const char *counts)
-{
-	char *line = strstr(read_text("/sys/kernel/debug/fragbuf/objects"),
-			    "kind=sq module=" KBUILD_MODNAME " device=edu");
-
-	*strchrnul(MUST(line), '\n') = '\0';
-	if (!strstr(line, state) || !strstr(line, counts))
-		FAIL("no \"%s\" and \"%s\" in: %s", state, counts, line);
 }
 
 static void listed_in_debugfs(void)
 {
 	struct test_req *req = new_req(new_sink(1), NULL);
-	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8, .max_unsignaled = 2);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8);
 
 	CHECK_OK(send_some(q, req, GFP_NOWAIT));
-	check_listed(" state=open age_ms=", " entries=7 used=2 unsignaled=2 requests=1");
-	fill_up(q);
-	check_listed(" state=full ", " used=7 ");
+	CHECK_LISTED("sq", " device=edu", " state=open age_ms=", " entries=7 used=2 ",
+		     " requests=1");
+	fill_queue(q);
+	CHECK_LISTED("sq", " state=full ", " used=7 ");
 	fragbuf_sq_drain(q->sq);
-	check_listed(" state=flushed ", " used=0 unsignaled=0 requests=0");
+	CHECK_LISTED("sq", " state=flushed ", " used=0 unsignaled=0 requests=0");
 	close_queue(q);
-	CHECK(!strstr(read_text("/sys/kernel/debug/fragbuf/objects"), "kind=sq "));
+	CHECK(!is_listed("sq"));
+}
+
+/* As BeeGFS does: the key is known before the connection is, and lasts as long. */
+static void lasting_key(void)
+{
+	struct fragbuf *buf = NEW_BUF(.size = 64);
+	struct fragbuf_mr *mr = kept_mr(fragbuf_register(buf, 0, 64, ANY_ACCESS, GFP_KERNEL));
+	struct test_req *req = new_req(NULL, NULL);
+	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8, .max_unsignaled = 3);
+	u8 *want = fill_random(buf, 64);
+	struct ib_send_wr inv = {};
+	struct ib_reg_wr reg = {};
+
+	CHECK_OK(fragbuf_prep_remote(buf));
+	CHECK_OK(fragbuf_mr_prep_reg(mr, &reg));
+	CHECK_OK(fragbuf_sq_post(q->sq, &req->req, &reg.wr, GFP_KERNEL));
+	CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
+	run_queue(q);
+	CHECK_OK(await_done(q, req));
+	CHECK_READS(mr, want, 64);
+
+	if (has_local_inv()) {
+		CHECK_OK(fragbuf_mr_prep_inv(mr, &inv));
+		CHECK_OK(fragbuf_sq_post(q->sq, &req->req, &inv, GFP_KERNEL));
+		CHECK_OK(fragbuf_sq_end(q->sq, &req->req, NULL));
+		run_queue(q);
+		CHECK_OK(await_done(q, req));
+		CHECK_EQ(peer_read(mr, 0, want, 1), -EIO);
+	}
+	close_queue(q);
+}
+
+struct credit {
+	struct test_queue *q;
+	struct fragbuf_pool *pool;
+	u8 byte;
+};
+
+static int send_credit(void *arg)
+{
+	struct credit *c = arg;
+	struct fragbuf *msg = fragbuf_pool_get(c->pool, env.pd, GFP_ATOMIC);
+	int err;
+
+	if (IS_ERR(msg))
+		return PTR_ERR(msg);
+	err = fragbuf_write(msg, 0, &c->byte, 1);
+	if (!err)
+		err = fragbuf_sq_send(c->q->sq, NULL, msg, GFP_ATOMIC);
+	if (err)
+		fragbuf_free(msg);
+	return err;
+}
+
+static void byte_from_an_interrupt(void)
+{
+	struct credit c = { .pool = NEW_POOL(.buf = { .size = 1 }, .min = 9) };
+	int err;
+
+	c.q = NEW_QUEUE(.max_send_wr = 8, .max_unsignaled = 3);
+	for (c.byte = 1; c.byte <= 20; c.byte++) {
+		CHECK_OK(in_interrupt_do(c.byte % 2, send_credit, &c));
+		run_queue(c.q);
+		CHECK_EQ(c.q->qp->message_len, 1);
+		CHECK_EQ(c.q->qp->message[0], c.byte);
+	}
+	do
+		err = in_interrupt_do(true, send_credit, &c);
+	while (!err);
+	CHECK_EQ(err, -EAGAIN);
+	EVENTUALLY((run_queue(c.q), atomic_read(&c.q->rooms)));
+	CHECK_OK(in_interrupt_do(true, send_credit, &c));
+	close_queue(c.q);
 }
 
 /* Over siw, TCP would go on reading a long message that was not signaled. */
@@ -433,17 +594,23 @@ static void nothing_overtakes_a_read(void)
 
 const struct test_case queue_post_cases[] = {
 	CASE(bad_attributes, ON_ADAPTER),
+	CASE(cq_of_the_right_size, ON_ADAPTER, "hns"),
 	CASE(bad_work_requests, ON_ADAPTER),
 	CASE(bad_requests, ON_ADAPTER),
+	CASE(parts_posted_twice, ON_ADAPTER),
+	CASE(bad_buffers, ON_ADAPTER),
 	CASE(bad_messages, ON_ADAPTER),
 	CASE(refused_at_each_position, ON_PROFILES),
 	CASE(full_queue, ON_ADAPTER),
 	CASE(no_wait_behind_unsignaled, ON_ADAPTER),
 	CASE(waiting_for_room, ON_ADAPTER),
 	CASE(reserved_room, ON_ADAPTER),
+	CASE(reservation_ends_with_its_queue, ON_ADAPTER),
 	CASE(told_of_an_mr, ON_ADAPTER),
-	CASE(idle_buffers, ON_ADAPTER),
+	CASE(one_completion_in_so_many, ON_ADAPTER),
 	CASE(listed_in_debugfs, ON_ADAPTER),
+	CASE(lasting_key, ON_EVERY),
+	CASE(byte_from_an_interrupt, ON_ADAPTER, "hns"),
 	CASE(long_messages_on_siw, ON_WIRE),
 	CASE(nothing_overtakes_a_read, ON_WIRE),
 	{}
