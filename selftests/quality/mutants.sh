@@ -126,19 +126,25 @@ io_mutants()
 
 queue_mutants()
 {
-	mutant queue_ignores_qedr direct queue/model.fewer_random_requests queue/sq.c \
-		's/ | FRAGBUF_POLL_WRITES_MR//'
-	mutant queue_trusts_a_flushed_inv bounce queue/end.flush_at_each_step queue/complete.c \
-		's/if (!err)$/if (1)/'
+	mutant queue_ignores_qedr direct queue/end.remote_invalidation queue/sq.c \
+		's/dev->quirks & FRAGBUF_POLL_WRITES_MR/false/'
+	mutant queue_trusts_a_flushed_inv bounce queue/end.flush_at_each_step queue/end.c \
+		's/if (!err) {$/if (!err || chain->invalidates) {/'
 	mutant queue_inv_overtakes iommu queue/model.random_requests queue/post.c \
-		's/{ .req = req, .signaled/{ .req = wr ? NULL : req, .signaled/'
+		's/chain = { .req = req }/chain = { .req = wr ? NULL : req }/'
 	mutant queue_keeps_a_refused_post iommu queue/post.refused_at_each_position queue/post.c \
 		's/^\t*fragbuf_mr_reg_not_posted.*/;/'
 	mutant queue_leaves_no_room iommu queue/post.no_wait_behind_unsignaled queue/sq.c \
-		's/depth - sq->max_wrs/depth - 1/'
-	mutant queue_starves_a_long_post iommu queue/post.full_queue queue/end.c \
-		's/ || sq->room < sq->wanted//'
-	mutant queue_hides_a_stuck_key iommu queue/end.stuck_keys queue/finish.c 's/= -EBUSY/= 0/'
+		's/sq->room - sq->max_wrs/sq->room - 1/'
+	mutant queue_starves_a_long_post iommu queue/progress.posts_are_served_in_turn queue/room.c \
+		's/^\t\t\tbreak;/\t\t\tcontinue;/'
+	mutant queue_hides_a_stuck_key iommu queue/end.stuck_keys queue/end.c 's/err = -EBUSY/err = 0/'
+	mutant queue_succeeds_unsent iommu queue/end.flushed_send_is_no_success queue/end.c \
+		's/(nr_mrs || (!confirmed && !req->err))/nr_mrs/'
+	mutant queue_nests_done iommu queue/end.done_does_not_nest queue/end.c \
+		's/READ_ONCE(\*running) == caller/false/'
+	mutant queue_trusts_a_refusal iommu queue/flush.error_state_refused queue/queue.c \
+		's/attr.qp_state == IB_QPS_RESET/true/'
 }
 
 all_mutants()
