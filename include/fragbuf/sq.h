@@ -29,7 +29,7 @@ struct fragbuf_sq;
  *	each MR. Requests that await a reply take none, nor does a drain need more.
  * @max_unsignaled: how many work requests in a row fragbuf_sq_send() may leave
  *	unsignaled. A queue that falls idle frees their buffers within about 20 ms.
- *	By default, and on a device without LOCAL_INV, every SEND is signaled.
+ *	By default, on ocrdma, and without LOCAL_INV, every SEND is signaled.
  * @mr_pool: a pool whose -EAGAIN is followed by @has_room too, or %NULL
  * @has_room: whoever got -EAGAIN may try again. It can come before that call has
  *	returned, and also comes if the queue fails or is drained. Optional.

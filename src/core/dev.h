@@ -34,6 +34,7 @@ enum fragbuf_quirk {
 	FRAGBUF_READS_LAG		= BIT(11),	/* later requests may complete first */
 	FRAGBUF_ACCESS_OUTLIVES_INV	= BIT(12),	/* a WRITE that has begun goes on */
 	FRAGBUF_IOVA_IS_DMA		= BIT(13),	/* REG_MR takes no other iova */
+	FRAGBUF_NO_POST_IN_ERROR	= BIT(14),	/* a failed QP takes no work request */
 };
 
 /**

@@ -32,7 +32,7 @@ static const struct driver {
 		FRAGBUF_HONOURS_PAGE_SIZE | FRAGBUF_NO_LOCAL_INV | FRAGBUF_MAP_SLEEPS
 	},
 	/* ocrdma takes the iova less the first page's address for the offset within that page. */
-	[RDMA_DRIVER_OCRDMA] = { FRAGBUF_IOVA_IS_DMA },
+	[RDMA_DRIVER_OCRDMA] = { FRAGBUF_IOVA_IS_DMA | FRAGBUF_NO_POST_IN_ERROR },
 	[RDMA_DRIVER_RXE] = { FRAGBUF_FRESH_INDICES | FRAGBUF_LARGE_MAP_SLEEPS },
 	[RDMA_DRIVER_HFI1] = { RDMAVT_QUIRKS },
 	[RDMA_DRIVER_QIB] = { RDMAVT_QUIRKS },

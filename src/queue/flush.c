@@ -124,37 +124,40 @@ void fragbuf_sq_last_done(struct ib_cq *cq, struct ib_wc *wc)
 	spin_unlock_irqrestore(&sq->queue.lock, flags);
 }
 
-/* It is a WRITE of no bytes, which does no harm if the QP still runs. */
-static void post_last(struct fragbuf_sq *sq)
+/*
+ * Posts the last work request unless the QP is flushed, and returns whether it is. That is a
+ * WRITE of no bytes, which does no harm if the QP still runs.
+ */
+static bool post_last(struct fragbuf_sq *sq)
 {
 	struct ib_rdma_wr wr = {
 		.wr.wr_id	= fragbuf_io_wr_id(&sq->last),
 		.wr.opcode	= IB_WR_RDMA_WRITE,
 		.wr.send_flags	= IB_SEND_SIGNALED,
 	};
+	bool flushed;
 
-	lockdep_assert_held(&sq->queue.lock);
-
-	sq->flush.last_posted = !ib_post_send(sq->queue.qp, &wr.wr, &sq->bad_wr);
+	spin_lock_irq(&sq->queue.lock);
+	flushed = sq->queue.reset || is_flushed(sq);
+	if (!flushed && !sq->flush.last_posted)
+		sq->flush.last_posted = !ib_post_send(sq->queue.qp, &wr.wr, &sq->bad_wr);
+	spin_unlock_irq(&sq->queue.lock);
+	return flushed;
 }
 
 /* Makes one attempt, and returns whether the QP is flushed. */
 static bool try_flush(struct fragbuf_sq *sq)
 {
 	struct fragbuf_queue *queue = &sq->queue;
-	bool flushed;
 
-	fragbuf_queue_stop_qp(queue);
-
-	spin_lock_irq(&queue->lock);
-	flushed = queue->reset || is_flushed(sq);
-	if (!flushed && !sq->flush.last_posted)
+	/* ocrdma takes the last work request only before the move. */
+	if (queue->object.dev->quirks & FRAGBUF_NO_POST_IN_ERROR)
 		post_last(sq);
-	spin_unlock_irq(&queue->lock);
-
-	if (!flushed)
-		fragbuf_poller_kick(queue->poller);
-	return flushed;
+	fragbuf_queue_stop_qp(queue);
+	if (post_last(sq))
+		return true;
+	fragbuf_poller_kick(queue->poller);
+	return false;
 }
 
 static void mark_if_held(struct fragbuf_sq *sq, struct fragbuf_req *req)

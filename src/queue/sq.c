@@ -113,6 +113,9 @@ static void init(struct fragbuf_sq *sq, struct fragbuf_dev *dev, struct ib_qp *q
 	/* fragbuf_sq_signal() needs both REG_MR and LOCAL_INV. */
 	if (!dev->max_mr_pages || dev->quirks & FRAGBUF_NO_LOCAL_INV)
 		sq->attr.max_unsignaled = 0;
+	/* Once ocrdma's QP has failed, nothing could tell that an unsignaled SEND is over. */
+	if (dev->quirks & FRAGBUF_NO_POST_IN_ERROR)
+		sq->attr.max_unsignaled = 0;
 
 	/* qedr writes to an MR when it polls past its REG_MR, so the MR must last until then. */
 	sq->awaits_regs = dev->quirks & FRAGBUF_POLL_WRITES_MR;

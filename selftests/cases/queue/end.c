@@ -28,6 +28,7 @@ static void remote_invalidation(void)
 /* As when a task is killed. The connection goes on. */
 static void no_reply(void)
 {
+	bool signals_send = is_driver(RDMA_DRIVER_QEDR) || is_driver(RDMA_DRIVER_OCRDMA);
 	bool invalidates = has_local_inv() && !is_driver(RDMA_DRIVER_HFI1);
 	struct test_io *sink = new_sink(3);
 	struct test_req *req = new_req(sink, NULL);
@@ -43,8 +44,7 @@ static void no_reply(void)
 	check_keys_dead(sink);
 	CHECK_EQ(count_posted(q), invalidates ? 7 : 4);
 	/* If the queue fell idle between the two calls, it has had a completion of its own. */
-	CHECK(q->qp->completions <=
-	      1 + is_driver(RDMA_DRIVER_QEDR) + q->qp->head - count_posted(q));
+	CHECK(q->qp->completions <= 1 + signals_send + q->qp->head - count_posted(q));
 	CHECK_OK(send_some(q, NULL, GFP_NOWAIT));
 	close_queue(q);
 }
