@@ -17,7 +17,7 @@
 #include "pool_core.h"
 
 /* One visit to the pool's lock moves at most this many items into a cache, or out of it. */
-#define BATCH	(FRAGBUF_CACHE_SLOTS / 2)
+#define BATCH	(FRAGBUF_CACHE_SLOTS / 4)
 
 static void add_idle(struct fragbuf_pool_core *core, struct fragbuf_item *item)
 {

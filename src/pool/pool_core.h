@@ -50,8 +50,8 @@ struct fragbuf_item {
 	bool keep;
 };
 
-/* With this many slots a cache fills 256 bytes, and takes a burst of 16 when half full. */
-#define FRAGBUF_CACHE_SLOTS	29
+/* With this many slots a cache fills 512 bytes. A longer burst goes through the pool's list. */
+#define FRAGBUF_CACHE_SLOTS	61
 #define FRAGBUF_SLOT_CLOSED	((struct fragbuf_item *)1)
 
 /**
