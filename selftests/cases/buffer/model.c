@@ -542,7 +542,7 @@ static void op_key(struct object *o)
 	int err = 0;
 
 	if (key->mr && key->pooled && random_below(8)) {
-		CHECK_OK(post_inv(key->mr));
+		end_key(key->mr);
 		fragbuf_mr_put(key->mr);
 		key->mr = NULL;
 	}
