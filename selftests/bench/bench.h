@@ -47,6 +47,7 @@ struct duel {
 
 int duels_begin(void);
 void duels_end(void);
+bool clock_counts_instructions(void);
 __printf(4, 5) struct duel *duel_start(struct bench *b, u32 lanes, const char *against,
 				       const char *fmt, ...);
 bool duel_next_turn(struct duel *duel);

@@ -47,6 +47,11 @@ void duels_end(void)
 	vfree(ballast);
 }
 
+bool clock_counts_instructions(void)
+{
+	return counted;
+}
+
 static void sweep(void *unused)
 {
 	size_t at;

@@ -27,7 +27,7 @@ struct fragbuf *bench_alloc(struct bench *b, size_t size, size_t frag_size,
 static void all_rows(struct bench *b)
 {
 	b->table = "Whole requests";
-	if (IS_ENABLED(CONFIG_INFINIBAND_ADDR_TRANS))
+	if (IS_ENABLED(CONFIG_INFINIBAND_ADDR_TRANS) && clock_counts_instructions())
 		bench_counted_requests(b);
 	if (IS_ENABLED(CONFIG_UML))
 		bench_timed_requests(b);
