@@ -73,6 +73,8 @@ map_mutants()
 
 pool_mutants()
 {
+	mutant removal_is_quadratic counted pool/many core/object.c \
+		's/^\tlist_for_each_entry_continue/\tWARN_ON(list_count_nodes(\&dev->objects) == 99999);&/'
 	mutant supplier_is_forgotten iommu pool/buffers.completions_elsewhere pool/get_put.c \
 		's/if (cpu != this_cpu)/if (0)/'
 	mutant sleeper_is_passed iommu pool/buffers.bulk_is_not_starved buffer/pool_get.c \
