@@ -180,6 +180,7 @@ struct fragbuf *fragbuf_create(struct fragbuf_dev *dev, const struct fragbuf_lay
 	if (!buf)
 		goto err_trace;
 
+	buf->kind = FRAGBUF_KIND_ALLOCATED;
 	buf->frag_shift = __ffs(fragbuf_frag_align(layout, size));
 	err = populate(buf, size, &geo, gfp);
 	if (err)

@@ -121,6 +121,7 @@ static int add_slots(struct fragbuf_arena *arena, const struct fragbuf_arena_att
 
 		if (IS_ERR(slot))
 			return PTR_ERR(slot);
+		slot->kind = FRAGBUF_KIND_SLOT;
 		slot->arena = arena;
 		slot->release = release_slot;
 		list_add_tail(&slot->item.link, &arena->idle);

@@ -34,6 +34,20 @@ struct fragbuf_frag {
 	u32 len;
 };
 
+/**
+ * enum fragbuf_kind - whose memory a buffer has
+ * @FRAGBUF_KIND_ALLOCATED: its own, whether it belongs to a client, a pool or an arena
+ * @FRAGBUF_KIND_WRAP: the caller's
+ * @FRAGBUF_KIND_SLICE: part of its parent's
+ * @FRAGBUF_KIND_SLOT: part of an arena's
+ */
+enum fragbuf_kind {
+	FRAGBUF_KIND_ALLOCATED,
+	FRAGBUF_KIND_WRAP,
+	FRAGBUF_KIND_SLICE,
+	FRAGBUF_KIND_SLOT,
+};
+
 enum fragbuf_owner {
 	FRAGBUF_CPU,
 	FRAGBUF_NOBODY,
@@ -68,22 +82,23 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
  * @max_sge: the preps' limit
  * @flags: FRAGBUF_F_*
  * @owner: &enum fragbuf_owner
- * @sges_valid: the SGEs describe the whole capacity, under the first one's lkey
- * @frag_shift: of fragbuf_frag_align(); 0 if the memory is not this buffer's
- * @dev: its device, which an idle buffer has when it has no PD
- * @sge: the first half of the table. Each address is set for good; a prep writes
- *	the lengths and keys that it needs.
- * @frag: the second half
- * @refs: the user, slices and registrations
- * @slices: live slices
- * @dirty_start: see dma.h
- * @dirty_end: likewise
- * @synced_to: likewise
+ * @sges_valid: the SGEs describe the whole capacity, and all have the same lkey
+ * @frag_shift: log2 of fragbuf_frag_align(); only for %FRAGBUF_KIND_ALLOCATED
+ * @dev: the device. An idle buffer has no PD to find it by.
+ * @sge: the first half of the table. The DMA addresses are set once, and each prep writes
+ *	the lengths and lkeys that it needs.
+ * @frag: the second half of the table
+ * @refs: one for the user, and one for each slice and each registration
+ * @slices: how many slices of this buffer exist
+ * @dirty_start: the start of what the next hand-over must sync; see dma.h
+ * @dirty_end: the end of that range, or 0 if it is empty
+ * @synced_to: the end of the bytes that are synced for the CPU; see dma.h
  * @map_dir: the direction of the mappings, which may be wider than the client's
  * @queued: it is part of a request that a send queue has
- * @release: called when @refs runs out
- * @core: of its pool
- * @arena: of a slot, or of an arena's memory
+ * @kind: &enum fragbuf_kind
+ * @release: called when @refs drops to zero, unless the buffer is pooled
+ * @core: with FRAGBUF_F_POOLED, the pool
+ * @arena: the arena of a slot, or the arena whose memory this buffer is
  * @map: with FRAGBUF_F_WRAPPED, the caller's memory
  * @parent: of a slice or slot
  * @layout: what it was made from
@@ -116,6 +131,7 @@ struct fragbuf {
 	u32 synced_to;
 	u8 map_dir;
 	bool queued;
+	u8 kind;
 	fragbuf_release_fn release;
 	union {
 		struct fragbuf_pool_core *core;

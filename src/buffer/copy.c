@@ -255,7 +255,7 @@ void *fragbuf_push(struct fragbuf *buf, size_t len)
 
 	if (err)
 		return ERR_PTR(err);
-	if (!buf->frag_shift || len > fragbuf_origin(buf))
+	if (buf->kind != FRAGBUF_KIND_ALLOCATED || len > fragbuf_origin(buf))
 		return ERR_PTR(-ENOSPC);
 
 	fragbuf_shift(buf, len);

@@ -31,8 +31,8 @@ static void sync_for_cpu(const struct fragbuf *buf, u32 offset, u32 len)
 
 void __fragbuf_sync_written(struct fragbuf *buf, u32 len)
 {
-	/* A slice's bytes can be read through its parent, too. */
-	if (buf->flags & FRAGBUF_F_WRAPPED || (buf->parent && !buf->arena))
+	/* Bytes past the message can be read through a slice's parent, or by a wrap's caller. */
+	if (buf->kind == FRAGBUF_KIND_SLICE || buf->kind == FRAGBUF_KIND_WRAP)
 		len = buf->size;
 
 	sync_for_cpu(buf, 0, len);

@@ -12,7 +12,7 @@ int fragbuf_resize(struct fragbuf *buf, size_t size, gfp_t gfp)
 	struct fragbuf *new;
 	u32 done = 0;
 
-	if (!buf->frag_shift)
+	if (buf->kind != FRAGBUF_KIND_ALLOCATED)
 		return -EOPNOTSUPP;
 	if (fragbuf_busy(buf) || refcount_read(&buf->refs) > 1)
 		return -EBUSY;

@@ -43,6 +43,7 @@ struct fragbuf *fragbuf_view(struct fragbuf *parent, u32 offset, u32 len, gfp_t 
 	if (!(parent->flags & FRAGBUF_F_WRAPPED))
 		fragbuf_flush_dirty(parent);
 
+	view->kind = FRAGBUF_KIND_SLICE;
 	view->pd = parent->pd;
 	view->size = len;
 	view->zeroed_to = len;

@@ -179,6 +179,7 @@ static struct fragbuf *new_wrap(struct fragbuf_dev *dev, struct ib_pd *pd, struc
 	fragbuf_map_init(&wrap->map, dev, free_wrap);
 
 	buf = &wrap->buf;
+	buf->kind = FRAGBUF_KIND_WRAP;
 	buf->pd = pd;
 	buf->dev = dev;
 	buf->size = iov_iter_count(iter);
