@@ -24,7 +24,7 @@ static void put_memory(struct fragbuf_backing *backing, void *addr, u32 len)
 		fragbuf_backing_free(backing, addr, len);
 }
 
-/* A caller's backing can break its contract; say so before the DMA API warns. */
+/* A client's backing may break its contract. That is an error here, before the DMA API warns. */
 static bool mappable(const void *addr, u32 len, u32 align)
 {
 	return IS_ALIGNED((unsigned long)addr, align) && virt_addr_valid(addr) &&
@@ -102,7 +102,7 @@ static u32 shortest_next(const struct fragbuf *buf, u32 total, u32 max_sge)
 		   buf->nr_frags ? 0 : fragbuf_min_frag(buf->layout.head + 1, 1));
 }
 
-/* An automatic layout halves the length of its fragments whenever that cannot be had cheaply. */
+/* An automatic layout halves its fragment length whenever an allocation would need reclaim. */
 static int add_frags(struct fragbuf *buf, u32 total, const struct fragbuf_geometry *geo, gfp_t gfp)
 {
 	enum fragbuf_context ctx = fragbuf_gfp_context(gfp);
@@ -131,11 +131,11 @@ static int add_frags(struct fragbuf *buf, u32 total, const struct fragbuf_geomet
 	return 0;
 }
 
-/* Gives @buf its memory. A large one is cleared now, so that no interrupt has to do it. */
+/* Gives @buf its memory. A large buffer is zeroed now, so that no interrupt has to do it. */
 static int populate(struct fragbuf *buf, u32 size, const struct fragbuf_geometry *geo, gfp_t gfp)
 {
 	bool clear = fragbuf_zeroes_early(buf, size, fragbuf_gfp_context(gfp));
-	/* Many kernels zero all that they allocate, and then this is free. */
+	/* The allocator does the zeroing where it can, since init_on_alloc makes that free. */
 	bool zeroed = clear && fragbuf_is_builtin(buf->layout.backing);
 	int err;
 
@@ -162,7 +162,7 @@ struct fragbuf *fragbuf_destroy(struct fragbuf *buf, enum fragbuf_context ctx)
 	return NULL;
 }
 
-/* Sets everything but the PD and the release. For @movable, see fragbuf_new(). */
+/* Makes a buffer with its memory. The caller sets pd and release. @movable is fragbuf_new()'s. */
 struct fragbuf *fragbuf_create(struct fragbuf_dev *dev, const struct fragbuf_layout *layout,
 			       size_t size, bool movable, gfp_t gfp)
 {
@@ -206,7 +206,7 @@ static struct fragbuf *release_plain(struct fragbuf *buf, enum fragbuf_context c
 	return NULL;
 }
 
-/* Makes a new buffer one that belongs to no pool or arena. */
+/* Finishes a new buffer that belongs to no pool or arena. */
 void fragbuf_make_plain(struct fragbuf *buf, struct ib_pd *pd)
 {
 	buf->pd = pd;
@@ -224,7 +224,9 @@ struct fragbuf *fragbuf_alloc(struct ib_pd *pd, const struct fragbuf_attr *attr,
 		return fragbuf_failed_ptr(-EINVAL);
 
 	dev = fragbuf_dev_of(pd->device);
-	buf = dev ? fragbuf_create(dev, &layout, attr->size, false, gfp) : ERR_PTR(-ENODEV);
+	if (!dev)
+		return fragbuf_failed_ptr(-ENODEV);
+	buf = fragbuf_create(dev, &layout, attr->size, false, gfp);
 	if (IS_ERR(buf))
 		return fragbuf_failed_ptr(PTR_ERR(buf));
 	fragbuf_make_plain(buf, pd);

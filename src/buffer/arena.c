@@ -9,13 +9,13 @@
 #include "dma.h"
 #include "slice.h"
 
-/* It lives as long as its memory, on which the handle and each slot hold a reference. */
+/* An arena lives as long as @memory, on which its creator and each slot hold a reference. */
 struct fragbuf_arena {
 	struct fragbuf *memory;
-	spinlock_t lock;		/* for the next four */
+	spinlock_t lock;		/* protects the next four fields */
 	bool dead;
 	u32 nr_out;
-	unsigned long since;		/* when it began or ceased to lend, or died */
+	unsigned long since;		/* when its state in debugfs last changed */
 	struct list_head idle;
 	u32 nr_slots;
 	struct fragbuf_object object;
@@ -76,10 +76,12 @@ static struct fragbuf *release_slot(struct fragbuf *slot, enum fragbuf_context c
 	if (!--arena->nr_out && kept)
 		arena->since = jiffies;
 	spin_unlock_irqrestore(&arena->lock, flags);
-	return kept ? NULL : fragbuf_view_release(slot, ctx);
+	if (kept)
+		return NULL;
+	return fragbuf_view_release(slot, ctx);
 }
 
-/* Fragments of one size, so that it is known how many slots each one holds. */
+/* All fragments have one length, so that each holds a known number of slots. */
 static struct fragbuf *alloc_memory(struct fragbuf_dev *dev, const struct fragbuf_arena_attr *attr,
 				    u32 stride, gfp_t gfp)
 {
@@ -141,7 +143,7 @@ static void destroy(struct fragbuf_arena *arena, enum fragbuf_context ctx)
 	arena->since = jiffies;
 	spin_unlock_irqrestore(&arena->lock, flags);
 
-	/* No slot joins the list any more. */
+	/* No slot joins the list of a dead arena, so the walk needs no lock. */
 	list_for_each_entry_safe(slot, next, &arena->idle, item.link) {
 		fragbuf_put(fragbuf_view_release(slot, ctx), ctx);
 		fragbuf_cond_resched(i++, ctx);
@@ -200,7 +202,9 @@ struct fragbuf_arena *__fragbuf_arena_create(struct ib_pd *pd,
 		return fragbuf_failed_ptr(-E2BIG);
 
 	arena = create(pd, attr, gfp, module);
-	return IS_ERR(arena) ? fragbuf_failed_ptr(PTR_ERR(arena)) : arena;
+	if (IS_ERR(arena))
+		return fragbuf_failed_ptr(PTR_ERR(arena));
+	return arena;
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_arena_create);
 

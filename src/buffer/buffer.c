@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The one struct behind every kind of buffer, and its table of fragments. */
+/* Allocating a struct fragbuf and its table of fragments, and searching that table. */
 #include <linux/mm.h>
 #include <linux/slab.h>
 
@@ -11,7 +11,7 @@ static_assert(offsetof(struct fragbuf, nr_frags) == offsetof(struct __fragbuf_he
 
 int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp)
 {
-	/* Whole cache lines, since preps on different CPUs write their tables. */
+	/* A table fills whole cache lines, so that preps on different CPUs share none. */
 	size_t size = L1_CACHE_ALIGN(entries * FRAGBUF_ENTRY_SIZE);
 	struct ib_sge *table = fragbuf_kvmalloc(size, gfp);
 
@@ -29,8 +29,8 @@ int fragbuf_grow_table(struct fragbuf *buf, u32 entries, gfp_t gfp)
 }
 
 /*
- * A buffer with room for @entries fragments, and none yet. The contents of a
- * @movable one can be moved to another struct, so its table is never inline.
+ * Allocates a buffer with an empty table for @entries fragments. fragbuf_resize() copies a
+ * @movable buffer into another struct, so the table of such a buffer is never inline.
  */
 struct fragbuf *fragbuf_new(struct fragbuf_dev *dev, const struct fragbuf_layout *layout,
 			    u32 entries, bool movable, gfp_t gfp)
@@ -71,6 +71,7 @@ void fragbuf_move_head(struct fragbuf *buf, u32 start)
 	buf->sges_valid = false;
 }
 
+/* Returns the index of the fragment that holds @offset. */
 u32 fragbuf_search(const struct fragbuf *buf, u32 offset)
 {
 	u32 position = fragbuf_origin(buf) + offset;

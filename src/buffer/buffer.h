@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The one struct behind every kind of buffer: its table of fragments, and its owner.
+ * struct fragbuf, which every kind of buffer uses. A buffer has a table of fragments, and
+ * one owner at a time:
  *
  *   NOBODY --- get ---> CPU --- prep ---> DEVICE_READS or DEVICE_WRITES
  *      ^                | ^                 |
  *      +---- free ------+ +--- take-back ---+
  *
- * It can be freed in any state. dma.h has what each hand-over does to the bytes.
+ * A prep hands the buffer over to the device, and fragbuf_sent() or fragbuf_received() takes
+ * it back. A buffer can be freed in any state. dma.h says what each step does to the bytes.
  */
 #ifndef FRAGBUF_BUFFER_H
 #define FRAGBUF_BUFFER_H
@@ -22,7 +24,7 @@ struct fragbuf_map;
 
 /**
  * struct fragbuf_frag - a fragment; its DMA address is in the SGE of the same index
- * @addr: in the linear mapping
+ * @addr: its CPU address, in the linear mapping
  * @start: its position. Unlike offsets, positions count from the start of the
  *	memory, headroom included, and a slice keeps its parent's. So they stay
  *	the same when a header is pushed.
@@ -57,8 +59,8 @@ enum fragbuf_owner {
 
 enum {
 	FRAGBUF_F_SYNC		= BIT(0),	/* the CPU and the device may see other bytes */
-	FRAGBUF_F_WRAPPED	= BIT(1),	/* the memory is the caller's */
-	FRAGBUF_F_POOLED	= BIT(2),	/* it goes back to a stock, and is not released */
+	FRAGBUF_F_WRAPPED	= BIT(1),	/* it is a wrap, or a slice of one */
+	FRAGBUF_F_POOLED	= BIT(2),	/* it goes back to a pool, and is not released */
 	FRAGBUF_F_PUSHED	= BIT(3),	/* the data starts in the headroom */
 	FRAGBUF_F_INLINE	= BIT(4),	/* the table is allocated with the struct */
 	FRAGBUF_F_GAPLESS	= BIT(5),	/* DMA addresses jump only between pages */
@@ -71,15 +73,16 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
 
 /**
  * struct fragbuf - a buffer
- * @len: the message. This and the next two are struct __fragbuf_head.
+ * @len: the length of the message. This and the next two match struct __fragbuf_head.
  * @size: the capacity
- * @nr_frags: entries in each half of the table
- * @zeroed_to: see dma.h
- * @item: in a pool or an arena. For any kind, its state tells whether it was freed.
- * @pd: gives the lkey, at each prep
- * @device_len: the bytes that the device was last given
- * @stale_to: see dma.h
- * @max_sge: the preps' limit
+ * @nr_frags: the entries in @sge and in @frag
+ * @zeroed_to: the end of the bytes that are this user's or zero; see dma.h
+ * @item: links an idle buffer into its pool or arena. For every kind of buffer, the item's
+ *	state detects a second free.
+ * @pd: the PD whose local_dma_lkey each prep uses
+ * @device_len: how many bytes the last prep gave to the device
+ * @stale_to: the end of the bytes that may be an earlier user's; see dma.h
+ * @max_sge: the most SGEs that a prep may use
  * @flags: FRAGBUF_F_*
  * @owner: &enum fragbuf_owner
  * @sges_valid: the SGEs describe the whole capacity, and all have the same lkey
@@ -100,11 +103,11 @@ typedef struct fragbuf *(*fragbuf_release_fn)(struct fragbuf *buf, enum fragbuf_
  * @core: with FRAGBUF_F_POOLED, the pool
  * @arena: the arena of a slot, or the arena whose memory this buffer is
  * @map: with FRAGBUF_F_WRAPPED, the caller's memory
- * @parent: of a slice or slot
- * @layout: what it was made from
+ * @parent: the buffer that a slice or a slot is part of
+ * @layout: the attributes that it was made with
  *
- * Without syncs, each use writes only the fields before @dev. They fill 64 bytes,
- * so that one cache line moves when a buffer completes on another CPU.
+ * Unless it needs syncs, a buffer in use changes only the fields before @dev. They fill 64
+ * bytes, so that only one cache line moves when the buffer completes on another CPU.
  */
 struct fragbuf {
 	u32 len;
@@ -176,15 +179,15 @@ static inline void fragbuf_delete(struct fragbuf *buf, enum fragbuf_context ctx)
 }
 
 /*
- * What fragbuf_free() allows for @buf. It holds for the parents that go with it
- * too, however large: their size is nothing that its caller can know.
+ * The context that fragbuf_free() may assume for @buf. It also applies to any parent that is
+ * freed with @buf, however large, because the caller cannot know the parent's size.
  */
 static inline enum fragbuf_context fragbuf_free_context(const struct fragbuf *buf)
 {
 	return buf->nr_frags > FRAGBUF_ATOMIC_FRAGS ? FRAGBUF_MAY_SLEEP : FRAGBUF_ATOMIC;
 }
 
-/* The position of offset 0. */
+/* The position of offset 0, which is also the headroom that is left. */
 static inline u32 fragbuf_origin(const struct fragbuf *buf)
 {
 	return buf->frag[0].start;
@@ -200,10 +203,10 @@ static inline bool fragbuf_device_owns(const struct fragbuf *buf)
 	return buf->owner >= FRAGBUF_DEVICE_READS;
 }
 
-/* Whether the device or a slice has a claim on the bytes. */
+/* Whether the CPU must not write the buffer, because it does not own it or a slice exists. */
 static inline bool fragbuf_busy(const struct fragbuf *buf)
 {
-	/* Pairs with the release of a slice, which syncs its bytes first. */
+	/* Pairs with fragbuf_view_release(), which syncs the slice's bytes first. */
 	return buf->owner != FRAGBUF_CPU || atomic_read_acquire(&buf->slices);
 }
 

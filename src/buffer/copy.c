@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The CPU's side: copying in and out, and access in place. */
+/* The CPU's access to a buffer: copying in and out, and reading and writing in place. */
 #include <linux/uaccess.h>
 #include <fragbuf/copy.h>
 
@@ -15,7 +15,7 @@ static inline int may_write(const struct fragbuf *buf)
 	return unlikely(fragbuf_busy(buf)) ? -EBUSY : 0;
 }
 
-/* The CPU has written a range, and all before it was revealed. */
+/* Records a write by the CPU. The bytes before @offset are zeroed and synced already. */
 static inline void wrote(struct fragbuf *buf, u32 offset, u32 len)
 {
 	if (!len)
@@ -43,7 +43,7 @@ static size_t wrapped_to_user(const void *addr, size_t len, struct iov_iter *to)
 	return done;
 }
 
-/* The table gives the bounds, so checking the object as well only pays against user space. */
+/* The table already bounds the copy, so only user memory gets hardened usercopy's check. */
 static inline size_t copy_from(void *addr, u32 len, struct iov_iter *from)
 {
 	if (user_backed_iter(from))
@@ -95,7 +95,7 @@ static noinline ssize_t append_pieces(struct fragbuf *buf, struct iov_iter *from
 	return len;
 }
 
-/* The short way is for a header or a small message, from kernel memory. */
+/* A header or a small message usually goes from one kvec into the first fragment. */
 static __always_inline ssize_t append(struct fragbuf *buf, struct iov_iter *from, size_t count)
 {
 	u32 offset = buf->len, len = min_t(size_t, count, buf->size - offset);
@@ -123,7 +123,11 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_fill);
 
 ssize_t fragbuf_append_max(struct fragbuf *buf, struct iov_iter *from, size_t max_len)
 {
-	return may_fill(buf, from) ?: append(buf, from, min(iov_iter_count(from), max_len));
+	int err = may_fill(buf, from);
+
+	if (err)
+		return err;
+	return append(buf, from, min(iov_iter_count(from), max_len));
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_append_max);
 
@@ -225,7 +229,9 @@ const void *fragbuf_peek(struct fragbuf *buf, size_t offset, size_t len)
 {
 	int err = may_read(buf, offset, len);
 
-	return err ? ERR_PTR(err) : in_place(buf, offset, len);
+	if (err)
+		return ERR_PTR(err);
+	return in_place(buf, offset, len);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_peek);
 
@@ -241,7 +247,7 @@ void *fragbuf_poke(struct fragbuf *buf, size_t offset, size_t len)
 
 	addr = in_place(buf, offset, len);
 	if (!IS_ERR(addr)) {
-		/* The caller may leave padding unwritten. */
+		/* The caller may leave padding unwritten, which must not keep old bytes. */
 		fragbuf_zero_for_cpu(buf, offset + len, FRAGBUF_ATOMIC);
 		fragbuf_mark_dirty(buf, offset, len);
 	}

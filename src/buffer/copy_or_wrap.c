@@ -5,7 +5,10 @@
 #include "pool.h"
 #include "wrap.h"
 
-/* Where a mapping is dear: the two thresholds, and the bytes that pay for mapping one more run. */
+/*
+ * Behind an IOMMU or a bounce buffer, mapping costs more. These are the lengths from which
+ * a wrap pays there, and the bytes that pay for mapping one more run.
+ */
 #define COSTLY_THRESHOLD		SZ_32K
 #define COSTLY_THRESHOLD_USER	SZ_64K
 #define COSTLY_MIN_RUN		SZ_16K
@@ -20,8 +23,8 @@ static size_t threshold(const struct fragbuf_pool *pool, const struct iov_iter *
 }
 
 /*
- * The most fragments that a wrap of @len bytes may have, if a copy would do as well.
- * A QP that is sized for the pool's buffers must be able to post it.
+ * The most fragments that a wrap may have when its @len bytes would also fit a copy. A QP
+ * that is sized for the pool's buffers must be able to post the wrap.
  */
 static u32 frags_worth_wrapping(const struct fragbuf_pool *pool, size_t len)
 {
@@ -32,14 +35,14 @@ static u32 frags_worth_wrapping(const struct fragbuf_pool *pool, size_t len)
 	return max;
 }
 
-/* NULL, with @from where it was, if a copy has to do. */
+/* Returns NULL, and leaves @from as it was, if the payload has to be copied. */
 static struct fragbuf *try_wrap(struct fragbuf_pool *pool, struct ib_pd *pd, struct iov_iter *from,
 				size_t len, gfp_t gfp)
 {
 	u32 max_frags = FRAGBUF_MAX_FRAGS;
 	struct fragbuf *buf;
 
-	/* The pool's get reports these. */
+	/* These are errors, which fragbuf_pool_get() reports on the way to a copy. */
 	if (!pd || pd->device != pool->core.ib || READ_ONCE(pool->core.dead))
 		return NULL;
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Syncing and clearing a buffer; dma.h has the rules. */
+/* Syncing and zeroing a buffer. dma.h has the rules. */
 #include "../map/dma.h"
 #include "dma.h"
 
@@ -37,7 +37,10 @@ void __fragbuf_sync_written(struct fragbuf *buf, u32 len)
 
 	sync_for_cpu(buf, 0, len);
 	buf->synced_to = len;
-	/* Reading caches these bytes; on some CPUs only the next hand-over drops them. */
+	/*
+	 * Reading these bytes caches them, and some CPUs drop cache lines only in a sync for
+	 * the device. Marking them dirty makes the next hand-over do that sync.
+	 */
 	if (len && (buf->dev->noncoherent || buf->flags & FRAGBUF_F_WRAPPED))
 		fragbuf_mark_dirty(buf, 0, len);
 }
@@ -50,7 +53,7 @@ void __fragbuf_sync_rest_for_cpu(struct fragbuf *buf, u32 end)
 	if (start >= stop)
 		return;
 
-	/* The last line that the CPU has written may be among those that are dropped. */
+	/* The sync drops cache lines, and the first may hold bytes that the CPU has written. */
 	if (buf->dev->noncoherent)
 		fragbuf_sync_dirty(buf);
 	sync_for_cpu(buf, start, stop - start);
@@ -62,7 +65,10 @@ void __fragbuf_sync_on_release(struct fragbuf *buf)
 {
 	bool wrapped = buf->flags & FRAGBUF_F_WRAPPED;
 
-	/* A wrap is not dirty before its first take-back, though a peer may have had its key. */
+	/*
+	 * A peer may have written to a wrap through an rkey without any hand-over. An empty
+	 * dirty range shows that the wrap was never taken back, and so never synced.
+	 */
 	if (buf->owner == FRAGBUF_DEVICE_WRITES ||
 	    (wrapped && buf->flags & FRAGBUF_F_WRITE_LEN_UNKNOWN && !buf->dirty_end))
 		__fragbuf_sync_written(buf, buf->size);
@@ -72,7 +78,7 @@ void __fragbuf_sync_on_release(struct fragbuf *buf)
 	fragbuf_flush_dirty(buf);
 }
 
-/* In both copies. */
+/* Zeroes a range in the CPU's copy and in the device's. */
 static void zero(struct fragbuf *buf, u32 start, u32 end, enum fragbuf_context ctx)
 {
 	struct fragbuf_piece p = fragbuf_piece_first(buf, start, end - start);
@@ -104,7 +110,7 @@ static u32 shifted(u32 offset, int delta)
 	return max_t(s64, (s64)offset + delta, 0);
 }
 
-/* Moves offset 0 by @delta into the headroom, or back out of it. */
+/* Moves offset 0 into the headroom by @delta bytes, or back out of it if @delta is negative. */
 void fragbuf_shift(struct fragbuf *buf, int delta)
 {
 	fragbuf_move_head(buf, fragbuf_origin(buf) - delta);
@@ -118,7 +124,7 @@ void fragbuf_shift(struct fragbuf *buf, int delta)
 
 void __fragbuf_rewind(struct fragbuf *buf)
 {
-	/* The dirty range cannot describe bytes before offset 0. */
+	/* The header goes back before offset 0, where the dirty range cannot describe it. */
 	fragbuf_flush_dirty(buf);
 	fragbuf_shift(buf, fragbuf_origin(buf) - buf->layout.head);
 	buf->flags &= ~FRAGBUF_F_PUSHED;
@@ -127,6 +133,7 @@ void __fragbuf_rewind(struct fragbuf *buf)
 void __fragbuf_recycle(struct fragbuf *buf)
 {
 	fragbuf_rewind(buf);
+	/* If it is unknown how far the device has written, any byte may be the last user's. */
 	if (buf->flags & FRAGBUF_F_WRITE_LEN_UNKNOWN || buf->owner == FRAGBUF_DEVICE_WRITES)
 		buf->stale_to = buf->size;
 	buf->max_sge = buf->layout.max_sge;

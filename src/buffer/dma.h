@@ -1,29 +1,61 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Syncing and clearing: all that keeps the CPU's and the device's view of a buffer
- * alike, and stale bytes out of both. Its offsets fall into these ranges:
+ * Syncing and zeroing a buffer.
  *
- *   0            synced_to             zeroed_to           stale_to  size
- *   | the CPU's copy  | the device's copy  | perhaps another's | zero |
- *   | is right        | is right           | bytes             |      |
+ * Old bytes
+ * ---------
+ * A buffer arrives with old bytes in it: the allocator's, or those of its last user if it
+ * comes from a pool. Neither the new user nor a peer may see them. Zeroing the whole buffer
+ * at each get would cost more than most messages do, so it is zeroed only when and as far
+ * as someone could look. Two offsets keep track:
  *
- * All before zeroed_to is this user's own, or zero. Whatever shows more to a peer
- * clears up to there first, and whatever shows more to the CPU syncs too. So a
- * take-back syncs only the message, and recycling clears nothing. A RECV may report
- * a length that it has not written, so its prep clears what may be another's.
+ *   0                      zeroed_to              stale_to               size
+ *   | this user's bytes,   | perhaps old bytes    | no old bytes         |
+ *   | or zeroes            |                      |                      |
  *
- * The dirty range spans what the CPU has written since the last hand-over, which
- * syncs just that. Without FRAGBUF_F_SYNC there is none, and synced_to is U32_MAX.
+ * Freeing a buffer to its pool touches no byte. fragbuf_recycle_for_other() moves stale_to
+ * past all that the last user or the device may have written, and sets zeroed_to to 0. The
+ * old bytes then stay until the next user does one of these:
  *
- * The caller reads and writes wrapped memory behind fragbuf's back. So a take-back
- * syncs all of a wrap, and leaves all of it dirty.
+ * - It fills the buffer. That overwrites old bytes and moves zeroed_to along. A send covers
+ *   only the message, so a buffer that only sends is never zeroed.
+ * - It reaches past zeroed_to with the CPU, by extending the message, writing at an offset
+ *   or slicing. fragbuf_zero_for_cpu() zeroes up to there first.
+ * - It lets a peer reach past zeroed_to, by an rkey or fragbuf_prep_remote().
+ *   fragbuf_zero_for_device() zeroes up to there first.
+ * - It posts the buffer as a RECV. A completion can report bytes that were never written,
+ *   as for an RDMA WRITE with immediate data, so fragbuf_zero_stale() first zeroes all
+ *   from zeroed_to to stale_to.
+ *
+ * There are two exceptions. With FRAGBUF_TRUSTED_PEER the offsets move but nothing is
+ * zeroed. And an arena has one user, so its slots keep their bytes from one get to the next.
+ *
+ * Two copies
+ * ----------
+ * With FRAGBUF_F_SYNC the CPU and the device may see different bytes, because a bounce
+ * buffer or a CPU cache lies between them. Zeroes go to both copies. For the rest, fragbuf
+ * syncs only what is used:
+ *
+ * - dirty_start and dirty_end span what the CPU has written since the last hand-over. The
+ *   next hand-over syncs that range for the device.
+ * - Taking the buffer back syncs the message for the CPU, and sets synced_to to its end.
+ *   From there to zeroed_to only the device's copy is right, and fragbuf_zero_for_cpu()
+ *   syncs that part if the CPU reaches into it.
+ *
+ * Without FRAGBUF_F_SYNC, the dirty range is empty and synced_to is U32_MAX.
+ *
+ * A wrap's memory is the caller's, so it has no old bytes. The caller reads and writes it
+ * without telling fragbuf, so taking a wrap back syncs all of it and marks all of it dirty.
  */
 #ifndef FRAGBUF_DMA_H
 #define FRAGBUF_DMA_H
 
 #include "buffer.h"
 
-/* A buffer above this size is cleared whole by the first call that may sleep and has cause to. */
+/*
+ * Zeroing more than this would take too long in an interrupt. So a larger buffer is zeroed
+ * in full when it is allocated or registered by a caller that may sleep.
+ */
 #define FRAGBUF_ZERO_EARLY	SZ_4M
 
 void fragbuf_sync_for_device(const struct fragbuf *buf, u32 offset, u32 len);
@@ -36,7 +68,7 @@ void fragbuf_shift(struct fragbuf *buf, int delta);
 void __fragbuf_rewind(struct fragbuf *buf);
 void __fragbuf_recycle(struct fragbuf *buf);
 
-/* Notes whether a new mapping of @buf needs syncs. */
+/* Sets FRAGBUF_F_SYNC if the new mapping at @dma needs syncs. */
 static inline void fragbuf_note_mapping(struct fragbuf *buf, u64 dma)
 {
 	if (!(buf->flags & FRAGBUF_F_SYNC) && fragbuf_needs_sync(buf->dev, dma))
@@ -49,7 +81,7 @@ static inline bool fragbuf_zeroes_early(const struct fragbuf *buf, u32 size,
 	return size > FRAGBUF_ZERO_EARLY && ctx != FRAGBUF_ATOMIC && !buf->layout.trusted;
 }
 
-/* Notes a range that the CPU has written. It is not empty, and all before it was revealed. */
+/* Records a write by the CPU. @len is not 0, and the bytes before @offset are zeroed and synced. */
 static inline void fragbuf_mark_dirty(struct fragbuf *buf, u32 offset, u32 len)
 {
 	if (likely(!(buf->flags & FRAGBUF_F_SYNC)))
@@ -59,21 +91,21 @@ static inline void fragbuf_mark_dirty(struct fragbuf *buf, u32 offset, u32 len)
 	buf->synced_to = max(buf->synced_to, offset + len);
 }
 
-/* The CPU has the buffer from the device, or through a slice. */
+/* The caller may now write a wrap's memory unseen, so the next hand-over must sync all of it. */
 static inline void fragbuf_note_returned(struct fragbuf *buf)
 {
 	if (unlikely(buf->flags & FRAGBUF_F_WRAPPED))
 		fragbuf_mark_dirty(buf, 0, buf->size);
 }
 
-/* Shows the device what the CPU has written, which it may go on writing. */
+/* Syncs the dirty range for the device. It stays dirty, since the CPU may go on writing there. */
 static inline void fragbuf_sync_dirty(const struct fragbuf *buf)
 {
 	if (buf->dirty_end)
 		fragbuf_sync_for_device(buf, buf->dirty_start, buf->dirty_end - buf->dirty_start);
 }
 
-/* The same, once the CPU has finished. */
+/* Syncs the dirty range for the device and empties it, once the CPU has finished writing. */
 static inline void fragbuf_flush_dirty(struct fragbuf *buf)
 {
 	if (unlikely(buf->dirty_end)) {
@@ -82,28 +114,28 @@ static inline void fragbuf_flush_dirty(struct fragbuf *buf)
 	}
 }
 
-/* For a take-back after which the first @len bytes are needed. */
+/* Syncs the first @len bytes for the CPU, when a buffer that the device wrote is taken back. */
 static inline void fragbuf_sync_written(struct fragbuf *buf, u32 len)
 {
 	if (unlikely(buf->flags & FRAGBUF_F_SYNC))
 		__fragbuf_sync_written(buf, len);
 }
 
-/* For a wrap or a view that ends: makes the CPU's copy right, for whoever reads it next. */
+/* Syncs a wrap or a slice that is being freed, since its memory's owner reads the bytes next. */
 static inline void fragbuf_sync_on_release(struct fragbuf *buf)
 {
 	if (unlikely(buf->flags & FRAGBUF_F_SYNC))
 		__fragbuf_sync_on_release(buf);
 }
 
-/* Leaves no stale byte before @end for the device. */
+/* Zeroes from zeroed_to up to @end, before a peer gets access that far. */
 static inline void fragbuf_zero_for_device(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
 	if (unlikely(end > buf->zeroed_to))
 		__fragbuf_zero_for_device(buf, end, ctx);
 }
 
-/* The same for the CPU, which owns the buffer. */
+/* Makes the bytes before @end fit for the CPU: syncs the user's own, and zeroes the rest. */
 static inline void fragbuf_zero_for_cpu(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
 	if (unlikely(end > buf->synced_to))
@@ -111,7 +143,7 @@ static inline void fragbuf_zero_for_cpu(struct fragbuf *buf, u32 end, enum fragb
 	fragbuf_zero_for_device(buf, end, ctx);
 }
 
-/* Leaves no byte of an earlier user or of the allocator. */
+/* Zeroes every old byte that is left, before the buffer is posted as a RECV. */
 static inline void fragbuf_zero_stale(struct fragbuf *buf)
 {
 	if (unlikely(buf->stale_to > buf->zeroed_to))
@@ -127,8 +159,9 @@ static inline void fragbuf_rewind(struct fragbuf *buf)
 }
 
 /*
- * Readies a buffer for its next use. Its dirty range stays: those cache lines
- * could otherwise be written back over what a device puts there.
+ * Readies a buffer for the same user's next get. The dirty range stays, so that the next
+ * hand-over cleans those cache lines. They could otherwise be written back over what the
+ * device has put there.
  */
 static inline void fragbuf_recycle(struct fragbuf *buf)
 {
@@ -140,7 +173,7 @@ static inline void fragbuf_recycle(struct fragbuf *buf)
 	buf->owner = FRAGBUF_NOBODY;
 }
 
-/* The same for another user, to whom all that this one may have left is foreign. */
+/* Readies a buffer for another user, to whom all of this user's bytes are old bytes. */
 static inline void fragbuf_recycle_for_other(struct fragbuf *buf)
 {
 	fragbuf_recycle(buf);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A buffer's references, and what follows the last. */
+/* Freeing a buffer: dropping a reference, and recycling or releasing after the last. */
 #include "dma.h"
 
-/* Leaves the count at 1 for the release, so that a recycled buffer is ready. */
+/* Drops a reference. The last one leaves the count at 1, ready for a recycled buffer's user. */
 static inline bool last_ref(struct fragbuf *buf)
 {
 	/* Only the user adds references, so a sole one needs no atomic operation. */
@@ -16,7 +16,7 @@ static inline bool last_ref(struct fragbuf *buf)
 	return true;
 }
 
-/* A loop and no recursion, since slices nest to any depth. */
+/* Freeing a slice may free its parent. This is a loop because slices nest to any depth. */
 static __always_inline void put(struct fragbuf *buf, enum fragbuf_context ctx)
 {
 	while (buf && last_ref(buf)) {
@@ -34,7 +34,7 @@ void fragbuf_put(struct fragbuf *buf, enum fragbuf_context ctx)
 	put(buf, ctx);
 }
 
-/* False if the user's reference has gone already. */
+/* Marks the buffer as freed by its user. Returns false for no buffer, or for a second free. */
 static inline bool give_up(struct fragbuf *buf, unsigned long caller)
 {
 	if (IS_ERR_OR_NULL(buf) || !fragbuf_is_out(&buf->item, "a buffer", caller))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Ownership, and SGE lists under the PD's local_dma_lkey. */
+/* Handing a buffer to the device as SGEs under the PD's local_dma_lkey, and taking it back. */
 #include <fragbuf/handover.h>
 
 #include "handover.h"
@@ -11,14 +11,14 @@ static inline u32 count_sges(const struct fragbuf *buf, u32 len)
 	return len ? fragbuf_locate(buf, len - 1) + 1 : 0;
 }
 
-/* Completes the first @count SGEs, which hold @len bytes. */
+/* Writes the lengths and lkeys of the first @count SGEs, which hold @len bytes. */
 static inline void finish_sges(struct fragbuf *buf, u32 count, u32 len)
 {
 	u32 lkey = buf->pd->local_dma_lkey;
 	bool whole = len == buf->size;
 	u32 i;
 
-	/* So that posting a receive again costs the same for any number of fragments. */
+	/* A RECV that is posted again finds its list ready, however many fragments it has. */
 	if (whole && buf->sges_valid && buf->sge[0].lkey == lkey)
 		return;
 
@@ -126,7 +126,7 @@ int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_sendv);
 
-/* A READ is posted to the send queue, so both limits bind it. */
+/* A READ is posted to the send queue, so that queue's limit applies as well as its own. */
 static u32 read_sge(const struct fragbuf_dev *dev)
 {
 	return min(dev->ib->attrs.max_sge_rd, dev->ib->attrs.max_send_sge);
@@ -134,7 +134,7 @@ static u32 read_sge(const struct fragbuf_dev *dev)
 
 int fragbuf_read_access(const struct fragbuf *buf, size_t len)
 {
-	/* On iWARP the response is a tagged write by the peer. */
+	/* On iWARP a READ's response arrives as a write by the peer, which needs an rkey. */
 	if (fragbuf_is_iwarp(buf->dev))
 		return IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
 	if (count_sges(buf, min_t(size_t, len, buf->size)) > min(buf->max_sge, read_sge(buf->dev)))
@@ -160,7 +160,7 @@ int fragbuf_prep_remote(struct fragbuf *buf)
 	if (err)
 		return err;
 
-	/* The peer may claim to have written any of it. */
+	/* The peer may claim a length that it never wrote, which must not show old bytes. */
 	if (buf->layout.dir != DMA_TO_DEVICE)
 		fragbuf_zero_for_device(buf, buf->size, FRAGBUF_ATOMIC);
 	fragbuf_hand_over(buf, buf->size, buf->layout.dir != DMA_TO_DEVICE);
@@ -168,11 +168,11 @@ int fragbuf_prep_remote(struct fragbuf *buf)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_remote);
 
-/* For a take-back after which the device may have written more than the message. */
+/* Records that the device may have written past the end of the message. */
 static inline void note_write_len_unknown(struct fragbuf *buf)
 {
 	buf->flags |= FRAGBUF_F_WRITE_LEN_UNKNOWN;
-	/* Unless that could be another user's, it is this one's to see. */
+	/* If no old bytes are left, the user may see all that the device was given. */
 	if (buf->stale_to <= buf->zeroed_to || buf->layout.trusted)
 		buf->zeroed_to = max(buf->zeroed_to, buf->device_len);
 }
@@ -182,7 +182,10 @@ void fragbuf_sent(struct fragbuf *buf)
 	if (likely(buf->owner == FRAGBUF_DEVICE_READS)) {
 		fragbuf_note_returned(buf);
 	} else if (buf->owner == FRAGBUF_DEVICE_WRITES) {
-		/* It may have, before a flush, and that must show on every DMA set-up alike. */
+		/*
+		 * The device may have written before the request was flushed. Without a
+		 * bounce buffer those bytes would show, so they must show with one too.
+		 */
 		note_write_len_unknown(buf);
 		fragbuf_sync_written(buf, buf->len);
 	} else {
@@ -193,7 +196,7 @@ void fragbuf_sent(struct fragbuf *buf)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_sent);
 
-/* @exact says that @len is the device's own word. */
+/* @exact says that @len comes from a RECV's completion, and not from the peer. */
 static inline int received(struct fragbuf *buf, size_t len, bool exact)
 {
 	u32 written;
@@ -229,8 +232,14 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_received);
 int fragbuf_received_wc(struct fragbuf *buf, const struct ib_wc *wc)
 {
 	/* Of a failed completion, only the status is defined. */
-	if (wc->status != IB_WC_SUCCESS)
-		return fragbuf_received(buf, 0) ?: -EIO;
+	if (wc->status != IB_WC_SUCCESS) {
+		int err = fragbuf_received(buf, 0);
+
+		if (err)
+			return err;
+		return -EIO;
+	}
+	/* An RDMA WRITE with immediate data reports a length, but puts nothing into the RECV. */
 	return received(buf, wc->opcode == IB_WC_RECV_RDMA_WITH_IMM ? 0 : wc->byte_len,
 			wc->opcode & IB_WC_RECV);
 }

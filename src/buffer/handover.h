@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Ownership: what every prep does, with or without a registration. */
+/* The steps that every prep takes to hand a buffer over, with or without an MR. */
 #ifndef FRAGBUF_HANDOVER_H
 #define FRAGBUF_HANDOVER_H
 

@@ -80,7 +80,7 @@ static int refuse(struct fragbuf_geometry *geo, enum fragbuf_limit limit, int er
 	return err;
 }
 
-/* Fills in @geo, which starts zeroed, as far as no limit is broken. */
+/* Fills in @geo, which starts zeroed, up to the first limit that the layout breaks. */
 int fragbuf_plan(const struct fragbuf_dev *dev, const struct fragbuf_layout *layout, size_t size,
 		 struct fragbuf_geometry *geo)
 {
@@ -97,7 +97,7 @@ int fragbuf_plan(const struct fragbuf_dev *dev, const struct fragbuf_layout *lay
 	geo->max_sge = geo->min_sge;
 	if (geo->min_sge > FRAGBUF_MAX_FRAGS)
 		return refuse(geo, FRAGBUF_LIMIT_FRAGS, -E2BIG);
-	/* Any device maps a page. */
+	/* Every device can map a page, so only longer fragments have a limit. */
 	if (geo->frag_size > PAGE_SIZE && layout->frag_size &&
 	    (geo->frag_size > KMALLOC_MAX_SIZE || geo->frag_size > dev->max_run))
 		return refuse(geo, FRAGBUF_LIMIT_FRAG_SIZE, -EINVAL);

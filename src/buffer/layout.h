@@ -10,21 +10,21 @@
 #include "../core/dev.h"
 
 /*
- * Where an automatic layout starts: the most that a bounce buffer takes, and
- * small enough that rounding up the last fragment wastes little.
+ * The fragment length that an automatic layout tries first. It is the most that swiotlb
+ * maps, and small enough that rounding up the last fragment wastes little.
  */
 #define FRAGBUF_AUTO_FRAG_SIZE	SZ_256K
 
 /**
  * struct fragbuf_layout - checked attributes, apart from the size
- * @backing: never NULL
- * @frag_size: 0 for automatic
- * @max_sge: U32_MAX for any
+ * @backing: where the memory comes from; never NULL
+ * @frag_size: the length of a fragment, or 0 for an automatic layout
+ * @max_sge: the most fragments, or U32_MAX for any number
  * @head: the bytes of the first fragment that lie before the data
  * @node: the preferred node, or NUMA_NO_NODE
- * @dir: what the client may do
- * @align_shift: of the alignment, which is no less than a cache line
- * @trusted: nothing is cleared
+ * @dir: the direction that the client asked for
+ * @align_shift: log2 of the alignment, which is at least a cache line
+ * @trusted: FRAGBUF_TRUSTED_PEER was given, so nothing is zeroed
  */
 struct fragbuf_layout {
 	struct fragbuf_backing *backing;
@@ -51,9 +51,9 @@ static inline u32 fragbuf_cache_line(void)
 }
 
 /*
- * Every fragment is allocated and mapped as a multiple of this. Where a layout
- * can be registered that is a page: a shorter tail would start in the middle of
- * one, in the slab or in a bounce buffer, and so leave a gap.
+ * Every fragment is allocated and mapped as a multiple of this length. For several fragments
+ * that one MR can hold, it is a page. A shorter last fragment could start in the middle of a
+ * page, in the slab or in a bounce buffer, and so leave a gap that the MR cannot span.
  */
 static inline u32 fragbuf_frag_align(const struct fragbuf_layout *layout, u32 size)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A new capacity behind the same handle. */
+/* Resizing a buffer, while the caller's pointer to it stays valid. */
 #include <fragbuf/copy.h>
 
 #include "alloc.h"

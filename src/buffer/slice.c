@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Slices: a table of their own over a parent's mappings. */
+/* Slices. A slice has a table of its own, which points into its parent's mappings. */
 #include <fragbuf/view.h>
 
 #include "dma.h"
@@ -9,13 +9,14 @@ struct fragbuf *fragbuf_view_release(struct fragbuf *view, enum fragbuf_context 
 {
 	struct fragbuf *parent = view->parent;
 
-	/* The parent does not know what was written here. */
+	/* The parent does not know what was written through the view, so it cannot sync that. */
 	fragbuf_sync_on_release(view);
 	fragbuf_delete(view, ctx);
 	atomic_dec_return_release(&parent->slices);
 	return parent;
 }
 
+/* Makes a slice of a range that has been checked. An arena turns such slices into slots. */
 struct fragbuf *fragbuf_view(struct fragbuf *parent, u32 offset, u32 len, gfp_t gfp)
 {
 	struct fragbuf_piece p = fragbuf_piece_first(parent, offset, len);
@@ -37,7 +38,7 @@ struct fragbuf *fragbuf_view(struct fragbuf *parent, u32 offset, u32 len, gfp_t 
 
 	/*
 	 * Views are used and freed concurrently, so they cannot update the parent.
-	 * It clears and syncs their bytes now, and then never has to touch them.
+	 * The parent zeroes and syncs their bytes now, and never has to touch them again.
 	 */
 	fragbuf_zero_for_cpu(parent, offset + len, fragbuf_gfp_context(gfp));
 	if (!(parent->flags & FRAGBUF_F_WRAPPED))
@@ -86,6 +87,8 @@ struct fragbuf *fragbuf_slice(struct fragbuf *buf, size_t offset, size_t len, gf
 	if (buf->owner != FRAGBUF_CPU)
 		return fragbuf_failed_ptr(-EBUSY);
 	slice = fragbuf_view(buf, offset, len, gfp);
-	return IS_ERR(slice) ? fragbuf_failed_ptr(PTR_ERR(slice)) : slice;
+	if (IS_ERR(slice))
+		return fragbuf_failed_ptr(PTR_ERR(slice));
+	return slice;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_slice);

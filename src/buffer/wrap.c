@@ -7,7 +7,7 @@
 #include "dma.h"
 #include "wrap.h"
 
-/* One allocation, which @map frees: it can outlive @buf. */
+/* A wrap is one allocation. The map frees it, because an MR can hold the map for longer. */
 struct wrap {
 	struct fragbuf buf;
 	u8 table[FRAGBUF_INLINE_RUNS * FRAGBUF_ENTRY_SIZE];
@@ -39,7 +39,7 @@ static int extract(struct fragbuf_map *map, struct iov_iter *iter, u32 max_frags
 	ssize_t added;
 	u32 room;
 
-	/* Behind a bounce buffer its runs may have to be shortened. */
+	/* Behind a bounce buffer the runs may have to be split, which needs a table. */
 	if (!user_backed_iter(iter) && !map->dev->may_bounce) {
 		if (fragbuf_map_first_bvec(map, iter, iov_iter_count(iter)))
 			return max_frags ? 0 : -E2BIG;
@@ -59,7 +59,7 @@ static int extract(struct fragbuf_map *map, struct iov_iter *iter, u32 max_frags
 	return iov_iter_count(iter) || map->nents > max_frags ? -E2BIG : 0;
 }
 
-/* Faulting in user pages allocates, and takes no gfp. */
+/* Faulting in user pages allocates, and gup takes no gfp, so a scope passes it on. */
 static int extract_under(struct fragbuf_map *map, struct iov_iter *iter, u32 max_frags,
 			 gfp_t gfp)
 {
@@ -88,7 +88,7 @@ static bool has_highmem(const struct fragbuf_map *map)
 	return false;
 }
 
-/* An IOMMU joins runs into fewer DMA segments, but never splits one. */
+/* Makes a fragment of each run. An IOMMU may join runs into one segment, but splits none. */
 static void fill_table(struct fragbuf *buf, const struct fragbuf_map *map)
 {
 	struct scatterlist *run = map->sgl, *segment = map->sgl;
@@ -127,7 +127,7 @@ static void fill_table(struct fragbuf *buf, const struct fragbuf_map *map)
 
 	if (map->tail_len || map->nr_aliases)
 		buf->flags |= FRAGBUF_F_SYNC;
-	/* Only bouncing can differ from one segment to the next. */
+	/* The first segment speaks for all, unless some of them may have bounced. */
 	fragbuf_note_mapping(buf, buf->sge[0].addr);
 	for (; map->dev->may_bounce && sge > buf->sge; sge--)
 		fragbuf_note_mapping(buf, sge->addr);
@@ -140,7 +140,9 @@ static int map_for_dma(struct fragbuf_map *map, enum dma_data_direction dir, gfp
 	if (dir == DMA_FROM_DEVICE && map->dev->noncoherent && !fragbuf_map_cache_aligned(map))
 		return -EINVAL;
 	do {
-		err = fragbuf_map_replace_tail(map, gfp) ?: fragbuf_map_dma(map, dir, true);
+		err = fragbuf_map_replace_tail(map, gfp);
+		if (!err)
+			err = fragbuf_map_dma(map, dir, true);
 	} while (unlikely(err == -ENOMEM) && fragbuf_map_shorten(map));
 	return err;
 }
@@ -151,18 +153,29 @@ static int populate(struct wrap *wrap, struct iov_iter *iter, u32 max_frags, gfp
 	struct fragbuf *buf = &wrap->buf;
 	int err;
 
-	/* A buffer needs a CPU address for each byte. */
+	/* A buffer needs a CPU address for each byte, which high and peer-to-peer memory lack. */
 	err = extract_under(map, iter, max_frags, gfp);
-	if (err == -EREMOTEIO || (!err && has_highmem(map)))
+	if (err == -EREMOTEIO)
 		return -EINVAL;
-	err = err ?: map_for_dma(map, buf->layout.dir, gfp);
-	if (!err && map->nents > max_frags)
-		err = -E2BIG;
-	if (!err && map->nents > FRAGBUF_INLINE_RUNS)
+	if (err)
+		return err;
+	if (has_highmem(map))
+		return -EINVAL;
+
+	err = map_for_dma(map, buf->layout.dir, gfp);
+	if (err)
+		return err;
+	/* Mapping may have split the runs. */
+	if (map->nents > max_frags)
+		return -E2BIG;
+
+	if (map->nents > FRAGBUF_INLINE_RUNS) {
 		err = fragbuf_grow_table(buf, map->nents, gfp);
-	if (!err)
-		fill_table(buf, map);
-	return err;
+		if (err)
+			return err;
+	}
+	fill_table(buf, map);
+	return 0;
 }
 
 /* Wraps all of @iter. */
@@ -206,7 +219,7 @@ static struct fragbuf *new_wrap(struct fragbuf_dev *dev, struct ib_pd *pd, struc
 	return buf;
 }
 
-/* Memory that takes more than @max_frags is -E2BIG, as a rule before any of it is mapped. */
+/* Like fragbuf_wrap(), but returns -E2BIG for memory that needs more than @max_frags. */
 struct fragbuf *fragbuf_wrap_within(struct fragbuf_dev *dev, struct ib_pd *pd,
 				    struct iov_iter *iter, size_t max_len, u32 max_frags, gfp_t gfp)
 {
@@ -235,13 +248,18 @@ struct fragbuf *fragbuf_wrap_within(struct fragbuf_dev *dev, struct ib_pd *pd,
 
 struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max_len, gfp_t gfp)
 {
-	struct fragbuf_dev *dev = pd ? fragbuf_dev_of(pd->device) : NULL;
+	struct fragbuf_dev *dev;
 	struct fragbuf *buf;
 
+	if (!pd)
+		return fragbuf_failed_ptr(-EINVAL);
+	dev = fragbuf_dev_of(pd->device);
 	if (!dev)
-		return fragbuf_failed_ptr(pd ? -ENODEV : -EINVAL);
+		return fragbuf_failed_ptr(-ENODEV);
 	buf = fragbuf_wrap_within(dev, pd, iter, max_len, FRAGBUF_MAX_FRAGS, gfp);
-	return IS_ERR(buf) ? fragbuf_failed_ptr(PTR_ERR(buf)) : buf;
+	if (IS_ERR(buf))
+		return fragbuf_failed_ptr(PTR_ERR(buf));
+	return buf;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_wrap);
 
