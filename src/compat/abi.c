@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a client that was compiled with these headers refers to. Only fragbuf.ko has this file. */
+/* The symbols by which <fragbuf/abi.h> ties a client to fragbuf.ko. A vendored copy has none. */
 #include <fragbuf/abi.h>
 
 const char __FRAGBUF_ABI;

@@ -31,7 +31,7 @@
 #endif
 #define FRAGBUF_NAME __stringify(FRAGBUF_INSTANCE)
 
-/* Older kernels lack the name; the number is ABI. */
+/* Older kernels lack RDMA_DRIVER_IONIC, but its number is ABI. */
 #define FRAGBUF_DRIVER_IONIC (RDMA_DRIVER_SIW + 3)
 
 #ifndef HAVE_BVEC_ITER_OFFSET

@@ -25,7 +25,7 @@ static inline bool fragbuf_page_adjoins(unsigned long pfn)
 	       pfn_to_page(pfn) == pfn_to_page(pfn - 1) + 1;
 }
 
-/* iov_iter_advance() for a caller that knows where @len ends; that would walk the bvecs again. */
+/* Advances @iter by @len, to a place that is known. iov_iter_advance() would walk there again. */
 static inline void fragbuf_bvec_iter_seek(struct iov_iter *iter, const struct bio_vec *bvec,
 					  size_t skip, size_t len)
 {
@@ -36,8 +36,8 @@ static inline void fragbuf_bvec_iter_seek(struct iov_iter *iter, const struct bi
 }
 
 /*
- * The next @len bytes of @iter, which it advances, if they lie within one kvec;
- * otherwise NULL. A small message costs less to copy than the general walk does.
+ * Returns the next @len bytes of @iter and advances it, if they lie within one kvec, and
+ * otherwise NULL. For a small message, copy_from_iter()'s walk costs more than the copy.
  */
 static inline void *fragbuf_kvec_iter_take(struct iov_iter *iter, size_t len)
 {
@@ -60,7 +60,7 @@ static inline void *fragbuf_kvec_iter_take(struct iov_iter *iter, size_t len)
 	return kvec->iov_base + skip;
 }
 
-/* The first segment that is not empty; the iterator has one. */
+/* Returns the address of the iterator's next byte, and cuts @len to that byte's segment. */
 static inline unsigned long fragbuf_user_segment(const struct iov_iter *iter, size_t *len)
 {
 	const struct iovec *iov;
@@ -81,7 +81,7 @@ static inline unsigned long fragbuf_user_segment(const struct iov_iter *iter, si
 	return (unsigned long)iov->iov_base + skip;
 }
 
-/* iov_iter_extract_pages() for user memory, with gup's flags: it has none for the long term. */
+/* Like iov_iter_extract_pages() for user memory, but takes gup's flags, as FOLL_LONGTERM. */
 static inline ssize_t fragbuf_pin_user(struct iov_iter *iter, struct page **pages, size_t len,
 				       unsigned int max_pages, unsigned int flags, size_t *offset)
 {
@@ -182,7 +182,7 @@ static inline ssize_t iov_iter_extract_pages(struct iov_iter *iter, struct page 
 	if (len > 0)
 		iov_iter_advance(iter, len);
 #endif
-	/* Kernel pages are the caller's to keep alive. */
+	/* Extraction takes no reference on kernel pages, but iov_iter_get_pages() does. */
 	for (i = 0; len > 0 && i < PFN_UP(*offset + len); i++)
 		put_page((*pages)[i]);
 	return len;

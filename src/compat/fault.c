@@ -26,7 +26,7 @@ void fragbuf_fault_init(struct dentry *parent)
 
 bool fragbuf_should_fail(enum fragbuf_fault fault, size_t size)
 {
-	/* A reserve is there to outlast a test of the allocator, so fail-nth passes it by. */
+	/* A pool's reserve must survive failing allocations, so fail-nth alone fails no get. */
 	if (fault == FRAGBUF_FAIL_GET && !READ_ONCE(faults[fault].probability))
 		return false;
 	return should_fail(&faults[fault], size);

@@ -29,7 +29,7 @@ static inline bool fragbuf_should_fail(enum fragbuf_fault fault, size_t size)
 }
 #endif
 
-/* A get that may block would wait instead of failing. */
+/* Only a get that cannot block is made to fail, since any other would wait for an item. */
 static inline bool fragbuf_should_fail_get(gfp_t gfp)
 {
 	return !gfpflags_allow_blocking(gfp) && fragbuf_should_fail(FRAGBUF_FAIL_GET, 1);

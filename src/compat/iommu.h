@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The IOMMU behind the DMA API, which neither tells of it nor can revoke a mapping. */
+/* The IOMMU behind the DMA API. That API does not say if there is one, and cannot revoke. */
 #ifndef FRAGBUF_COMPAT_IOMMU_H
 #define FRAGBUF_COMPAT_IOMMU_H
 
@@ -8,7 +8,10 @@
 
 #include "compat.h"
 
-/* dma_get_merge_boundary() would miss a driver with DMA operations of its own, as VT-d had. */
+/*
+ * Returns the domain that translates the device's DMA, or NULL. dma_get_merge_boundary()
+ * would miss an IOMMU driver with DMA operations of its own, as VT-d had before 5.11.
+ */
 static inline struct iommu_domain *fragbuf_iommu_domain(struct ib_device *dev)
 {
 	struct iommu_domain *domain;
@@ -19,7 +22,7 @@ static inline struct iommu_domain *fragbuf_iommu_domain(struct ib_device *dev)
 	return domain && domain->type & __IOMMU_DOMAIN_DMA_API ? domain : NULL;
 }
 
-/* An IOMMU bounces the partial pages of such a device, which older kernels do not report. */
+/* An IOMMU bounces an untrusted device's partial pages, which older kernels do not report. */
 static inline bool fragbuf_iommu_distrusts(struct ib_device *dev)
 {
 	return dev_is_pci(dev->dma_device) && to_pci_dev(dev->dma_device)->untrusted;

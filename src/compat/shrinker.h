@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A shrinker, over the three ways to register one. */
+/* Registering a shrinker, which supported kernels do in three different ways. */
 #ifndef FRAGBUF_COMPAT_SHRINKER_H
 #define FRAGBUF_COMPAT_SHRINKER_H
 
@@ -30,7 +30,7 @@ static inline void fragbuf_shrinker_free(struct shrinker *shrinker)
 
 typedef unsigned long (*fragbuf_shrink_fn)(struct shrinker *shrinker, struct shrink_control *sc);
 
-/* Undo it with shrinker_free(). Up to Linux 6.6, both wait for any reclaim in progress. */
+/* shrinker_free() undoes this. Up to Linux 6.6, both calls wait for any reclaim in progress. */
 static inline struct shrinker *fragbuf_shrinker_create(fragbuf_shrink_fn count,
 						       fragbuf_shrink_fn scan)
 {

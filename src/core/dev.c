@@ -9,7 +9,7 @@
 
 #define INDICES_PER_CHUNK	64
 
-/* For changes to both. Each wrap looks its device up, so the table is read under RCU. */
+/* The lock protects both. Every wrap looks its device up, so the table is read under RCU. */
 static DEFINE_SPINLOCK(devs_lock);
 static DEFINE_HASHTABLE(table, 5);
 static LIST_HEAD(devs);
@@ -42,7 +42,7 @@ struct fragbuf_dev *fragbuf_dev_new(struct ib_device *ib)
 	return dev;
 }
 
-/* NULL if @ib has gone. The record lasts as long as the device, which the caller keeps. */
+/* Returns NULL if @ib has gone. It takes no reference, since the caller holds the device. */
 struct fragbuf_dev *fragbuf_dev_of(const struct ib_device *ib)
 {
 	struct fragbuf_dev *dev;
@@ -75,7 +75,7 @@ static void release(struct kref *refs)
 	list_del(&dev->link);
 	spin_unlock_irqrestore(&devs_lock, flags);
 
-	/* A client that has kept buffers for too long may still free them. */
+	/* The record is leaked along with any buffers, since their client may still free them. */
 	if (fragbuf_dev_nr_unpooled(dev))
 		return;
 	xa_for_each(&dev->index_uses, index, chunk)
@@ -108,43 +108,54 @@ struct fragbuf_dev *fragbuf_dev_next(struct fragbuf_dev *dev)
 	return found;
 }
 
-/* The device has gone, and may be freed. */
+/* Lets go of a device that has gone, and that the RDMA core may now free. */
 void fragbuf_dev_end(struct fragbuf_dev *dev)
 {
-	/* It has no DMA device, so that what is freed too late is neither synced nor unmapped. */
+	/* The stand-in has no dma_device, so a late free neither syncs nor unmaps. */
 	static struct ib_device none;
 
 	WRITE_ONCE(dev->ib, &none);
-	dev->iommu_only = false;
 	spin_lock_irq(&devs_lock);
 	hash_del_rcu(&dev->node);
 	spin_unlock_irq(&devs_lock);
 	fragbuf_dev_put(dev);
 }
 
+/* Returns the new chunk, the one that a racing caller has added first, or NULL. */
+static u32 *add_chunk(struct fragbuf_dev *dev, unsigned long index, gfp_t gfp)
+{
+	u32 *new, *old;
+
+	/* The chunk outlives the caller, so the caller's cgroup is not charged. */
+	gfp &= ~__GFP_ACCOUNT;
+	new = kmalloc_array(INDICES_PER_CHUNK, sizeof(*new), gfp);
+	if (!new)
+		return NULL;
+	get_random_bytes(new, INDICES_PER_CHUNK * sizeof(*new));
+
+	old = xa_cmpxchg_irq(&dev->index_uses, index, NULL, new, gfp);
+	if (!old)
+		return new;
+	kfree(new);
+	return xa_is_err(old) ? NULL : old;
+}
+
 /*
- * An rkey is an index and a byte that varies. Most drivers give a new MR the index
- * of the one just destroyed, so a peer's old rkey and iova could work again. Returns
- * where the count of uses for the index of @rkey is kept from one MR to the next, or
- * NULL without memory.
+ * An rkey is an MR's index and a tag of eight bits. Most drivers give a new MR the index of
+ * the one just destroyed, so a peer's old rkey and iova could work again. This returns the
+ * counter of uses for the index of @rkey, which lasts from one MR to the next, or NULL if
+ * there is no memory for it.
  */
 u32 *fragbuf_dev_index_uses(struct fragbuf_dev *dev, u32 rkey, gfp_t gfp)
 {
 	unsigned long index = (rkey >> 8) / INDICES_PER_CHUNK;
-	u32 *chunk = xa_load(&dev->index_uses, index), *new;
+	u32 *chunk = xa_load(&dev->index_uses, index);
 
-	if (!chunk) {
-		/* It outlives the caller, so no cgroup pays. */
-		gfp &= ~__GFP_ACCOUNT;
-		new = kmalloc_array(INDICES_PER_CHUNK, sizeof(*new), gfp);
-		if (!new)
-			return NULL;
-		get_random_bytes(new, INDICES_PER_CHUNK * sizeof(*new));
-		chunk = xa_cmpxchg_irq(&dev->index_uses, index, NULL, new, gfp) ?: new;
-		if (chunk != new)
-			kfree(new);
-	}
-	return xa_is_err(chunk) ? NULL : chunk + (rkey >> 8) % INDICES_PER_CHUNK;
+	if (!chunk)
+		chunk = add_chunk(dev, index, gfp);
+	if (!chunk)
+		return NULL;
+	return chunk + (rkey >> 8) % INDICES_PER_CHUNK;
 }
 
 void fragbuf_query_device(struct ib_device *ib, struct fragbuf_device_limits *limits)

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The record of a device: what it can do, and what has been made on it.
+ * fragbuf's record of a device: what the device can do, and what has been made on it.
  *
- *   present --- our ib_client's remove ---> removed --- the last client's ---> gone
+ *   present --- fragbuf's ib_client ---> removed --- the last ib_client ---> gone
+ *                   is removed                          is removed
  *
- * Clients go on working while it is removed, since they may hear of that later than
- * fragbuf does. Once it has gone it cannot be looked up, and @ib is a stand-in.
+ * Clients go on working on a removed device, since they may hear of the removal later than
+ * fragbuf does. Once the device has gone, its record cannot be looked up and @ib points to
+ * a stand-in.
  */
 #ifndef FRAGBUF_DEV_H
 #define FRAGBUF_DEV_H
@@ -41,28 +43,28 @@ enum fragbuf_quirk {
  * struct fragbuf_dev - the record
  * @ib: the device
  * @quirks: &enum fragbuf_quirk
- * @max_seg: the longest DMA segment, in whole pages
- * @max_run: the longest mapping, likewise
- * @page_size: of an MR, unless a registration chooses another
+ * @max_seg: the longest DMA segment, in bytes and a multiple of the page size
+ * @max_run: the longest run that can be mapped, also a multiple of the page size
+ * @page_size: the page size of an MR, unless a registration chooses another
  * @max_mr_pages: the longest page list; 0 without fast registration
  * @max_mr_runs: the longest list of an IB_MR_TYPE_SG_GAPS MR; 0 without those
- * @may_bounce: it may go through a bounce buffer
- * @noncoherent: its syncs are cache maintenance
+ * @may_bounce: its DMA may go through a bounce buffer
+ * @noncoherent: its DMA does not see the CPU's caches
  * @iommu: an IOMMU translates its addresses
- * @iommu_only: and nothing else stands between it and memory
- * @removed: see above; set under @lock
+ * @iommu_only: it has an IOMMU, is coherent and never bounces, so it needs no sync
+ * @removed: fragbuf's ib_client has been removed from it; set under @lock
  * @watched: @gone_devres has been added to the device, and will report that it has gone
  * @gone_devres: allocated with the record, since a removal cannot fail
- * @nr_unpooled: buffers that belong to no object, and so hold no reference
- * @lock: for @objects
- * @objects: each holds a reference
- * @removal: held while objects are told that it is removed, or gone
+ * @nr_unpooled: counts the plain buffers and wraps, which hold no reference on the record
+ * @lock: protects @objects and @name
+ * @objects: the pools, I/Os and other objects on the device, each with a reference
+ * @removal: held while objects are notified that the device is removed or gone
  * @index_uses: see fragbuf_dev_index_uses()
- * @name: which stays when it has gone
+ * @name: a copy of the device's name, for messages after it has gone
  * @node: in the table for lookups
  * @link: in the list of all records
- * @refs: its objects, and the device until it has gone
- * @rcu: for lookups
+ * @refs: one for each object, and one for the device until it has gone
+ * @rcu: frees the record, which lookups read under RCU
  */
 struct fragbuf_dev {
 	struct ib_device *ib;
@@ -113,16 +115,18 @@ static inline bool fragbuf_is_iwarp(const struct fragbuf_dev *dev)
 	return rdma_protocol_iwarp(dev->ib, rdma_start_port(dev->ib));
 }
 
-/* Whether syncs do anything for this mapping. Older kernels say so of any behind an IOMMU. */
+/* Whether a mapping needs syncs. On older kernels dma_need_sync() is true behind any IOMMU. */
 static inline bool fragbuf_needs_sync(const struct fragbuf_dev *dev, u64 dma)
 {
 	return !dev->iommu_only && fragbuf_ib_dma_need_sync(dev->ib, dma);
 }
 
 /*
- * How memory for @dir is mapped. What the CPU has put into a destination must reach
- * the device's copy of it, but a sync of a DMA_FROM_DEVICE mapping copies nothing to
- * a bounce buffer, and may discard cache lines. Only an IOMMU enforces a direction.
+ * The direction to map with when the client asks for @dir. The CPU's bytes in a destination,
+ * zeroes above all, must reach the device's copy. But syncing a DMA_FROM_DEVICE mapping for
+ * the device copies nothing to a bounce buffer, and may discard cache lines. So a destination
+ * is mapped both ways, except behind a plain IOMMU, which has no second copy and enforces
+ * the direction.
  */
 static inline enum dma_data_direction fragbuf_map_dir(const struct fragbuf_dev *dev,
 						      enum dma_data_direction dir)

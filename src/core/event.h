@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What tracepoints are given. It is apart from trace.h, which is read several times. */
+/* The tracepoints' arguments. They cannot be in trace.h, which is included several times. */
 #ifndef FRAGBUF_EVENT_H
 #define FRAGBUF_EVENT_H
 
 #include <linux/types.h>
 
-/* Of a pool, a module or a device, with its NUL. */
+/* The longest name of a pool, a module or a device, including its NUL. */
 #define FRAGBUF_NAME_LEN	32
 
 struct fragbuf_mr_event {

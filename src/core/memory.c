@@ -9,9 +9,9 @@
 #include "memory.h"
 
 /*
- * Unless @gfp forbids blocking, this needs no more than single pages. Not
- * kvmalloc(), which would take a precious block and round it up to a power of
- * two, and on older kernels never falls back for GFP_NOFS.
+ * Allocates bookkeeping of any size, from single pages if @gfp allows blocking. kvmalloc()
+ * will not do: it takes a scarce high-order block and rounds it up to a power of two, and
+ * on older kernels it never falls back to vmalloc for GFP_NOFS.
  */
 void *fragbuf_kvmalloc(size_t size, gfp_t gfp)
 {
@@ -19,8 +19,11 @@ void *fragbuf_kvmalloc(size_t size, gfp_t gfp)
 	unsigned int scope;
 	void *addr;
 
-	if (size <= PAGE_SIZE || !gfpflags_allow_blocking(gfp))
-		return size <= KMALLOC_MAX_SIZE ? kmalloc(size, gfp) : NULL;
+	if (size <= PAGE_SIZE || !gfpflags_allow_blocking(gfp)) {
+		if (size > KMALLOC_MAX_SIZE)
+			return NULL;
+		return kmalloc(size, gfp);
+	}
 
 	if (get_order(size) <= PAGE_ALLOC_COSTLY_ORDER) {
 		addr = kmalloc(size, (gfp & ~__GFP_RETRY_MAYFAIL) | __GFP_NORETRY);
@@ -28,7 +31,7 @@ void *fragbuf_kvmalloc(size_t size, gfp_t gfp)
 			return addr;
 	}
 
-	/* Of the two ways to ask for a failure instead of the OOM killer, vmalloc knows one. */
+	/* Both flags ask to fail rather than call the OOM killer, but vmalloc knows only one. */
 	if (gfp & (__GFP_NORETRY | __GFP_RETRY_MAYFAIL))
 		vmalloc_gfp |= __GFP_NORETRY;
 	scope = fragbuf_scope_enter(gfp);
@@ -77,7 +80,7 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_backing_kmalloc);
 
 static void *pages_alloc_frag(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
 {
-	/* Compound, because siw takes references on the pages that it sends. */
+	/* The block is compound because siw takes references on the pages that it sends. */
 	struct page *page = alloc_pages_node(node, gfp | __GFP_COMP, get_order(size));
 
 	return page ? page_address(page) : NULL;

@@ -11,30 +11,32 @@
 
 #include "work.h"
 
-/* For what a pool sets aside: better to fail than to call the OOM killer. */
+/* A pool's reserve is allocated with this, so that it fails rather than call the OOM killer. */
 #define FRAGBUF_GFP_RESERVE	(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 
 /*
- * Drops what kmalloc would warn about. The DMA API reaches any zone, and every
- * failure here is reported to the caller.
+ * Removes the flags that kmalloc() would warn about from a client's gfp. The DMA API reaches
+ * any zone, and fragbuf returns every failure to the client.
  */
 static inline gfp_t fragbuf_gfp(gfp_t gfp)
 {
 	return (gfp & ~(GFP_ZONEMASK | __GFP_NOFAIL)) | __GFP_NOWARN;
 }
 
-/* For an attempt that has a smaller size to fall back on. */
+/* Forbids reclaim and reserves, for an attempt that has a smaller size to fall back on. */
 static inline gfp_t fragbuf_gfp_cheap(gfp_t gfp)
 {
 	return (gfp & ~(__GFP_RECLAIM | __GFP_RETRY_MAYFAIL | __GFP_HIGH)) | __GFP_NOMEMALLOC;
 }
 
-/* Binds callees that take no gfp, such as drivers and vmalloc, to the caller's. */
+/* Applies the NOIO or NOFS of @gfp to callees that take none, such as drivers and vmalloc. */
 static inline unsigned int fragbuf_scope_enter(gfp_t gfp)
 {
 	if (!(gfp & __GFP_IO))
 		return memalloc_noio_save();
-	return gfp & __GFP_FS ? 0 : memalloc_nofs_save();
+	if (!(gfp & __GFP_FS))
+		return memalloc_nofs_save();
+	return 0;
 }
 
 static inline void fragbuf_scope_exit(gfp_t gfp, unsigned int scope)
@@ -56,7 +58,7 @@ static inline bool fragbuf_is_builtin(const struct fragbuf_backing *backing)
 	return backing == &fragbuf_backing_kmalloc || backing == &fragbuf_backing_pages;
 }
 
-/* What the allocator at the bottom of @backing takes for a fragment. Ours round up. */
+/* The memory that a fragment really takes. Both built-in backings round its size up. */
 static inline u32 fragbuf_footprint(const struct fragbuf_backing *backing, u32 size)
 {
 	do {

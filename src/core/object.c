@@ -28,7 +28,7 @@ void fragbuf_object_del(struct fragbuf_object *object)
 	fragbuf_dev_put(dev);
 }
 
-/* -ENODEV if the device is removed already. The object is still told when it has gone. */
+/* Returns -ENODEV if the device is removed already. The object's gone() is called even then. */
 int fragbuf_object_watch(struct fragbuf_object *object)
 {
 	struct fragbuf_dev *dev = object->dev;
@@ -48,7 +48,10 @@ void fragbuf_object_unwatch(struct fragbuf_object *object)
 	mutex_unlock(&object->dev->removal);
 }
 
-/* A walk keeps its place with an object of no kind. Moves that past the next real one. */
+/*
+ * A walk drops the lock between objects, so it keeps its place with a dummy object that has
+ * no ops. This moves @place past the next real object and returns that, or NULL at the end.
+ */
 static struct fragbuf_object *step(struct fragbuf_dev *dev, struct fragbuf_object *place)
 {
 	struct fragbuf_object *object = place;
@@ -82,7 +85,10 @@ void fragbuf_visit_objects(struct fragbuf_dev *dev,
 	spin_unlock_irq(&dev->lock);
 }
 
-/* The mutex keeps a watching object alive. It is one device's, since a driver can take seconds. */
+/*
+ * Calls each watching object's removed() or gone(). The removal mutex keeps such an object
+ * alive meanwhile. Each device has its own, since a driver can take seconds.
+ */
 void fragbuf_notify_objects(struct fragbuf_dev *dev, bool gone)
 {
 	struct fragbuf_object place = {}, *object;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What clients have made on a device: for its removal, for debugfs, and to name a leak. */
+/*
+ * An object is something that a client has made on a device, such as a pool or an I/O. Each
+ * device lists its objects, to notify them of its removal, show them and report leaks.
+ */
 #ifndef FRAGBUF_OBJECT_H
 #define FRAGBUF_OBJECT_H
 
@@ -17,11 +20,11 @@ struct fragbuf_object;
  * @show: print " key=value" pairs. Called under the device's lock, as is @lent.
  * @lends: the name of what it lends, or NULL
  * @lent: how many of those are out
- * @outlives: while nothing is out, it may be kept when its device has gone
+ * @outlives: with nothing lent, such an object is no leak when its device has gone
  * @removed: free what is idle, refuse gets, and wait for no client. May be NULL.
- * @gone: let go of the device, whose keys are dead. May be NULL.
+ * @gone: let go of the device, whose MRs reach nothing any more. May be NULL.
  *
- * The last two reach only a watching object, under the device's removal mutex.
+ * The last two are called only for a watching object, under the device's removal mutex.
  */
 struct fragbuf_object_ops {
 	const char *kind;
@@ -35,7 +38,7 @@ struct fragbuf_object_ops {
 };
 
 /**
- * struct fragbuf_object - one of them; starts zeroed
+ * struct fragbuf_object - the part that every object embeds; starts zeroed
  * @dev: its device, on whose record it holds a reference
  * @ops: its kind
  * @link: in the objects of @dev
@@ -66,7 +69,7 @@ void fragbuf_notify_objects(struct fragbuf_dev *dev, bool gone);
 void fragbuf_report_held(struct fragbuf_dev *dev, bool unloading);
 void fragbuf_report_init(void);
 
-/* For an object's show; @since is in jiffies. */
+/* Prints an object's state and how long it has had it. @since is in jiffies. */
 static inline void fragbuf_show_state(struct seq_file *seq, const char *state, unsigned long since)
 {
 	seq_printf(seq, " state=%s age_ms=%llu", state,

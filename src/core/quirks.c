@@ -47,7 +47,7 @@ static u32 whole_pages(size_t len)
 	return max_t(size_t, min_t(size_t, len, FRAGBUF_MAX_SIZE) & PAGE_MASK, PAGE_SIZE);
 }
 
-/* Drivers that offer larger pages do not all program them, so stay at or below ours. */
+/* Not every driver that offers larger pages programs them, so prefer at most PAGE_SIZE. */
 static u32 default_page_size(u32 offered)
 {
 	u32 small = offered & (2 * PAGE_SIZE - 1);

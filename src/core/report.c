@@ -50,7 +50,7 @@ void fragbuf_report_init(void)
 	debugfs_create_file("objects", 0444, fragbuf_debugfs, NULL, &objects_fops);
 }
 
-/* The objects of one kind that one module holds. The first that is met sets both. */
+/* Counts the objects of one kind that one module holds. The first one found sets both. */
 struct tally {
 	bool unloading;
 	char module[FRAGBUF_NAME_LEN];
@@ -79,7 +79,7 @@ static void add_to_tally(struct fragbuf_object *object, void *arg)
 	tally->lent += lent;
 }
 
-/* Logs the next module that holds something. False if there is none. */
+/* Logs the next module that holds something. Returns false if there is none. */
 static bool report_module(struct fragbuf_dev *dev, bool unloading)
 {
 	struct tally tally = { .unloading = unloading };
@@ -103,7 +103,7 @@ static bool report_module(struct fragbuf_dev *dev, bool unloading)
 	return len;
 }
 
-/* Logs each object of @dev once. Plain buffers and wraps are only counted, and that once too. */
+/* Logs what is still held on @dev. The unload does not repeat what a removal has logged. */
 void fragbuf_report_held(struct fragbuf_dev *dev, bool unloading)
 {
 	long nr_unpooled = unloading && dev->watched ? 0 : fragbuf_dev_nr_unpooled(dev);

@@ -12,10 +12,10 @@ DEFINE_PER_CPU(struct fragbuf_stats, fragbuf_stats);
 
 struct dentry *fragbuf_debugfs;
 
-/* By errno. The first entry has those that no driver should return. */
+/* Failures by errno. Entry 0 counts values that are no errno, which a driver might return. */
 static atomic_long_t failures[EHWPOISON + 1];
 
-/* Counts an error on its way out of a public call, and nowhere else. */
+/* Counts @err and returns it. Only a public function calls this, so nothing is counted twice. */
 int fragbuf_failed(int err)
 {
 	fragbuf_count(FRAGBUF_FAILURES, 1);

@@ -19,9 +19,9 @@ enum fragbuf_context {
 	FRAGBUF_MAY_LOCK_PAGES,
 };
 
-/* For the pools' work, which write-back waits for. Nothing on it may wait for a page or an MR. */
+/* Runs the pools' work, which write-back waits for. No item may wait for a page or an MR. */
 extern struct workqueue_struct *fragbuf_pool_wq;
-/* For giving memory back, and for calling clients. */
+/* Gives memory back and runs clients' callbacks. No item may wait for a page lock. */
 extern struct workqueue_struct *fragbuf_free_wq;
 
 void fragbuf_queue_page_lock_work(struct work_struct *work);
@@ -35,7 +35,7 @@ static inline enum fragbuf_context fragbuf_gfp_context(gfp_t gfp)
 	return gfpflags_allow_blocking(gfp) ? FRAGBUF_MAY_SLEEP : FRAGBUF_ATOMIC;
 }
 
-/* For each step of a long loop; lets other tasks run at every 256th. */
+/* Call this at each step of a long loop. It lets other tasks run at every 256th step. */
 static inline void fragbuf_cond_resched(u32 step, enum fragbuf_context ctx)
 {
 	if (unlikely(step % 256 == 255) && ctx != FRAGBUF_ATOMIC)

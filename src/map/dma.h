@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The one DMA mapping of a map. */
+/* Mapping and unmapping a map, and dropping references to it. */
 #ifndef FRAGBUF_MAP_DMA_H
 #define FRAGBUF_MAP_DMA_H
 
@@ -26,9 +26,9 @@ static inline void fragbuf_map_invalidate_aliases(const struct fragbuf_map *map)
 }
 
 /*
- * One call for all runs, so that behind an IOMMU they share one address range and
- * one flush. After -ENOMEM, fragbuf_map_shorten() may make another attempt worth it.
- * An owner that syncs each range before it is used passes no @sync.
+ * Maps all runs in one call, so that behind an IOMMU they share one address range and one
+ * flush. After -ENOMEM, another attempt may succeed if fragbuf_map_shorten() returns true.
+ * @sync is false for an owner that syncs each range before it is used.
  */
 static inline int fragbuf_map_dma(struct fragbuf_map *map, enum dma_data_direction dir, bool sync)
 {
@@ -48,7 +48,7 @@ static inline int fragbuf_map_dma(struct fragbuf_map *map, enum dma_data_directi
 
 	map->dma_nents = mapped;
 	map->state = FRAGBUF_MAP_MAPPED;
-	/* A flushed work request may have written too, so every destination counts. */
+	/* Even a flushed work request may have written, so every destination counts as written. */
 	map->written = dir != DMA_TO_DEVICE;
 	fragbuf_count(FRAGBUF_MAPPINGS, 1);
 	return 0;
@@ -60,7 +60,7 @@ static inline void fragbuf_map_sync_for_cpu(struct fragbuf_map *map)
 	fragbuf_map_invalidate_aliases(map);
 }
 
-/* An owner that syncs by ranges passes no @sync, and the memory is then left alone. */
+/* @sync is false for an owner that syncs by ranges. The unmap then leaves the memory alone. */
 static inline void fragbuf_map_unmap(struct fragbuf_map *map, bool sync)
 {
 	if (unlikely(map->state != FRAGBUF_MAP_MAPPED)) {
@@ -77,7 +77,7 @@ static inline void fragbuf_map_unmap(struct fragbuf_map *map, bool sync)
 		fragbuf_map_invalidate_aliases(map);
 }
 
-/* Drops a doomed key's reference. */
+/* Drops a reference. The last one unmaps without a sync, and ends the map. */
 static inline void fragbuf_map_put(struct fragbuf_map *map, enum fragbuf_context ctx)
 {
 	if (!refcount_dec_and_test(&map->refs))
@@ -86,7 +86,10 @@ static inline void fragbuf_map_put(struct fragbuf_map *map, enum fragbuf_context
 	fragbuf_map_end(map, ctx);
 }
 
-/* Drops the owner's reference, once it has synced what it needs. No key can take one any more. */
+/*
+ * Drops the owner's reference, after the owner has synced what it needs. No MR can take a
+ * new reference by then, so a sole one needs no atomic operation.
+ */
 static inline void fragbuf_map_put_owner(struct fragbuf_map *map, enum fragbuf_context ctx)
 {
 	if (unlikely(refcount_read(&map->refs) > 1)) {

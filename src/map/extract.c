@@ -4,7 +4,7 @@
  *
  * Memory that is physically adjacent joins the last run, up to the length that
  * the device can map. The helpers here stop without an error when the list is
- * full; map->len tells how far they came.
+ * full, and map->len then tells how much they have added.
  */
 #include <linux/bvec.h>
 #include <linux/mm.h>
@@ -14,10 +14,10 @@
 #include "../core/stats.h"
 #include "map.h"
 
-/* Pages that are pinned at a time, into an array on the stack. */
+/* This many pages are extracted at a time, into an array on the stack. */
 #define PAGE_BATCH	32
 
-/* What a failed call has to put back. */
+/* The state of the map before a call, which roll_back() restores if the call fails. */
 struct mark {
 	struct scatterlist *last;
 	u32 last_len;
@@ -37,7 +37,7 @@ static bool joins_last_run(const struct fragbuf_map *map, struct page *page, phy
 	return !PageSlab(compound_head(page));
 }
 
-/* Adds contiguous memory that starts within @page, as far as one run takes it. */
+/* Adds as much contiguous memory as one run takes, and returns that. @offset is within @page. */
 static int add_to_run(struct fragbuf_map *map, struct page *page, u32 offset, u32 len)
 {
 	phys_addr_t phys = PFN_PHYS(page_to_pfn(page)) + offset;
@@ -82,8 +82,10 @@ static int add_contiguous(struct fragbuf_map *map, struct page *page, size_t off
 		struct page *first = fragbuf_nth_page(page, PFN_DOWN(offset + done));
 		int added = add_to_run(map, first, offset_in_page(offset + done), len - done);
 
-		if (added <= 0)
-			return added ?: done;
+		if (added < 0)
+			return added;
+		if (!added)
+			break;
 		done += added;
 	}
 	return done;
@@ -229,7 +231,7 @@ static int add_bvecs(struct fragbuf_map *map, struct iov_iter *iter, u32 len)
 	return 0;
 }
 
-/* An address in the kernel's image can pass virt_addr_valid() too. */
+/* virt_addr_valid() alone would also accept an address in the kernel's image. */
 static bool is_linear(const void *addr)
 {
 	return virt_addr_valid(addr) &&
@@ -290,7 +292,7 @@ static noinline int add_kvecs(struct fragbuf_map *map, const struct iov_iter *it
 	return 0;
 }
 
-/* The list is the only record of the pins, so this drops each one that it does not stand for. */
+/* Adds pinned pages. The list is the only record of the pins, so any other pin is dropped. */
 static int add_pinned(struct fragbuf_map *map, struct page **array, u32 offset, u32 len)
 {
 	struct page **end = array + PFN_UP(offset + len);
@@ -326,14 +328,14 @@ static int add_pinned(struct fragbuf_map *map, struct page **array, u32 offset, 
 	return min(added, 0);
 }
 
-/* For the kinds of iterator that only the kernel can walk. */
+/* Adds from the kinds of iterator that only iov_iter_extract_pages() can walk. */
 static int add_extracted(struct fragbuf_map *map, const struct iov_iter *iter, u32 len)
 {
 	bool user = user_backed_iter(iter);
 	struct iov_iter rest = *iter;
 
 	while (len) {
-		/* Zeroed, because a hole in an xarray is counted but gives no page. */
+		/* The batch is zeroed because a hole in an xarray is counted, but gives no page. */
 		struct page *batch[PAGE_BATCH] = {}, **array = batch;
 		u32 before = map->len;
 		size_t offset;
@@ -346,10 +348,14 @@ static int add_extracted(struct fragbuf_map *map, const struct iov_iter *iter, u
 			got = iov_iter_extract_pages(&rest, &array, len, PAGE_BATCH,
 						     map->allow_p2pdma ? ITER_ALLOW_P2PDMA : 0,
 						     &offset);
-		if (got <= 0)
-			return got ?: -EFAULT;
-		err = user ? add_pinned(map, array, offset, got) :
-			     add_array(map, array, offset, got);
+		if (got < 0)
+			return got;
+		if (!got)
+			return -EFAULT;
+		if (user)
+			err = add_pinned(map, array, offset, got);
+		else
+			err = add_array(map, array, offset, got);
 		if (err || map->len - before < got)
 			return err;
 
@@ -360,7 +366,7 @@ static int add_extracted(struct fragbuf_map *map, const struct iov_iter *iter, u
 	return 0;
 }
 
-/* A run is pinned as a whole or not at all, so user memory joins no other. */
+/* A run is pinned as a whole or not at all, so user memory joins no run of another call. */
 static int add_user(struct fragbuf_map *map, const struct iov_iter *iter, u32 len)
 {
 	int err;
@@ -397,12 +403,12 @@ static int roll_back(struct fragbuf_map *map, struct mark mark, int err)
 	return err;
 }
 
-/* The most runs that @iter adds to a list, also once they are shortened; or @max if less. */
+/* The most runs that @iter can need, even after fragbuf_map_shorten(), but no more than @max. */
 u32 fragbuf_map_runs_in(const struct fragbuf_map *map, const struct iov_iter *iter, u32 max)
 {
 	size_t len = iov_iter_count(iter);
 
-	/* Unless many of them lie past its end, the count of bvecs tells without a walk. */
+	/* The number of bvecs gives a bound without a walk, unless many lie past the end. */
 	if (iov_iter_is_bvec(iter) && iter->nr_segs <= PFN_UP(len) + 1 && !map->dev->may_bounce)
 		return min_t(size_t, max,
 			     iter->nr_segs + (len + iter->nr_segs * PAGE_SIZE) / map->dev->max_run);
@@ -410,8 +416,9 @@ u32 fragbuf_map_runs_in(const struct fragbuf_map *map, const struct iov_iter *it
 }
 
 /*
- * @iter holds @len bytes or more, and is advanced by what is taken. User memory is
- * pinned. With @whole, taking less is -EMSGSIZE, and @iter is then of no more use.
+ * Adds up to @len bytes, which @iter must hold, and advances @iter by the number returned.
+ * User memory is pinned. With @whole, it returns -EMSGSIZE unless all @len bytes fit, and
+ * may then have advanced @iter.
  */
 ssize_t fragbuf_map_add_iter(struct fragbuf_map *map, struct iov_iter *iter, u32 len, bool whole)
 {
@@ -426,8 +433,10 @@ ssize_t fragbuf_map_add_iter(struct fragbuf_map *map, struct iov_iter *iter, u32
 		err = add_user(map, iter, len);
 	else
 		err = add_extracted(map, iter, len);
-	if (unlikely(err || (whole && map->len - mark.len < len)))
-		return roll_back(map, mark, err ?: -EMSGSIZE);
+	if (unlikely(err))
+		return roll_back(map, mark, err);
+	if (unlikely(whole && map->len - mark.len < len))
+		return roll_back(map, mark, -EMSGSIZE);
 
 	if (!iov_iter_is_bvec(iter))
 		iov_iter_advance(iter, map->len - mark.len);
@@ -444,7 +453,7 @@ ssize_t fragbuf_map_add_array(struct fragbuf_map *map, struct page **array, size
 	return map->len - mark.len;
 }
 
-/* Takes all of a range of another map's runs, which start @skip bytes into @sg. */
+/* Adds @len bytes of another map's runs, from @skip bytes into @sg on, or nothing. */
 int fragbuf_map_add_runs(struct fragbuf_map *map, struct scatterlist *sg, u32 skip, u32 len)
 {
 	struct mark mark = set_mark(map);

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A map's states, off the fast paths: a mapping that fails, abandonment, and the end. */
+/* The slow paths of mapping, and the end of a map. */
 #include "map.h"
 
-/* If not, cache maintenance after a device's write can drop the CPU's writes to a neighbour. */
+/*
+ * Whether every run starts and ends on a cache line. On a non-coherent device, the sync of a
+ * destination that does not could drop the CPU's writes to the bytes beside it.
+ */
 bool fragbuf_map_cache_aligned(const struct fragbuf_map *map)
 {
 	struct scatterlist *sg;
@@ -13,7 +16,7 @@ bool fragbuf_map_cache_aligned(const struct fragbuf_map *map)
 	return IS_ALIGNED(edges, dma_get_cache_alignment());
 }
 
-/* Peer-to-peer memory cannot bounce, so on its own it never fails for a lack of space there. */
+/* Peer-to-peer memory cannot bounce. If it gives -EIO alone, the device cannot address it. */
 static bool needs_bouncing(const struct fragbuf_map *map, struct scatterlist *run)
 {
 	struct ib_device *ib = map->dev->ib;
@@ -28,14 +31,20 @@ static bool needs_bouncing(const struct fragbuf_map *map, struct scatterlist *ru
 	return mapped == -EIO;
 }
 
-/* A full bounce buffer is -EIO, and on older kernels every failure is -EINVAL. */
+/*
+ * Turns the DMA API's error into -ENOMEM, which is worth retrying, or -EREMOTEIO, which is
+ * not. The DMA API returns -EIO both for a full bounce buffer and for peer-to-peer memory
+ * that is out of reach, and older kernels return -EINVAL for everything.
+ */
 int fragbuf_map_why_failed(struct fragbuf_map *map, int err)
 {
 	struct scatterlist *sg;
 	u32 i;
 
+	if (err == -EREMOTEIO)
+		return err;
 	if (err != -EIO || !map->allow_p2pdma)
-		return err == -EREMOTEIO ? err : -ENOMEM;
+		return -ENOMEM;
 
 	for_each_sg(map->sgl, sg, map->nents, i)
 		if (is_pci_p2pdma_page(sg_page(sg)) && needs_bouncing(map, sg))
@@ -48,7 +57,7 @@ static void release_unpinned(struct fragbuf_map *map)
 	map->release(map, FRAGBUF_MAY_SLEEP);
 }
 
-/* Unpins a map that is not mapped, and releases it: from a worker, if @ctx cannot dirty it. */
+/* Unpins and releases an unmapped map. A worker does that if @ctx does not allow dirtying. */
 void fragbuf_map_end(struct fragbuf_map *map, enum fragbuf_context ctx)
 {
 	if (map->tail_len)

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A map: someone else's memory under a wrap, an I/O or a region.
+ * A map holds the caller's memory for a wrap, an I/O or a region, which is its owner.
  *
- *   FILLING --- map ---> MAPPED --- abandon ---> ABANDONED
- *      ^                   |                         |
- *      +------ unmap ------+-------------------------+
+ *   FILLING --- map ---> MAPPED --- detach ---> DETACHED
+ *      ^                   |                        |
+ *      +------ unmap ------+------------------------+
  *
- * It is a scatterlist with an entry for each physically contiguous run, which is
- * also the record of what is pinned. It is empty while it is FILLING with no run.
+ * The map is a scatterlist with one entry for each run, a stretch of memory that is
+ * physically contiguous. The list is also the only record of which pages are pinned.
  *
- * Its owner holds one reference, and each doomed key that may reach it another. An
- * owner that has to go on without them abandons it. The caller then has its memory
- * back, so nothing is synced any more: that would copy a bounce buffer over the
- * bytes of the next owner.
+ * The owner holds one reference. An MR that may still reach the memory after its user has
+ * let go of it holds another, until it has been deregistered. If the owner ends before such
+ * an MR does, it detaches the map and the caller has its memory back. A detached map is
+ * never synced, because that would copy a bounce buffer over the next user's bytes.
  */
 #ifndef FRAGBUF_MAP_H
 #define FRAGBUF_MAP_H
@@ -26,9 +26,9 @@
 #include "../core/dev.h"
 #include "../core/work.h"
 
-/* Memory in this many runs needs no table. */
+/* Up to this many runs fit into the map itself, and need no table. */
 #define FRAGBUF_INLINE_RUNS	3
-/* Each page of a table but the last spends an entry on the link. */
+/* A long table is chained from pages, each of which spends one entry on the link. */
 #define FRAGBUF_RUNS_PER_PAGE	((u32)SG_MAX_SINGLE_ALLOC - 1)
 
 enum fragbuf_map_state {
@@ -39,35 +39,35 @@ enum fragbuf_map_state {
 
 /**
  * struct fragbuf_map - a map
- * @dev: the device that it is for
- * @sgl: the first entry. The list has no end marker of its own; go by @nents.
+ * @dev: the device that the memory is mapped for
+ * @sgl: the first entry. The end marker is on the table's last entry, so go by @nents.
  * @last: the last entry in use
- * @nents: entries in use
- * @len: the bytes in them
+ * @nents: the entries in use
+ * @len: the bytes in those entries
  * @join_at: the physical address at which @last ends
- * @join_room: how many more bytes @last can take
- * @max_nents: entries that there is room for
- * @dma_nents: the segments that the mapping has made of the runs
- * @nr_pinned: user pages. A pinned run has one pin on each of its pages.
+ * @join_room: how many more bytes can be joined to @last
+ * @max_nents: the entries that the table has room for
+ * @dma_nents: the DMA segments that mapping has made of the runs
+ * @nr_pinned: the pinned user pages. A pinned run has one pin on each of its pages.
  * @state: &enum fragbuf_map_state
  * @dir: the direction of the mapping
- * @as_page: it is mapped as a page, and not as a list
- * @written: the device may have written to it
- * @exposed: a doomed key with remote access may reach it
- * @revoked: it is abandoned, and the IOMMU no longer translates it
- * @allow_p2pdma: peer-to-peer pages are taken
- * @longterm: user pages are pinned for the long term
- * @bits: a bitmap of the runs that are pinned, then one of those that are kept
- * @aliases: where fragbuf_vmap_aliases(), the vmalloc ranges among the memory
- * @nr_aliases: how many; each has at least one run
+ * @as_page: the one run is mapped with dma_map_page(), and not as a list
+ * @written: the device may have written to the memory, so user pages must be dirtied
+ * @exposed: an MR that holds the map has remote access
+ * @revoked: the map is detached, and its DMA addresses were unmapped from the IOMMU
+ * @allow_p2pdma: peer-to-peer pages may be added
+ * @longterm: user pages are pinned with FOLL_LONGTERM
+ * @bits: a bitmap of the pinned runs, followed by one of the runs that detach.c holds
+ * @aliases: the vmalloc ranges among the memory, if fragbuf_vmap_aliases()
+ * @nr_aliases: how many there are. Each has at least one run, so @max_nents bounds them.
  * @tail_len: the length of @tail, or 0
- * @tail: the caller's last run, if a page of ours stands in for it in the list
- * @refs: see above
- * @release: called once it is empty after fragbuf_map_put() or fragbuf_map_end()
+ * @tail: the caller's last page, if another stands in for it in the list; see tail.c
+ * @refs: the owner, and the MRs that hold the map
+ * @release: frees the map's container, once the map is unmapped and unpinned
  * @unpin_work: see fragbuf_map_unpin_async()
  * @unpinned: the callback of that function
- * @inline_bits: @bits, if the runs are few
- * @inline_sgl: the entries, likewise
+ * @inline_bits: @bits for up to BITS_PER_LONG runs
+ * @inline_sgl: @sgl for up to FRAGBUF_INLINE_RUNS runs
  */
 struct fragbuf_map {
 	struct fragbuf_dev *dev;
@@ -101,8 +101,6 @@ struct fragbuf_map {
 	struct scatterlist inline_sgl[FRAGBUF_INLINE_RUNS];
 };
 
-/* Each of these files calls only those before it. */
-
 /* table.c: room for the list */
 void fragbuf_map_init(struct fragbuf_map *map, struct fragbuf_dev *dev,
 		      void (*release)(struct fragbuf_map *map, enum fragbuf_context ctx));
@@ -111,7 +109,7 @@ size_t fragbuf_map_table_bytes(u32 nents);
 void fragbuf_map_free_table(struct fragbuf_map *map);
 bool fragbuf_map_shorten(struct fragbuf_map *map);
 
-/* pin.c: the hold on the pages */
+/* pin.c: dirtying and unpinning user pages */
 void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum fragbuf_context ctx);
 void fragbuf_map_unpin_async(struct fragbuf_map *map, void (*unpinned)(struct fragbuf_map *map));
 
@@ -126,14 +124,16 @@ int fragbuf_map_replace_tail(struct fragbuf_map *map, gfp_t gfp);
 void fragbuf_map_restore_tail(struct fragbuf_map *map);
 void fragbuf_map_copy_tail(struct fragbuf_map *map, u32 start, u32 len, bool to_caller);
 
-/* map.c: its states, beside the fast paths in dma.h */
+/* map.c: the slow paths of dma.h, and the end of a map */
 bool fragbuf_map_cache_aligned(const struct fragbuf_map *map);
 int fragbuf_map_why_failed(struct fragbuf_map *map, int err);
-void fragbuf_map_detach(struct fragbuf_map *map);
-void fragbuf_map_unmap_detached(struct fragbuf_map *map);
 void fragbuf_map_end(struct fragbuf_map *map, enum fragbuf_context ctx);
 
-/* For a doomed key, from the map's owner. @remote says whether a peer can use it. */
+/* detach.c: memory that an MR may still reach */
+void fragbuf_map_detach(struct fragbuf_map *map);
+void fragbuf_map_unmap_detached(struct fragbuf_map *map);
+
+/* Takes a reference for an MR that awaits deregistration. @remote says if a peer can use it. */
 static inline struct fragbuf_map *fragbuf_map_hold(struct fragbuf_map *map, bool remote)
 {
 	if (remote)
@@ -153,14 +153,14 @@ static inline enum dma_data_direction fragbuf_iter_dir(const struct iov_iter *it
 	return iov_iter_rw(iter) == WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
 }
 
-/* A source's pages may be read-only, and a destination is there to be written. */
+/* A source's pages may be read-only, so only a destination may be mapped for writing. */
 static inline bool fragbuf_dir_suits(enum dma_data_direction iter_dir, enum dma_data_direction dir)
 {
 	return valid_dma_direction(dir) &&
 	       (iter_dir == DMA_NONE || (iter_dir == DMA_TO_DEVICE) == (dir == DMA_TO_DEVICE));
 }
 
-/* sg_next() for a list that is walked by its count. Most kernels have that out of line. */
+/* An inline sg_next() that ignores end markers, for a list that is walked by its count. */
 static inline struct scatterlist *fragbuf_sg_next(struct scatterlist *sg)
 {
 	sg++;
@@ -178,7 +178,7 @@ static inline struct page *fragbuf_nth_page(struct page *page, unsigned long ind
 	return pfn_to_page(page_to_pfn(page) + index);
 }
 
-/* The short way for a small I/O: makes contiguous memory the first run, if one holds it. */
+/* The fast path of a small I/O: makes contiguous memory an empty map's one run, if it fits. */
 static inline bool fragbuf_map_first_run(struct fragbuf_map *map, struct page *page, u32 offset,
 					 u32 len)
 {
@@ -195,7 +195,7 @@ static inline bool fragbuf_map_first_run(struct fragbuf_map *map, struct page *p
 	return true;
 }
 
-/* The same for the next @len bytes of an iterator, which it advances, if they lie in one bvec. */
+/* Makes the next @len bytes of @iter that run and advances @iter, if they lie in one bvec. */
 static inline bool fragbuf_map_first_bvec(struct fragbuf_map *map, struct iov_iter *iter, u32 len)
 {
 	const struct bio_vec *bvec = iter->bvec;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A map's hold on its pages: pins on user memory, and references while it is abandoned. */
+/* Dirtying and unpinning a map's user pages, at once or in a worker. */
 #include "../core/stats.h"
 #include "map.h"
 
-/* Returns how many pages that were. */
+/* Returns the number of pages that it has unpinned. */
 static inline u32 unpin_run(struct fragbuf_map *map, struct scatterlist *sg, u32 index, bool dirty)
 {
 	u32 count = fragbuf_run_pages(sg);
@@ -19,7 +19,7 @@ static void note_unpinned(struct fragbuf_map *map, u32 count)
 	fragbuf_count(FRAGBUF_PINNED, -(long)count);
 }
 
-/* Unpins the user pages of the runs from index @first on. To @dirty them, it locks them. */
+/* Unpins the user pages of the runs from index @first on. Dirtying a page takes its lock. */
 void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum fragbuf_context ctx)
 {
 	struct scatterlist *sg = map->sgl;
@@ -35,6 +35,7 @@ void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum frag
 	note_unpinned(map, count);
 }
 
+/* Returns false at the first clean page that someone has locked. */
 static bool try_dirty_run(struct scatterlist *sg)
 {
 	u32 i;

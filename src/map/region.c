@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Regions: making one, and its end. */
+/* Pinning, adopting and freeing regions. */
 #include "../core/memory.h"
 #include "dma.h"
 #include "region.h"
 
-/* Never too few, though perhaps too many while I/Os come and go. */
+/* Counts the I/Os on a region. While they come and go, it may count too many but never too few. */
 static unsigned long count_ios(const struct fragbuf_region *region)
 {
 	unsigned long count = 0;
@@ -12,7 +12,7 @@ static unsigned long count_ios(const struct fragbuf_region *region)
 
 	for_each_possible_cpu(cpu)
 		count -= READ_ONCE(per_cpu_ptr(region->uses, cpu)->ended);
-	/* The beginning of each I/O whose end has been seen is seen too. */
+	/* An I/O whose end was counted must have its beginning counted too. */
 	smp_mb();
 	for_each_possible_cpu(cpu)
 		count += READ_ONCE(per_cpu_ptr(region->uses, cpu)->begun);
@@ -22,8 +22,12 @@ static unsigned long count_ios(const struct fragbuf_region *region)
 static void show(struct fragbuf_object *object, struct seq_file *seq)
 {
 	struct fragbuf_region *region = container_of(object, struct fragbuf_region, object);
-	const char *state = READ_ONCE(region->map.state) == FRAGBUF_MAP_MAPPED ? "mapped" :
-			    region->map.nents ? "pinned" : "adopted";
+	const char *state = "adopted";
+
+	if (READ_ONCE(region->map.state) == FRAGBUF_MAP_MAPPED)
+		state = "mapped";
+	else if (region->map.nents)
+		state = "pinned";
 
 	seq_printf(seq, " id=%p", region);
 	fragbuf_show_state(seq, state, region->since);
@@ -31,7 +35,7 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 		   count_ios(region));
 }
 
-/* A region is often a process's, which no removal can wait for. */
+/* A region often belongs to a process, which a device's removal cannot wait for. */
 static void device_gone(struct fragbuf_object *object)
 {
 	fragbuf_map_unmap(&container_of(object, struct fragbuf_region, object)->map, false);
@@ -125,7 +129,7 @@ static struct fragbuf_region *new_region(struct ib_device *ib, u64 len, u32 nent
 	return region;
 }
 
-/* Lists a region that is ready, or ends one that has failed with @err. */
+/* Lists a new region on its device. If making it has failed with @err, frees it instead. */
 static struct fragbuf_region *publish(struct fragbuf_region *region, const char *module, int err)
 {
 	struct ib_device *ib = region->map.dev->ib;
@@ -184,15 +188,17 @@ static int fill(struct fragbuf_region *region, struct iov_iter *iter, u32 pages,
 		if (err)
 			return err;
 	}
-	/* Such a CPU could drop one part's cache lines only along with every other's. */
+	/* Aliases are flushed for the whole map, which would disturb the other I/Os on it. */
 	if (map->nr_aliases)
 		return -EINVAL;
 
 	map->written = region->dir != DMA_TO_DEVICE;
-	err = map->dev->may_bounce ? 0 : map_for_good(region, gfp);
-	if (!err && (map->dev->may_bounce || region->sync))
-		err = make_index(region, true, gfp);
-	return err;
+	if (!map->dev->may_bounce) {
+		err = map_for_good(region, gfp);
+		if (err || !region->sync)
+			return err;
+	}
+	return make_index(region, true, gfp);
 }
 
 struct fragbuf_region *__fragbuf_region_pin(struct ib_device *dev, struct iov_iter *iter,
@@ -212,7 +218,7 @@ struct fragbuf_region *__fragbuf_region_pin(struct ib_device *dev, struct iov_it
 	iov_iter_truncate(&part, min_t(size_t, len, FRAGBUF_MAX_SIZE));
 	pages = iov_iter_npages(&part, INT_MAX);
 
-	/* Faulting in user pages allocates, and takes no gfp. */
+	/* Faulting in user pages allocates, and gup takes no gfp, so a scope passes it on. */
 	scope = fragbuf_scope_enter(gfp);
 	region = new_region(dev, len, pages, dir, gfp);
 	if (!IS_ERR(region))
@@ -227,7 +233,7 @@ struct fragbuf_region *__fragbuf_region_pin(struct ib_device *dev, struct iov_it
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_region_pin);
 
-/* Leaves out the empty entries, which a driver must not see. */
+/* Copies the DMA segments, without any empty ones: a driver must not see those. */
 static void copy_list(struct fragbuf_map *map, struct scatterlist *sgl, u32 nents)
 {
 	struct scatterlist *sg;
@@ -264,7 +270,9 @@ struct fragbuf_region *__fragbuf_region_adopt(struct ib_device *dev, struct scat
 		copy_list(&region->map, sgl, dma_nents);
 		region = publish(region, module, make_index(region, false, gfp));
 	}
-	return IS_ERR(region) ? fragbuf_failed_ptr(PTR_ERR(region)) : region;
+	if (IS_ERR(region))
+		return fragbuf_failed_ptr(PTR_ERR(region));
+	return region;
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_region_adopt);
 
@@ -285,7 +293,7 @@ int fragbuf_region_free(struct fragbuf_region *region)
 	fragbuf_count(FRAGBUF_REGIONS, -1);
 	fragbuf_count(FRAGBUF_REGION_BYTES, -(long)region->len);
 
-	/* Nobody keeps the device from going meanwhile, so unmap under its mutex. */
+	/* The caller need not hold the device, so the removal mutex keeps it during the unmap. */
 	kref_get(&dev->refs);
 	mutex_lock(&dev->removal);
 	fragbuf_object_del(&region->object);
@@ -297,6 +305,7 @@ int fragbuf_region_free(struct fragbuf_region *region)
 	mutex_unlock(&dev->removal);
 	fragbuf_dev_put(dev);
 
+	/* Dirtying may wait for a page lock, which must not hold up a removal. */
 	if (!held)
 		fragbuf_map_put_owner(map, FRAGBUF_MAY_LOCK_PAGES);
 	return 0;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A region: a map that stays, with an index by offset.
+ * A region is a long-lived map with an index by offset, so that I/Os can use parts of it.
  *
- * Its mapping stands from the pin to the free, or until the device has gone. Behind
- * a bounce buffer it has none, which would use up that space, and each I/O maps its
- * part. An I/O writes nothing here but its own CPU's counts.
+ * A region stays mapped until it is freed or its device has gone. Behind a bounce buffer
+ * that would use up the space, so there the region is only pinned and each I/O maps its own
+ * part. An I/O writes nothing in the region but its own CPU's counters.
  */
 #ifndef FRAGBUF_REGION_H
 #define FRAGBUF_REGION_H
@@ -15,7 +15,7 @@
 #include "memlock.h"
 #include "span.h"
 
-/* Where each entry of a list starts. One more, with no entry, has the end. */
+/* The offset at which each entry of a list starts. marks[count] has the list's length. */
 struct fragbuf_index {
 	struct fragbuf_mark {
 		struct scatterlist *sg;
@@ -24,7 +24,7 @@ struct fragbuf_index {
 	u32 count;
 };
 
-/* Neither ever falls, so that a sum over the CPUs cannot miss an I/O that has moved. */
+/* Both counters only grow, so that a sum cannot miss an I/O that ends on another CPU. */
 struct fragbuf_uses {
 	unsigned long begun;
 	unsigned long ended;
@@ -32,17 +32,17 @@ struct fragbuf_uses {
 
 /**
  * struct fragbuf_region - a region
- * @object: its device
- * @uses: I/Os
+ * @object: lists the region on its device
+ * @uses: counts the I/Os that have begun and ended on it
  * @len: its length
- * @dir: what I/Os may do
+ * @dir: the directions in which I/Os may use it
  * @sync: its mapping needs syncs
- * @segments: the DMA segments; empty if each I/O has to map
- * @runs: the runs, if I/Os map, sync or check them
+ * @segments: the index of the DMA segments; empty if each I/O has to map its part
+ * @runs: the index of the runs; empty unless I/Os have to map or sync their parts
  * @memlock: what its user pages are charged
- * @bytes: its own memory
- * @since: when it was made
- * @map: the memory. An adopted list is its segments, and it has no runs.
+ * @bytes: the memory that the region's own bookkeeping takes
+ * @since: when it was made, in jiffies
+ * @map: the memory. An adopted region's map has DMA segments but no runs.
  */
 struct fragbuf_region {
 	struct fragbuf_object object;
@@ -62,7 +62,7 @@ struct fragbuf_region {
 bool fragbuf_region_cache_aligned(const struct fragbuf_region *region, u32 offset, u32 len);
 void fragbuf_region_sync(const struct fragbuf_region *region, u32 offset, u32 len, bool for_cpu);
 
-/* The mark of the entry that holds @offset, which is no earlier than @first. */
+/* Returns the mark of the entry that holds @offset, searching from @first on. */
 static inline const struct fragbuf_mark *fragbuf_index_find(const struct fragbuf_index *index,
 							    const struct fragbuf_mark *first,
 							    u32 offset)
@@ -89,7 +89,7 @@ static inline struct fragbuf_cursor fragbuf_index_seek(const struct fragbuf_inde
 	return (struct fragbuf_cursor){ .sg = mark->sg, .skip = offset - mark->start };
 }
 
-/* A part of a region that has segments. */
+/* Sets @span to a part of a region that is mapped. */
 static inline void fragbuf_region_span(const struct fragbuf_region *region, u32 offset, u32 len,
 				       struct fragbuf_span *span)
 {
@@ -111,7 +111,7 @@ static inline void fragbuf_region_enter(struct fragbuf_region *region)
 
 static inline void fragbuf_region_leave(struct fragbuf_region *region)
 {
-	/* The I/O's use of the region comes before a free that sees this; see count_ios(). */
+	/* Orders the I/O's use of the region before a free. Pairs with count_ios(). */
 	smp_mb__before_atomic();
 	this_cpu_inc(region->uses->ended);
 }

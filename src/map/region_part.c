@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One I/O's part of a region, on a device that does not see the CPU's caches. */
+/* Checking and syncing one I/O's part of a region, for a non-coherent device. */
 #include "region.h"
 
-/* As fragbuf_map_cache_aligned(). An adopted list is its owner's to sync. */
+/* fragbuf_map_cache_aligned() for a part. An adopted list passes, since its owner syncs it. */
 bool fragbuf_region_cache_aligned(const struct fragbuf_region *region, u32 offset, u32 len)
 {
 	struct fragbuf_cursor run;
@@ -22,7 +22,7 @@ bool fragbuf_region_cache_aligned(const struct fragbuf_region *region, u32 offse
 	}
 }
 
-/* Run by run, since an IOMMU translates only the start of what is synced. It splits no run. */
+/* Syncs each run by itself, because an IOMMU translates only the start of a synced range. */
 void fragbuf_region_sync(const struct fragbuf_region *region, u32 offset, u32 len, bool for_cpu)
 {
 	struct fragbuf_cursor segment = fragbuf_index_seek(&region->segments, offset);

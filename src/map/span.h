@@ -5,7 +5,7 @@
 
 #include "map.h"
 
-/* A place in a mapped list: @skip bytes into the entry @sg, or at its end. */
+/* A place in a mapped list, @skip bytes into the entry @sg. It may be at that entry's end. */
 struct fragbuf_cursor {
 	struct scatterlist *sg;
 	u32 skip;
@@ -15,8 +15,9 @@ struct fragbuf_cursor {
  * struct fragbuf_span - a range of a mapped list
  * @start: its first byte
  * @len: its length
- * @nents: the entries that it touches, or more
- * @exact: it is just those entries, and none is empty, so a driver can read them
+ * @nents: at least as many entries as the range touches
+ * @exact: the range is exactly @nents whole entries, none of them empty, so that a driver
+ *	can be given the list itself
  */
 struct fragbuf_span {
 	struct fragbuf_cursor start;
@@ -25,7 +26,7 @@ struct fragbuf_span {
 	bool exact;
 };
 
-/* The contiguous bytes at @cursor, up to @max. The caller knows that the list goes on. */
+/* Returns the contiguous bytes at @cursor, up to @max. The list must have more bytes. */
 static inline u32 fragbuf_cursor_peek(struct fragbuf_cursor *cursor, u32 max, u64 *dma)
 {
 	while (cursor->skip == sg_dma_len(cursor->sg)) {
@@ -36,7 +37,7 @@ static inline u32 fragbuf_cursor_peek(struct fragbuf_cursor *cursor, u32 max, u6
 	return min(max, sg_dma_len(cursor->sg) - cursor->skip);
 }
 
-/* The same, moving past them. */
+/* Like fragbuf_cursor_peek(), but moves @cursor past those bytes. */
 static inline u32 fragbuf_cursor_take(struct fragbuf_cursor *cursor, u32 max, u64 *dma)
 {
 	u32 len = fragbuf_cursor_peek(cursor, max, dma);

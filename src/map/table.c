@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The room for a map's list. A long one is chained from single pages. */
+/* The table that holds a map's list. A long table is chained from single pages. */
 #include <linux/bitmap.h>
 #include <linux/slab.h>
 
 #include "../core/memory.h"
 #include "map.h"
 
-/* By how much fragbuf_map_shorten() shortens. */
+/* Each call of fragbuf_map_shorten() divides the longest run by this. */
 #define SHORTEN_BY	4
 
 /* @map starts zeroed. */
@@ -15,10 +15,10 @@ void fragbuf_map_init(struct fragbuf_map *map, struct fragbuf_dev *dev,
 {
 	map->dev = dev;
 	map->sgl = map->inline_sgl;
-	/* for_each_sg() looks at the entry after its last, unless the table ends there. */
+	/* Without an end marker, for_each_sg() would read the entry after the table. */
 	sg_mark_end(&map->sgl[FRAGBUF_INLINE_RUNS - 1]);
 	map->bits = map->inline_bits;
-	/* Aliases have no inline room, so there the caller has to reserve. */
+	/* The map has no inline room for aliases, so with those even one run needs a table. */
 	map->max_nents = fragbuf_vmap_aliases() ? 0 : FRAGBUF_INLINE_RUNS;
 	map->release = release;
 	refcount_set(&map->refs, 1);
@@ -39,8 +39,11 @@ static struct scatterlist *alloc_list(u32 nents, gfp_t gfp)
 	struct scatterlist *sgl;
 	struct sg_table table;
 
-	if (nents > SG_MAX_SINGLE_ALLOC)
-		return sg_alloc_table(&table, nents, gfp) ? NULL : table.sgl;
+	if (nents > SG_MAX_SINGLE_ALLOC) {
+		if (sg_alloc_table(&table, nents, gfp))
+			return NULL;
+		return table.sgl;
+	}
 
 	sgl = kcalloc(nents, sizeof(*sgl), gfp);
 	if (sgl)
@@ -48,7 +51,7 @@ static struct scatterlist *alloc_list(u32 nents, gfp_t gfp)
 	return sgl;
 }
 
-/* Makes room for @nents runs in all: once, and while nothing is pinned. */
+/* Makes room for @nents runs in all. Call it only once, and before anything is pinned. */
 int fragbuf_map_reserve(struct fragbuf_map *map, u32 nents, gfp_t gfp)
 {
 	struct scatterlist *sgl;
@@ -80,7 +83,7 @@ int fragbuf_map_reserve(struct fragbuf_map *map, u32 nents, gfp_t gfp)
 	return 0;
 }
 
-/* What that asks for. */
+/* The bytes that fragbuf_map_reserve() allocates for @nents runs. */
 size_t fragbuf_map_table_bytes(u32 nents)
 {
 	size_t links = nents > 1 ? (nents - 2) / FRAGBUF_RUNS_PER_PAGE : 0;
@@ -114,14 +117,16 @@ static struct scatterlist *entry_at(const struct fragbuf_map *map, u32 index)
 	return sg + index;
 }
 
-/* The entry at @index, given the one behind it or NULL. */
+/* Returns the entry at @index. @behind is the entry at @index + 1, or NULL if it is unknown. */
 static struct scatterlist *step_back(const struct fragbuf_map *map, struct scatterlist *behind,
 				     u32 index)
 {
-	return behind && (index + 1) % FRAGBUF_RUNS_PER_PAGE ? behind - 1 : entry_at(map, index);
+	if (behind && (index + 1) % FRAGBUF_RUNS_PER_PAGE)
+		return behind - 1;
+	return entry_at(map, index);
 }
 
-/* Splits in place, from the end, so that no run has more than @max pages. */
+/* Splits the runs into @nents of at most @max pages. Working from the end needs no second list. */
 static void split_runs(struct fragbuf_map *map, u32 max, u32 nents)
 {
 	struct scatterlist *from = NULL, *to = NULL;
@@ -152,9 +157,9 @@ static void split_runs(struct fragbuf_map *map, u32 max, u32 nents)
 }
 
 /*
- * A bounce buffer needs free space in one piece for each run, so a few mappings
- * that lie scattered keep long runs out for good. Returns whether runs are now
- * shorter, down to single pages; the list must have room for those.
+ * Splits the longest runs after a mapping has failed. A bounce buffer needs contiguous free
+ * space for each run, so a few scattered mappings could keep a long run out for ever.
+ * Returns false if the runs are single pages already, or the table has no room for more.
  */
 bool fragbuf_map_shorten(struct fragbuf_map *map)
 {

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A bounce buffer puts a run that is shorter than a page anywhere within one, which
- * is a gap to an MR. Mapping the whole page instead would copy the bytes of a
- * neighbour, so a wrap, which has only one key, sends its tail through a page of ours.
+ * A page that stands in for a wrap's short last page, behind a bounce buffer.
+ *
+ * swiotlb may put a run that is shorter than a page into the middle of one. That leaves a
+ * gap which an MR cannot span, and a wrap has only one MR. Mapping the caller's whole page
+ * instead would copy a neighbour's bytes back and forth. So the device gets a whole page
+ * that fragbuf allocates, and each sync copies the tail to or from that page.
  */
 #include "map.h"
 
@@ -14,7 +17,7 @@ static bool tail_may_leave_gap(const struct fragbuf_map *map)
 	       last->length < PAGE_SIZE && PAGE_ALIGNED(map->len - last->length);
 }
 
-/* Does nothing if there is no need, or if it has been done. */
+/* Does nothing if the tail leaves no gap, as is true of one that has been replaced already. */
 int fragbuf_map_replace_tail(struct fragbuf_map *map, gfp_t gfp)
 {
 	struct scatterlist *last = map->last;
@@ -40,7 +43,7 @@ void fragbuf_map_restore_tail(struct fragbuf_map *map)
 	map->tail_len = 0;
 }
 
-/* Copies what a range has of the tail, from our page or to it. */
+/* Copies the part of a range that lies in the tail, between the caller's page and ours. */
 void fragbuf_map_copy_tail(struct fragbuf_map *map, u32 start, u32 len, bool to_caller)
 {
 	u32 tail_start = map->len - map->tail_len, end = start + len;
@@ -51,5 +54,8 @@ void fragbuf_map_copy_tail(struct fragbuf_map *map, u32 start, u32 len, bool to_
 	start = max(start, tail_start);
 	theirs = page_address(map->tail) + start - tail_start;
 	ours = sg_virt(map->last) + start - tail_start;
-	memcpy(to_caller ? theirs : ours, to_caller ? ours : theirs, end - start);
+	if (to_caller)
+		memcpy(theirs, ours, end - start);
+	else
+		memcpy(ours, theirs, end - start);
 }
