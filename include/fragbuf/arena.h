@@ -38,7 +38,7 @@ struct fragbuf_mr *__fragbuf_arena_register(struct fragbuf_arena *arena, int acc
  * @gfp: as for fragbuf_alloc()
  *
  * Each slot is cache-aligned and lies in one fragment. All slots have one
- * user: the memory is cleared now, and not when a slot is reused.
+ * user, so the memory is zeroed once, now, and not when a slot is reused.
  *
  * Context: Any context that @gfp allows.
  * Return: The arena, or an error of fragbuf_alloc().
@@ -62,9 +62,9 @@ struct fragbuf *fragbuf_arena_get(struct fragbuf_arena *arena);
  * fragbuf_arena_register() - make one registration over all slots
  * @arena: the arena
  * @access: as for fragbuf_register()
- * @gfp: likewise
+ * @gfp: as for fragbuf_register()
  *
- * Its rkey opens every slot, whoever is using it. fragbuf_mr_iova_of() gives a
+ * The rkey reaches every slot, whoever is using it. fragbuf_mr_iova_of() gives a
  * slot's address, and fragbuf_prep_remote() hands a slot over.
  *
  * Context: May sleep.
@@ -80,7 +80,7 @@ static inline struct fragbuf_mr *fragbuf_arena_register(struct fragbuf_arena *ar
  * fragbuf_arena_destroy() - give up an arena
  * @arena: the arena, %NULL or an error pointer
  *
- * Its memory lives until the last slot and registration are gone.
+ * The memory is freed once the last slot is freed and the last MR is deregistered.
  *
  * Context: As for fragbuf_free().
  */

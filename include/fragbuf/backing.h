@@ -21,11 +21,11 @@ struct fragbuf_backing_ops {
 };
 
 /**
- * struct fragbuf_backing - one such source, to embed in its own state
+ * struct fragbuf_backing - a source of fragments, which a client embeds in its own struct
  * @ops: its operations
  * @lower: the backing that it draws on, if it stacks on one
  *
- * It must outlive every buffer and pool that names it.
+ * A backing must outlive every buffer and pool that names it.
  */
 struct fragbuf_backing {
 	const struct fragbuf_backing_ops *ops;
@@ -45,8 +45,8 @@ extern struct fragbuf_backing fragbuf_backing_pages;
  * fragbuf_backing_alloc() - draw on a backing, such as the one below
  * @backing: the backing
  * @size: as passed to the caller's own operation
- * @gfp: likewise
- * @node: likewise
+ * @gfp: as passed to the caller's own operation
+ * @node: as passed to the caller's own operation
  *
  * Context: Any context that @gfp allows.
  * Return: The memory, or %NULL.

@@ -34,7 +34,7 @@ struct __fragbuf_head {
 
 /**
  * enum fragbuf_flags - options of &struct fragbuf_attr
- * @FRAGBUF_TRUSTED_PEER: clear nothing, so a peer may see stale kernel memory
+ * @FRAGBUF_TRUSTED_PEER: zero nothing, so a peer may see stale kernel memory
  * @FRAGBUF_ON_NODE: allocate on the given node, not on the device's
  */
 enum fragbuf_flags {
@@ -44,9 +44,9 @@ enum fragbuf_flags {
 
 /**
  * struct fragbuf_attr - what to allocate; a zero field means the default
- * @size: the capacity, exact: the last fragment may be shorter
- * @frag_size: the length of a fragment, exact; 0 for the largest that come
- *	cheaply, which leave no gap that would stop a registration
+ * @size: the exact capacity. The last fragment may be shorter than the others.
+ * @frag_size: the exact length of a fragment. With 0, fragbuf takes the longest
+ *	that need no reclaim, and lays them out so that one MR can hold them.
  * @dir: the way that data will flow
  * @max_sge: the QP's limit, which the fragments must not outnumber; 0 for any
  * @flags: &enum fragbuf_flags
@@ -73,7 +73,7 @@ struct fragbuf_attr {
 };
 
 /**
- * enum fragbuf_limit - what stands in the way of an attribute set
+ * enum fragbuf_limit - the limit that a &struct fragbuf_attr breaks
  * @FRAGBUF_LIMIT_NONE: nothing
  * @FRAGBUF_LIMIT_ATTR: a field is invalid (-EINVAL)
  * @FRAGBUF_LIMIT_SIZE: more than %FRAGBUF_MAX_SIZE bytes (-E2BIG)
@@ -138,7 +138,7 @@ const char *fragbuf_limit_text(enum fragbuf_limit limit);
  * @gfp: for every allocation on the way. Zone modifiers and %__GFP_NOFAIL are
  *	ignored.
  *
- * If @gfp allows blocking, a buffer of more than 4 MiB is cleared now, so that
+ * If @gfp allows blocking, a buffer of more than 4 MiB is zeroed now, so that
  * no later call has to do that in an interrupt.
  *
  * Context: Any context that @gfp allows.
@@ -152,8 +152,8 @@ struct fragbuf *fragbuf_alloc(struct ib_pd *pd, const struct fragbuf_attr *attr,
  * fragbuf_free() - give up a buffer of any kind
  * @buf: the buffer, %NULL or an error pointer
  *
- * No posted work request may still name it. The memory lives until its last
- * slice and registration are gone, and is then unmapped and freed or recycled.
+ * No posted work request may still refer to the buffer. Its memory is freed or
+ * recycled once its last slice is freed and its last MR is deregistered.
  * A second free of a buffer that is idle in its pool or arena is logged and
  * ignored.
  *
@@ -225,7 +225,7 @@ static inline u32 fragbuf_nr_frags(const struct fragbuf *buf)
 }
 
 /**
- * fragbuf_contig_len() - how far a fragment goes on
+ * fragbuf_contig_len() - count the bytes that are contiguous from an offset on
  * @buf: the buffer
  * @offset: a place in its capacity
  *
@@ -240,8 +240,8 @@ size_t fragbuf_contig_len(const struct fragbuf *buf, size_t offset);
  * @offset: a place in its capacity
  * @addr: receives the address, which is good for fragbuf_contig_len() bytes
  *
- * A peer may use it between fragbuf_prep_remote() and the take-back. It reveals
- * a physical address, or with virtual DMA a kernel pointer.
+ * A peer may use the address from fragbuf_prep_remote() until the buffer is taken
+ * back. The peer learns a physical address, or with virtual DMA a kernel pointer.
  *
  * Context: Any context.
  * Return: 0, or -EINVAL past the end.

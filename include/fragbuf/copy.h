@@ -11,9 +11,9 @@ struct fragbuf;
 /**
  * DOC: Access by the CPU
  *
- * Every call here is -EBUSY while the device owns the buffer. Those that write
- * are also -EBUSY while it has a slice, -EINVAL on a %DMA_FROM_DEVICE buffer,
- * and -EPERM on a wrapped source and its slices.
+ * Every function here returns -EBUSY while the device owns the buffer. Those that
+ * write also return -EBUSY while the buffer has a slice, -EINVAL for a
+ * %DMA_FROM_DEVICE buffer, and -EPERM for a wrapped source and its slices.
  */
 
 /**
@@ -98,12 +98,12 @@ int fragbuf_read(struct fragbuf *buf, size_t offset, void *dst, size_t len);
  * @offset: where in the message it starts
  * @len: its length, at least 1
  *
- * A peer with a valid key can change the bytes between two looks at them.
+ * A peer with a valid rkey can change the bytes between two reads of them.
  *
  * Context: Any context.
  * Return: A pointer that is good until the next hand-over or resize; -EINVAL if
  * the part ends past the message; -ERANGE if it is not within one fragment, in
- * which case fragbuf_read() serves.
+ * which case use fragbuf_read().
  */
 const void *fragbuf_peek(struct fragbuf *buf, size_t offset, size_t len);
 
@@ -141,8 +141,8 @@ void *fragbuf_push(struct fragbuf *buf, size_t len);
  * @buf: a buffer of any direction
  * @len: the new length
  *
- * An extension holds what was written there in place, through slices, through a
- * key or by an earlier message of this user, and zeroes elsewhere.
+ * An extension holds what was written there in place, through slices, through an
+ * rkey or by an earlier message of this user, and zeroes elsewhere.
  *
  * Context: Any context.
  * Return: 0; -EINVAL past the capacity; -EBUSY while it has a slice.

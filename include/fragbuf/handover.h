@@ -11,14 +11,15 @@ struct fragbuf;
 /**
  * DOC: Hand-over
  *
- * A prep gives the buffer to the device, until fragbuf_sent() or
- * fragbuf_received() takes it back. It sets only a work request's sg_list and
- * num_sge; the list is valid until the take-back and holds no empty SGE. Its
- * addresses are the device's, so it is not for %IB_SEND_INLINE.
+ * The fragbuf_prep_*() functions, called preps, give the buffer to the device
+ * until fragbuf_sent() or fragbuf_received() takes it back. A prep sets only the
+ * work request's sg_list and num_sge. The list is valid until the buffer is taken
+ * back, and has no empty SGE. It holds DMA addresses, so it cannot be used with
+ * %IB_SEND_INLINE.
  *
- * A prep that fails changes nothing. It is -EINVAL against the buffer's
- * direction, -EBUSY while the device owns the buffer or it has a slice, and
- * -EMSGSIZE if it needs more SGEs than the device or the buffer allows.
+ * A prep that fails changes nothing. It returns -EINVAL if the buffer's direction
+ * forbids it, -EBUSY while the device owns the buffer or the buffer has a slice,
+ * and -EMSGSIZE if it needs more SGEs than the device or the buffer allows.
  */
 
 /**
@@ -50,8 +51,8 @@ int fragbuf_prep_sendv(struct fragbuf *const *bufs, u32 nr_bufs, struct ib_sge *
  * @buf: the buffer
  * @wr: the work request
  *
- * Whatever an earlier user or the allocator has left in it is cleared. That is
- * least if buffers are taken back with fragbuf_received_wc().
+ * Any bytes that an earlier user or the allocator has left in the buffer are
+ * zeroed. There are fewest if buffers are taken back with fragbuf_received_wc().
  *
  * Context: Any context.
  * Return: 0, or a prep's error.
@@ -63,7 +64,8 @@ int fragbuf_prep_recv(struct fragbuf *buf, struct ib_recv_wr *wr);
  * @buf: the sink
  * @len: the length of the READ
  *
- * It must on iWARP, and wherever a READ takes fewer SGEs than @len needs.
+ * The sink must be registered on iWARP, and wherever @len needs more SGEs than
+ * a READ can have.
  *
  * Context: Any context.
  * Return: 0 if fragbuf_prep_read() will do. Otherwise the access to register
@@ -86,7 +88,7 @@ int fragbuf_prep_read(struct fragbuf *buf, size_t len, struct ib_rdma_wr *wr);
  * fragbuf_prep_remote() - hand the buffer over, for a peer's READ or WRITE
  * @buf: the buffer, whose contents are kept
  *
- * If the device may write the buffer, the rest of the capacity is cleared, once
+ * If the device may write the buffer, the rest of the capacity is zeroed, once
  * for each user. fragbuf_mr_prep_remote() stops at the end of a range.
  *
  * Context: Any context.
@@ -98,7 +100,7 @@ int fragbuf_prep_remote(struct fragbuf *buf);
  * fragbuf_sent() - take a buffer back that holds no new message
  * @buf: the buffer; nothing happens if the CPU owns it
  *
- * Also for a post that failed and a work request that was flushed.
+ * Call it after a send, and also after a failed post or a flushed work request.
  *
  * Context: Any context.
  */
@@ -136,7 +138,8 @@ int __must_check fragbuf_received_wc(struct fragbuf *buf, const struct ib_wc *wc
  * @max_sge: the limit; 0 for the one that the buffer was made with, which this
  *	cannot exceed
  *
- * Later slices inherit it. A pool or an arena forgets it.
+ * Later slices inherit the limit. It ends when the buffer returns to its pool or
+ * arena.
  *
  * Context: Any context.
  */

@@ -10,8 +10,8 @@ struct fragbuf_region;
  * DOC: Regions
  *
  * A region is memory that is pinned and mapped once, for many I/Os on any CPUs and
- * any PDs of its device. Each I/O still has keys of its own. A region of added
- * memory may outlive its device, and can then only be freed.
+ * any PDs of its device. Each I/O still has MRs of its own. A pinned
+ * region may outlive its device, and can then only be freed.
  */
 
 struct fragbuf_region *__fragbuf_region_pin(struct ib_device *dev, struct iov_iter *iter,
@@ -52,8 +52,8 @@ fragbuf_region_pin(struct ib_device *dev, struct iov_iter *iter, size_t max_len,
 /**
  * fragbuf_region_adopt() - make a region of a list that is mapped already
  * @dev: the device that it is mapped for
- * @sgl: its DMA addresses and lengths are copied. Syncing it is the caller's, as is
- *	unmapping it once the region is freed.
+ * @sgl: the list, whose DMA addresses and lengths are copied. The caller syncs it,
+ *	and unmaps it once the region is freed.
  * @dma_nents: its entries, as mapped
  * @dir: the direction of the mapping
  * @gfp: must allow blocking
@@ -70,14 +70,15 @@ fragbuf_region_adopt(struct ib_device *dev, struct scatterlist *sgl, u32 dma_nen
 }
 
 /**
- * fragbuf_io_map_region() - in place of add and map, take part of a region
+ * fragbuf_io_map_region() - give an I/O part of a region, instead of adding and mapping
  * @io: an empty I/O
  * @region: a region of the I/O's device
  * @offset: where the part starts
  * @len: its length, at least 1
  * @dir: the region's direction, or any on a %DMA_BIDIRECTIONAL one
  *
- * The CPU must leave the part alone until the I/O is finished, which never sleeps.
+ * The CPU must leave the part alone until the I/O is finished. Finishing such an
+ * I/O never sleeps.
  *
  * Context: Any context.
  * Return: 0; -EINVAL for a bad range or @dir, another device's region, or as

@@ -11,11 +11,11 @@
  * @bytes: fragments, and what I/Os, regions and MRs take for themselves
  * @mappings: DMA mappings
  * @mrs: memory regions, idle ones included
- * @pinned_pages: user pages
+ * @pinned_pages: pinned user pages
  * @ios: I/Os, empty ones included
  * @stuck_mrs: those of @mrs that were given up, and that a driver has refused to
  *	destroy
- * @regions: regions
+ * @regions: regions, pinned or adopted
  */
 struct fragbuf_usage {
 	long buffers;
@@ -32,8 +32,8 @@ struct fragbuf_usage {
  * fragbuf_get_usage() - count what is held, such as for a client's leak test
  * @usage: receives the counts, which are exact while nothing else runs
  *
- * Waits first for what was left to the background, though only for a second for
- * a page that someone keeps locked.
+ * This first waits for fragbuf's background work. It gives up after a second on
+ * dirtying a page that someone keeps locked.
  *
  * Context: May sleep.
  */

@@ -26,9 +26,10 @@
  *
  * A source gives a %DMA_TO_DEVICE buffer whose message is those bytes, and a
  * destination an empty %DMA_FROM_DEVICE one. User pages are pinned, for one I/O
- * and not for the long term, and a destination's are dirtied. Kernel memory is
- * the caller's to keep alive until the last free or deregister has returned.
- * Write neither before the first take-back, nor while the device owns the buffer.
+ * and not for the long term, and a destination's are dirtied. The caller must
+ * keep kernel memory allocated until the last free or deregister has returned.
+ * It may write the memory only after the buffer has been taken back once, and
+ * never while the device owns the buffer.
  *
  * Context: Any context that @gfp allows.
  * Return: The buffer; -EINVAL for no bytes, for memory that cannot be mapped (the
@@ -46,10 +47,11 @@ struct fragbuf *fragbuf_wrap(struct ib_pd *pd, struct iov_iter *iter, size_t max
  * @max_len: the most to take
  * @gfp: as for fragbuf_pool_get()
  *
- * Wraps what reaches the threshold or does not fit the pool's buffers. Copies
- * the rest, and also what cannot be wrapped, or would fit but take more SGEs as
- * a wrap than fragbuf_query() gives for the pool's buffers. A copy takes what
- * fits, so see fragbuf_len(). fragbuf_is_wrap() tells which it was.
+ * A payload is wrapped if it reaches the threshold or does not fit the pool's
+ * buffers. It is copied otherwise, and also if it cannot be wrapped, or if it fits
+ * but a wrap would take more SGEs than fragbuf_query() gives for the pool's
+ * buffers. A copy takes only what fits, so check fragbuf_len(). fragbuf_is_wrap()
+ * tells which way was taken.
  *
  * Context: Any context that @gfp and @from allow.
  * Return: The buffer, or an error of fragbuf_pool_get() or fragbuf_fill().
