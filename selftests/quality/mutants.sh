@@ -59,7 +59,7 @@ map_mutants()
 {
 	local unmap='/^static inline void fragbuf_map_unmap/,/^}/'
 
-	mutant no_unmap_of_a_map iommu io/keys.one_mapping_call map/dma.h "${unmap}s/^\tfragbuf_ib_dma/\tif (0) &/"
+	mutant no_unmap_of_a_map iommu io/keys.one_mapping_call map/dma.h "${unmap}s/^\t\tfragbuf_ib_dma/\t\tif (0) &/"
 	mutant no_unpin iommu buffer/wrap map/pin.c '/unpin_user_page_range_dirty_lock/d'
 	mutant pages_stay_clean iommu map/memory.user_pages_are_dirtied map/pin.c 's/count, dirty)/count, false)/'
 	mutant late_unmap_overwrites bounce mr/discard map/detach.c 's/DMA_ATTR_SKIP_CPU_SYNC/0/'

@@ -107,6 +107,23 @@ static inline int fragbuf_ib_dma_map_sg(struct ib_device *dev, struct scatterlis
 	return table.nents;
 }
 
+/*
+ * Whether unmapping would do anything. It does nothing for a coherent device with direct DMA
+ * that has never bounced. Ask after mapping. @iommu says whether an IOMMU translates.
+ */
+static inline bool fragbuf_ib_dma_need_unmap(struct ib_device *dev, bool iommu)
+{
+	if (!dev->dma_device)
+		return false;
+#if defined(HAVE_DMA_NEED_UNMAP)
+	return dma_need_unmap(dev->dma_device);
+#elif defined(HAVE_DMA_DEV_NEED_SYNC)
+	return iommu || get_dma_ops(dev->dma_device) || dma_dev_need_sync(dev->dma_device);
+#else
+	return true;
+#endif
+}
+
 static inline void fragbuf_ib_dma_unmap_sg(struct ib_device *dev, struct scatterlist *sg, u32 nents,
 					   bool as_page, enum dma_data_direction dir,
 					   unsigned long attrs)

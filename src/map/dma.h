@@ -71,8 +71,10 @@ static inline void fragbuf_map_unmap(struct fragbuf_map *map, bool sync)
 
 	map->state = FRAGBUF_MAP_FILLING;
 	fragbuf_count(FRAGBUF_MAPPINGS, -1);
-	fragbuf_ib_dma_unmap_sg(map->dev->ib, map->sgl, map->nents, map->as_page, map->dir,
-				sync ? 0 : DMA_ATTR_SKIP_CPU_SYNC);
+	/* The unmap also clears the marks that mapping has put on peer-to-peer entries. */
+	if (fragbuf_ib_dma_need_unmap(map->dev->ib, map->dev->iommu) || map->allow_p2pdma)
+		fragbuf_ib_dma_unmap_sg(map->dev->ib, map->sgl, map->nents, map->as_page, map->dir,
+					sync ? 0 : DMA_ATTR_SKIP_CPU_SYNC);
 	if (sync && map->written)
 		fragbuf_map_invalidate_aliases(map);
 }

@@ -182,9 +182,15 @@ static inline struct page *fragbuf_nth_page(struct page *page, unsigned long ind
 static inline bool fragbuf_map_first_run(struct fragbuf_map *map, struct page *page, u32 offset,
 					 u32 len)
 {
-	u32 room = map->dev->max_run - offset;
+	u32 room;
 
-	if (map->nents || offset >= PAGE_SIZE || len > room || is_zone_device_page(page))
+	/* A bvec's offset can lie anywhere in its folio. */
+	if (offset >= PAGE_SIZE) {
+		page = fragbuf_nth_page(page, PFN_DOWN(offset));
+		offset = offset_in_page(offset);
+	}
+	room = map->dev->max_run - offset;
+	if (map->nents || len > room || is_zone_device_page(page))
 		return false;
 	sg_set_page(map->sgl, page, len, offset);
 	map->last = map->sgl;
