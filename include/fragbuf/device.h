@@ -12,11 +12,11 @@
  *	largest max_len of an MR pool; behind a bounce buffer, one with
  *	%FRAGBUF_MR_POOL_GAPS may allow only half. It can be less than the driver
  *	claims, and is 0 without fast registration.
- * @local_inv: the driver can post %IB_WR_LOCAL_INV. Without it a key ends only
- *	through the peer, or when its MR is destroyed.
+ * @local_inv: the driver can post %IB_WR_LOCAL_INV. If not, an rkey stays valid
+ *	until the peer invalidates it or its MR is destroyed.
  * @atomic_mr_get: fragbuf_mr_pool_get() and fragbuf_io_register() work with a
- *	gfp that forbids blocking. Without it the driver sleeps to map an MR, and
- *	such calls are -EOPNOTSUPP.
+ *	gfp that forbids blocking. If not, the driver sleeps to map an MR, and
+ *	such calls return -EOPNOTSUPP.
  */
 struct fragbuf_device_limits {
 	size_t max_mr_len;
