@@ -63,7 +63,8 @@ void fragbuf_map_end(struct fragbuf_map *map, enum fragbuf_context ctx)
 	if (map->tail_len)
 		fragbuf_map_restore_tail(map);
 
-	if (map->nr_pinned && map->written && ctx != FRAGBUF_MAY_LOCK_PAGES) {
+	if (map->nr_pinned && map->written && ctx != FRAGBUF_MAY_LOCK_PAGES &&
+	    !fragbuf_map_unpin_if_dirty(map)) {
 		fragbuf_map_unpin_async(map, release_unpinned);
 		return;
 	}

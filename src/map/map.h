@@ -111,6 +111,7 @@ bool fragbuf_map_shorten(struct fragbuf_map *map);
 
 /* pin.c: dirtying and unpinning user pages */
 void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum fragbuf_context ctx);
+bool fragbuf_map_unpin_if_dirty(struct fragbuf_map *map);
 void fragbuf_map_unpin_async(struct fragbuf_map *map, void (*unpinned)(struct fragbuf_map *map));
 
 /* extract.c: filling the list. Each appends what fits, or fails and changes nothing. */

@@ -35,6 +35,35 @@ void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum frag
 	note_unpinned(map, count);
 }
 
+static bool run_is_dirty(struct scatterlist *sg)
+{
+	u32 i;
+
+	for (i = 0; i < fragbuf_run_pages(sg); i++)
+		if (!PageDirty(compound_head(fragbuf_nth_page(sg_page(sg), i))))
+			return false;
+	return true;
+}
+
+/*
+ * Unpins an unmapped destination in any context, if all its user pages are dirty already.
+ * They usually are when a buffer is used again. Write-back that cleans a page after this
+ * check also writes the device's bytes. Returns false if a page has to be dirtied.
+ */
+bool fragbuf_map_unpin_if_dirty(struct fragbuf_map *map)
+{
+	struct scatterlist *sg;
+	u32 i;
+
+	if (map->nr_pinned > FRAGBUF_ATOMIC_FRAGS)
+		return false;
+	for_each_sg(map->sgl, sg, map->nents, i)
+		if (test_bit(i, map->bits) && !run_is_dirty(sg))
+			return false;
+	fragbuf_map_unpin(map, 0, false, FRAGBUF_ATOMIC);
+	return true;
+}
+
 /* Returns false at the first clean page that someone has locked. */
 static bool try_dirty_run(struct scatterlist *sg)
 {

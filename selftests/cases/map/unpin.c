@@ -52,6 +52,33 @@ static void locked_page_holds_up_no_other_wrap(void)
 	CHECK(PageDirty(pages[1]));
 }
 
+/* The free runs in an interrupt, and reports whether the page was still pinned afterwards. */
+struct last_free {
+	struct fragbuf *wrap;
+	struct page *page;
+};
+
+static int free_and_check_pin(void *arg)
+{
+	struct last_free *last = arg;
+
+	fragbuf_free(last->wrap);
+	return is_pinned(last->page);
+}
+
+static void dirty_page_needs_no_worker(void)
+{
+	struct area *area = new_area(PAGE_SIZE);
+	struct last_free last = { .page = user_page(area->user) };
+	struct iov_iter iter;
+
+	user_destination(&iter, area, 0);
+	last.wrap = new_wrap(env.pd, &iter);
+	set_page_dirty_lock(last.page);
+	forget(last.wrap);
+	CHECK_EQ(in_interrupt_do(true, free_and_check_pin, &last), false);
+}
+
 /* An I/O whose done() waits until that of another has been called too. */
 struct meeting {
 	struct completion arrived;
@@ -96,6 +123,7 @@ static void ios_are_dirtied_side_by_side(void)
 
 const struct test_case map_unpin_cases[] = {
 	CASE(locked_page_holds_up_no_other_wrap, ON_ADAPTER),
+	CASE(dirty_page_needs_no_worker, ON_ADAPTER),
 	CASE(ios_are_dirtied_side_by_side, ON_ADAPTER),
 	{}
 };
