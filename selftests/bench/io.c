@@ -348,10 +348,77 @@ static bool long_io(struct fragbuf_io *io, struct fragbuf_mr_pool *mrs, struct p
 	       fragbuf_io_finish(io, &invalidated);
 }
 
-/* In MRs of 1 MiB. The same pages come again and again, which costs what different ones would. */
-static void length_row(struct bench *b, enum source kind, size_t len)
+/* A long I/O of scattered pages by hand, with an MR for each MiB. */
+struct long_hand {
+	struct sg_table table;
+	struct scatterlist *starts[LONGEST / SZ_1M];
+	struct hand_pool mrs;
+};
+
+static bool long_io_by_hand(struct long_hand *hand, struct ib_device *dev, struct page **pages)
 {
-	struct duel *duel = duel_start(b, 1, "1 MiB", "a MiB of a long I/O, %zu MiB %s",
+	struct sg_table *table = &hand->table;
+	struct scatterlist *sg;
+	bool failed = false;
+	struct ib_mr *mr;
+	int mapped;
+	u32 i;
+
+	for_each_sgtable_sg(table, sg, i)
+		sg_set_page(sg, pages[i], PAGE_SIZE, 0);
+	mapped = ib_dma_map_sg(dev, table->sgl, table->orig_nents, DMA_FROM_DEVICE);
+	if (!mapped)
+		return true;
+
+	i = 0;
+	list_for_each_entry(mr, &hand->mrs.mrs, qp_entry) {
+		failed |= ib_map_mr_sg(mr, hand->starts[i++], HAND_PAGES, NULL, SZ_4K) < HAND_PAGES;
+		ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
+	}
+	ib_dma_unmap_sg(dev, table->sgl, table->orig_nents, DMA_FROM_DEVICE);
+	return failed;
+}
+
+/* Code by hand knows beforehand where each MR starts, which only direct DMA allows. */
+static void duel_long_by_hand(struct duel *duel, struct fragbuf_io *io, struct fragbuf_mr_pool *mrs,
+			      struct page **pages, size_t len)
+{
+	static struct long_hand hand;
+	struct bench *b = duel->b;
+	struct scatterlist *sg;
+	u32 i;
+
+	if (sg_alloc_table(&hand.table, PFN_UP(len), GFP_KERNEL)) {
+		b->failed = true;
+		duel_print_failure(duel);
+		return;
+	}
+	for_each_sgtable_sg(&hand.table, sg, i)
+		if (i % HAND_PAGES == 0)
+			hand.starts[i / HAND_PAGES] = sg;
+	b->failed |= !!hand_pool_fill(&hand.mrs, b->pd, len / SZ_1M);
+
+	duel->ops[BASELINE] = len / SZ_1M;
+	while (duel_next_turn(duel)) {
+		BATCH(duel, OURS, i, long_io(io, mrs, pages, len));
+		BATCH(duel, BASELINE, i, long_io_by_hand(&hand, b->pd->device, pages));
+	}
+	hand_pool_empty(&hand.mrs);
+	sg_free_table(&hand.table);
+}
+
+static bool has_direct_dma(struct bench *b)
+{
+	struct device *dev = b->pd->device->dma_device;
+
+	return dev && !device_iommu_mapped(dev) && dma_max_mapping_size(dev) == SIZE_MAX;
+}
+
+/* In MRs of 1 MiB. The same pages come again and again, which costs what different ones would. */
+static void length_row(struct bench *b, enum source kind, size_t len, bool by_hand)
+{
+	struct duel *duel = duel_start(b, 1, by_hand ? "by hand" : "1 MiB",
+				       "a MiB of a long I/O, %zu MiB %s",
 				       len / SZ_1M, source_names[kind]);
 	struct fragbuf_mr_pool_attr mr_attr = { .count = len / SZ_1M, .max_len = SZ_1M };
 	struct fragbuf_io_attr attr = { .max_len = len, .max_segs = mr_attr.count };
@@ -370,7 +437,9 @@ static void length_row(struct bench *b, enum source kind, size_t len)
 		pages[i] = source_pages(kind, 0, SZ_1M)[i % HAND_PAGES];
 
 	duel->ops[OURS] = len / SZ_1M;
-	while (duel_next_turn(duel)) {
+	if (by_hand)
+		duel_long_by_hand(duel, io, mrs, pages, len);
+	while (!by_hand && duel_next_turn(duel)) {
 		BATCH(duel, OURS, i, long_io(io, mrs, pages, len));
 		BATCH(duel, BASELINE, i, long_io(io, mrs, pages, SZ_1M));
 	}
@@ -413,7 +482,9 @@ void bench_long_ios(struct bench *b)
 	size_t len;
 
 	for (len = SZ_4M; len <= LONGEST; len *= 4) {
-		length_row(b, SCATTERED, len);
-		length_row(b, ADJACENT, len);
+		length_row(b, SCATTERED, len, false);
+		length_row(b, ADJACENT, len, false);
 	}
+	for (len = SZ_1M; len <= LONGEST && has_direct_dma(b); len *= 4)
+		length_row(b, SCATTERED, len, true);
 }
