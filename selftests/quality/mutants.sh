@@ -68,7 +68,7 @@ map_mutants()
 	mutant busy_region_seems_freed iommu map/region.busy_while_an_io_is_on_it map/region.c \
 		's/return -EBUSY/return 0/'
 	mutant no_memory_lock_limit iommu map/region_user map/memlock.c 's/!capable(CAP_IPC_LOCK)/0/'
-	mutant huge_page_counts_as_one iommu map/region_user map/memlock.c 's/!PageCompound(head)/1/'
+	mutant huge_page_counts_as_one iommu map/region_user map/memlock.c 's/= compound_nr(head)/= 1/'
 }
 
 pool_mutants()

@@ -179,6 +179,15 @@ static inline struct page *fragbuf_nth_page(struct page *page, unsigned long ind
 	return pfn_to_page(page_to_pfn(page) + index);
 }
 
+/* Returns the head of the folio that has page *@index of a pinned run, and steps past it. */
+static inline struct page *fragbuf_run_next_folio(struct scatterlist *sg, u32 *index)
+{
+	struct page *head = compound_head(fragbuf_nth_page(sg_page(sg), *index));
+
+	*index = page_to_pfn(head) + compound_nr(head) - page_to_pfn(sg_page(sg));
+	return head;
+}
+
 /* The fast path of a small I/O: makes contiguous memory an empty map's one run, if it fits. */
 static inline bool fragbuf_map_first_run(struct fragbuf_map *map, struct page *page, u32 offset,
 					 u32 len)

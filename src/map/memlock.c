@@ -95,8 +95,8 @@ int fragbuf_memlock_charge(struct fragbuf_memlock *lock, const struct fragbuf_ma
 	mmgrab(lock->mm);
 
 	for_each_sg(map->sgl, sg, map->nents, i) {
-		for (j = 0; j < fragbuf_run_pages(sg) && !err; j++) {
-			struct page *head = compound_head(fragbuf_nth_page(sg_page(sg), j));
+		for (j = 0; j < fragbuf_run_pages(sg) && !err;) {
+			struct page *head = fragbuf_run_next_folio(sg, &j);
 
 			if (!PageCompound(head))
 				lock->nr_small++;

@@ -37,10 +37,10 @@ void fragbuf_map_unpin(struct fragbuf_map *map, u32 first, bool dirty, enum frag
 
 static bool run_is_dirty(struct scatterlist *sg)
 {
-	u32 i;
+	u32 i = 0;
 
-	for (i = 0; i < fragbuf_run_pages(sg); i++)
-		if (!PageDirty(compound_head(fragbuf_nth_page(sg_page(sg), i))))
+	while (i < fragbuf_run_pages(sg))
+		if (!PageDirty(fragbuf_run_next_folio(sg, &i)))
 			return false;
 	return true;
 }
@@ -67,10 +67,10 @@ bool fragbuf_map_unpin_if_dirty(struct fragbuf_map *map)
 /* Returns false at the first clean page that someone has locked. */
 static bool try_dirty_run(struct scatterlist *sg)
 {
-	u32 i;
+	u32 i = 0;
 
-	for (i = 0; i < fragbuf_run_pages(sg); i++) {
-		struct page *page = compound_head(fragbuf_nth_page(sg_page(sg), i));
+	while (i < fragbuf_run_pages(sg)) {
+		struct page *page = fragbuf_run_next_folio(sg, &i);
 
 		if (PageDirty(page))
 			continue;
