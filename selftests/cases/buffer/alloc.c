@@ -145,7 +145,7 @@ static void stepping_keeps_max_sge(void)
 
 	memory->max_size = 2 * PAGE_SIZE;
 	CHECK_EQ(fragbuf_nr_frags(kept_buf(try_alloc(&attr))), 4);
-	/* The last size that will do is worth reclaiming for. */
+	/* The shortest fragments that still fit are allocated with reclaim. */
 	CHECK(memory->large_gfp & __GFP_DIRECT_RECLAIM);
 
 	memory->max_size = PAGE_SIZE;
@@ -279,7 +279,7 @@ static void large_buffers_are_cleared_early(void)
 	CHECK(end_is_zero(memory));
 	drop(buf);
 
-	/* A call that cannot sleep is not refused, and leaves it to the first one that can. */
+	/* An allocation that cannot sleep leaves the zeroing to the first call that can. */
 	buf = kept_buf(fragbuf_alloc(env.pd, &attr, GFP_NOWAIT));
 	CHECK(!end_is_zero(memory));
 	live_mr(buf, 0, PAGE_SIZE, IB_ACCESS_REMOTE_WRITE);

@@ -46,7 +46,7 @@ static int run_errand(void *arg)
 	struct kvec kvec = { e->data, 200 };
 	struct iov_iter iter;
 	struct fragbuf *wrap;
-	int i;
+	int err, i;
 
 	for (i = 0; i < ARRAY_SIZE(e->to_free); i++)
 		fragbuf_free(e->to_free[i]);
@@ -54,10 +54,16 @@ static int run_errand(void *arg)
 	iov_iter_kvec(&iter, WRITE, &kvec, 1, 200);
 	wrap = fragbuf_wrap(env.pd, &iter, 200, GFP_ATOMIC);
 	fragbuf_free(wrap);
+	if (IS_ERR(wrap))
+		return PTR_ERR(wrap);
 
-	return PTR_ERR_OR_ZERO(wrap) ?: exercise(e, fragbuf_alloc(env.pd, &attr, GFP_ATOMIC)) ?:
-	       exercise(e, fragbuf_pool_get(e->pool, env.pd, GFP_ATOMIC)) ?:
-	       exercise(e, fragbuf_arena_get(e->arena));
+	err = exercise(e, fragbuf_alloc(env.pd, &attr, GFP_ATOMIC));
+	if (err)
+		return err;
+	err = exercise(e, fragbuf_pool_get(e->pool, env.pd, GFP_ATOMIC));
+	if (err)
+		return err;
+	return exercise(e, fragbuf_arena_get(e->arena));
 }
 
 static void from_interrupt(bool hard)
@@ -73,7 +79,7 @@ static void from_interrupt(bool hard)
 	struct iov_iter iter;
 	int i;
 
-	/* What takes sleeping to free: a vmalloc'ed table, and pages to dirty. */
+	/* Freeing these would sleep: one has a table from vmalloc, and one has pages to dirty. */
 	e.to_free[0] = NEW_BUF(.size = FRAGBUF_ATOMIC_FRAGS * 64, .frag_size = 64);
 	for (i = 0; i < 2; i++) {
 		area_iter(area, &iter, KIND_IOVEC, i ? READ : WRITE, i * 2 * PAGE_SIZE,

@@ -92,7 +92,7 @@ static void fault_halfway(void)
 		CHECK_EQ(fragbuf_fill(buf, &iter), -EFAULT);
 		CHECK_EQ(fragbuf_len(buf), 0);
 
-		/* It is where it was, so it gives the same bytes again. */
+		/* The iterator is where it was, so it gives the same bytes again. */
 		CHECK_EQ(iov_iter_count(&iter), 4 * PAGE_SIZE - 7);
 		iov_iter_truncate(&iter, 2 * PAGE_SIZE - 7);
 		CHECK_EQ(fragbuf_fill(buf, &iter), 2 * PAGE_SIZE - 7);
@@ -167,7 +167,7 @@ static void in_place(void)
 	header = MUST(fragbuf_poke(buf, 1024, 16));
 	CHECK_EQ(fragbuf_len(buf), 0);
 
-	/* The pointer outlasts a registration, whose key a header may carry. */
+	/* The pointer outlasts a registration, whose rkey a header may carry. */
 	live_mr(buf, 1024, 100, IB_ACCESS_REMOTE_READ);
 	randomize(want + 1024, 12);
 	memcpy(header, want + 1024, 12);

@@ -71,7 +71,7 @@ static void bounce_pool_full(void)
 	CHECK_EQ(usage().mappings, before.mappings);
 	CHECK_EQ(usage().pinned_pages, before.pinned_pages);
 
-	/* Had any of those kept its bounce buffer, this would not fit. */
+	/* If a failed allocation had kept its bounce buffers, this one would not fit. */
 	drop(MUST(last));
 	buf = NEW_BUF(.size = SZ_1M);
 	CHECK_MESSAGE(buf, deliver(buf, 1000), 1000);
@@ -136,17 +136,17 @@ static void free_unmaps(void)
 	check_unmapped_by_free(kept_buf(fragbuf_wrap(env.pd, &iter, SIZE_MAX, GFP_KERNEL)));
 }
 
-/* Translation cannot tell a mapping's direction, so this one looks inside. */
+/* Translation cannot tell a mapping's direction, so this case reads the struct. */
 static void direction_stays_narrow(void)
 {
 	CHECK_EQ(NEW_BUF(.size = 8192, .dir = DMA_FROM_DEVICE)->map_dir, DMA_FROM_DEVICE);
 	CHECK_EQ(NEW_BUF(.size = 8192, .dir = DMA_TO_DEVICE)->map_dir, DMA_TO_DEVICE);
 }
 
-/* No guest hands out DMA address 0, so this one moves the fragments there. */
+/* No guest hands out DMA address 0, so this case moves the fragments there. */
 static void address_zero(void)
 {
-	/* Trusted, so that nothing is cleared and synced at the false addresses. */
+	/* The peer is trusted, so that nothing is zeroed and synced at the false addresses. */
 	struct fragbuf *buf = NEW_BUF(.size = 2 * PAGE_SIZE, .frag_size = PAGE_SIZE,
 				      .flags = FRAGBUF_TRUSTED_PEER);
 	u64 real[] = { buf->sge[0].addr, buf->sge[1].addr };

@@ -42,7 +42,7 @@ static void header_in_front(void)
 	CHECK_EQ(fragbuf_mr_prep_send(mr, &wr), -EMSGSIZE);
 	CHECK_SENDS(buf, want, 5032);
 
-	/* A fill gives the headroom back, and leaves the clean bytes no longer. */
+	/* A fill gives the headroom back, which must not extend the zeroed range. */
 	CHECK_EQ(fill_from(buf, want + 32, 10), 10);
 	CHECK_EQ(fragbuf_size(buf), 2 * PAGE_SIZE);
 	CHECK_OK(fragbuf_set_len(buf, 5100));

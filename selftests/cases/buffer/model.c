@@ -19,7 +19,7 @@ struct memory {
 	bool unknown;		/* a copy has faulted somewhere in it */
 	bool used;
 	bool wrapped;
-	/* Of a wrap. */
+	/* These are used only for a wrap. */
 	enum iter_kind kind;
 	size_t start, len;
 };
@@ -148,7 +148,7 @@ static struct memory *fresh_memory(void)
 
 	while (memory->used)
 		memory++;
-	/* The last free has left it as it was. */
+	/* The last free must leave the caller's memory as it was. */
 	if (memory->wrapped)
 		check_wrapped(memory, memory->start, memory->len);
 	memset(memory, 0, sizeof(*memory));
@@ -219,7 +219,7 @@ static struct fragbuf_pool *share_pool(enum dma_data_direction dir)
 	return MUST(fragbuf_pool_share(env.dev, &attr));
 }
 
-/* Now and then as another user of the pool, who leaves before the buffer comes back. */
+/* Some gets are by another user of the pool, who leaves before the buffer comes back. */
 static struct fragbuf *get_pooled(enum dma_data_direction dir)
 {
 	struct fragbuf_pool *pool;
@@ -447,7 +447,7 @@ static void op_prep(struct object *o)
 	o->owner = err ? o->owner : owner;
 }
 
-/* Uses each of the buffer's keys, and returns how far the peer has written. */
+/* Uses each of the buffer's MRs, and returns how far the peer has written. */
 static size_t play_remote(struct object *o)
 {
 	size_t written = 0;
@@ -558,7 +558,7 @@ static void op_key(struct object *o)
 	mr = pooled ? fragbuf_mr_pool_get(m->mrs, o->buf, offset, len, access, GFP_KERNEL) :
 		      fragbuf_register(o->buf, offset, len, access, GFP_KERNEL);
 
-	/* The model does not know whether the range needs clearing, nor where the gaps are. */
+	/* The model does not know whether the range needs zeroing, nor where the gaps are. */
 	if (err != -EINVAL && mr == ERR_PTR(-EBUSY) && o->owner != CPU && (access & ANY_ACCESS))
 		return;
 	if (!err && mr == ERR_PTR(-EMSGSIZE) && pooled && fragbuf_has_sg_gaps(env.dev) &&

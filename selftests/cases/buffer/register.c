@@ -269,14 +269,14 @@ static void no_stale_bytes(void)
 	struct fragbuf_mr *mr;
 	struct fragbuf *buf;
 
-	/* Through a key, as soon as it exists. */
+	/* A peer sees no old bytes through an rkey, from the moment that it exists. */
 	buf = kept_buf(try_alloc(&attr));
 	randomize(want, 100);
 	CHECK_EQ(fill_from(buf, want, 100), 100);
 	CHECK_OK(peer_read(live_mr(buf, 0, attr.size, IB_ACCESS_REMOTE_READ), 0, got, attr.size));
 	CHECK_BYTES(got, want, attr.size);
 
-	/* After a peer's false claim, within its range and beyond. */
+	/* A length that the peer claims falsely shows none, within its range or beyond. */
 	attr.dir = DMA_FROM_DEVICE;
 	buf = kept_buf(try_alloc(&attr));
 	mr = live_mr(buf, 0, PAGE_SIZE, IB_ACCESS_REMOTE_WRITE);
@@ -285,13 +285,13 @@ static void no_stale_bytes(void)
 	CHECK_OK(fragbuf_received(buf, attr.size));
 	CHECK_MESSAGE(buf, want, attr.size);
 
-	/* With no key at all. */
+	/* Nor do any show to a peer that uses no MR. */
 	buf = kept_buf(try_alloc(&attr));
 	CHECK_OK(fragbuf_prep_remote(buf));
 	CHECK_OK(fragbuf_received(buf, attr.size));
 	CHECK_MESSAGE(buf, NULL, attr.size);
 
-	/* Clearing never races with the device. */
+	/* Zeroing never races with the device. */
 	buf = kept_buf(try_alloc(&attr));
 	CHECK_OK(fragbuf_set_len(buf, 100));
 	CHECK_OK(fragbuf_prep_recv(buf, &recv));
@@ -338,14 +338,14 @@ static void each_driver_call_fails(void)
 		CHECK_EQ(atomic_read(&env.adapter->nr_mrs), 0);
 	}
 
-	/* A key that will not die keeps its memory. */
+	/* An MR that the driver refuses to deregister keeps its buffer's memory. */
 	mr = live_mr(buf, 0, 100, ANY_ACCESS);
 	drop(buf);
 	atomic_set(&env.adapter->fail_mr_call, 1);
 	CHECK_EQ(fragbuf_try_deregister(mr), -ENOSPC);
 	CHECK_EQ(atomic_read(&memory->live), 1);
 
-	/* It is still the caller's, to try again. */
+	/* The MR is still the caller's, who may try again. */
 	CHECK_EQ(usage().stuck_mrs, 0);
 	CHECK_READS(mr, NULL, 100);
 	forget(mr);

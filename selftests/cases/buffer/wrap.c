@@ -38,7 +38,7 @@ static void wrap_every_iterator(void)
 		area_get(area, kind, 300, got, len);
 		CHECK_BYTES(got, data, len);
 
-		/* Neither a key nor the unmapping touches what the device left alone. */
+		/* Neither an MR nor the unmapping touches what the device left alone. */
 		drop(live_mr(buf, 0, fragbuf_reg_max_len(buf, 0), IB_ACCESS_REMOTE_WRITE));
 		drop(buf);
 		area_get(area, kind, 300, got, len);
@@ -289,7 +289,7 @@ static void default_thresholds(void)
 
 #define NR_SMALL	(16 * PAGE_SIZE / SZ_2K)
 
-/* Fills the bounce buffers up, but for eight times this: a free page, 2 KiB in use, a gap. */
+/* Fills swiotlb, leaving eight holes of one page, each followed by 2 KiB used and 2 KiB free. */
 static void leave_odd_bounce_buffers(void)
 {
 	struct fragbuf **small = (struct fragbuf **)scratch(NR_SMALL * sizeof(*small));

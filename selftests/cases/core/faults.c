@@ -237,10 +237,14 @@ static int do_shared_pool(void)
 
 	arm();
 	first = fragbuf_pool_share(env.dev, &attr);
-	if (!IS_ERR(first))
+	err = PTR_ERR_OR_ZERO(first);
+	if (!err) {
 		second = fragbuf_pool_share(env.dev, &attr);
-	err = disarm(PTR_ERR_OR_ZERO(first) ?: PTR_ERR_OR_ZERO(second) ?:
-		     fragbuf_pool_get_bulk_timeout(second, env.pd, bufs, 3, GFP_KERNEL, 0));
+		err = PTR_ERR_OR_ZERO(second);
+	}
+	if (!err)
+		err = fragbuf_pool_get_bulk_timeout(second, env.pd, bufs, 3, GFP_KERNEL, 0);
+	disarm(err);
 	for (i = 0; i < 3; i++) {
 		CHECK_EQ(!bufs[i], !!err);
 		fragbuf_free(bufs[i]);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What log.sh reads the kernel's log for. */
+/* Cases whose messages log.sh looks for in the kernel's log. */
 #include <linux/delay.h>
 
 #include "helpers.h"
@@ -30,7 +30,7 @@ static void long_wait_is_logged_once(void)
 	drop(buf);
 	for (i = 0; i < ARRAY_SIZE(jobs); i++)
 		CHECK_OK(join_job(jobs[i]));
-	/* The next long wait is news again. */
+	/* The next long wait must be logged again. */
 	CHECK(!pool->core.wait_logged && !mrs->core.wait_logged);
 }
 

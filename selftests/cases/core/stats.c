@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What stats.sh reads the statistics and tracepoints of. */
+/* Cases whose statistics and tracepoints stats.sh reads. */
 #include "request.h"
 
 /* stats.sh reads the statistics of these pools, and then drops caches. */
@@ -37,7 +37,7 @@ static int wait_for_keys(struct job *job)
 }
 
 /*
- * stats.sh reads the statistics while one I/O has a key, another waits for two,
+ * stats.sh reads the statistics while one I/O has an MR, another waits for two,
  * and a driver has refused to destroy an MR. It then drops caches.
  */
 static void ios_are_shown(void)

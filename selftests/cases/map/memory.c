@@ -219,7 +219,7 @@ static void takes_what_fits(void)
 	CHECK_EQ(fragbuf_io_add_pages(req->io, set->pages, 1, SIZE_MAX - 1), 2 * PAGE_SIZE + 1);
 	CHECK_OK(fragbuf_io_finish(req->io, NULL));
 
-	/* More parts than it has room for, with bytes to spare. */
+	/* The I/O has room for the bytes, but not for so many parts. */
 	req = NEW_REQUEST(new_mr_pool(env.pd, 40, PAGE_SIZE, 0), .max_len = 4 * PAGE_SIZE,
 			  .max_parts = 2);
 	for (taken = 0; fragbuf_io_add_pages(req->io, set->pages, ISLAND_AT(taken), 8); taken++)
@@ -362,7 +362,7 @@ static void bad_user_page_in_the_middle(void)
 	area_protect(area, bad);
 	memset(want + bad, 0, PAGE_SIZE);
 
-	/* It can be sent, but is no destination. */
+	/* Read-only memory can be sent, but cannot be a destination. */
 	area_iter(area, &iter, KIND_IOVEC, WRITE, bad - 100, 2 * PAGE_SIZE);
 	CHECK_EQ(fragbuf_io_add_iter(req->io, &iter, SIZE_MAX), 2 * PAGE_SIZE);
 	start_request(req, DMA_TO_DEVICE, 2 * PAGE_SIZE);

@@ -30,11 +30,16 @@ static struct pci_dev *providers[P2P_FAR + 1];
 
 static int ivshmem_probe(struct pci_dev *pci, const struct pci_device_id *id)
 {
-	int err = pcim_enable_device(pci) ?: pci_p2pdma_add_resource(pci, MEMORY_BAR, 0, 0);
+	int err;
 
-	if (!err)
-		providers[pci_is_root_bus(pci->bus) ? P2P_FAR : P2P_NEAR] = pci;
-	return err;
+	err = pcim_enable_device(pci);
+	if (err)
+		return err;
+	err = pci_p2pdma_add_resource(pci, MEMORY_BAR, 0, 0);
+	if (err)
+		return err;
+	providers[pci_is_root_bus(pci->bus) ? P2P_FAR : P2P_NEAR] = pci;
+	return 0;
 }
 
 static struct pci_driver ivshmem_driver = {
@@ -191,7 +196,7 @@ static void out_of_the_devices_reach(void)
 	CHECK_PAGES(set);
 }
 
-/* Offers the pages in each way to @req, or without that to a wrap. */
+/* Offers the pages in each way to @req, or to a wrap if @req is NULL. */
 static void check_refused(struct test_io *req, struct p2p_memory *memory, struct iovec *user)
 {
 	struct bio_vec bvec = { .bv_page = memory->pages[0], .bv_len = LEN };
@@ -214,7 +219,7 @@ static void check_refused(struct test_io *req, struct p2p_memory *memory, struct
 	CHECK_EQ(usage().pinned_pages, 0);
 }
 
-/* By wraps, by an I/O without the flag, and even with it by a device that has virtual DMA. */
+/* Wraps refuse such pages. So does an I/O without the flag, or on a device with virtual DMA. */
 static void refused(void)
 {
 	struct page_set *set = new_page_set(PAGE_SIZE, 0);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Regions: memory that is pinned and mapped once, with a key for each I/O on it. */
+/* Regions: memory that is pinned and mapped once, with an MR for each I/O on it. */
 #include "request.h"
 
 #define SIZE	(8 * PAGE_SIZE)
@@ -186,7 +186,7 @@ static void adopted_list(void)
 	struct scatterlist *sgl = (struct scatterlist *)scratch(count * sizeof(*sgl));
 	struct fragbuf_region *region;
 
-	/* With addresses alone, and empty entries; and it need not last. */
+	/* An adopted list needs only addresses, may have empty entries, and need not last. */
 	sg_init_table(sgl, count);
 	for (i = 0; i < list->mapped; i++) {
 		sg_dma_address(&sgl[2 * i + 1]) = sg_dma_address(&list->sgl[i]);
@@ -357,16 +357,28 @@ static int share_once(void *data)
 	struct ib_recv_wr recv = {};
 	struct ib_wc wc;
 	ssize_t len;
+	int err;
 
-	len = map_part(s->req, s->region, s->offset, LINE, DMA_FROM_DEVICE) ?:
-	      try_register(s->req, IB_ACCESS_REMOTE_WRITE, GFP_ATOMIC);
+	err = map_part(s->req, s->region, s->offset, LINE, DMA_FROM_DEVICE);
+	if (err)
+		return err;
+	len = try_register(s->req, IB_ACCESS_REMOTE_WRITE, GFP_ATOMIC);
 	if (len < 0)
 		return len;
 	s->rounds++;
-	return ops->post(s->peer, fragbuf_io_prep_reg(io, NULL)) ?:
-	       ops->access(s->peer, seg->rkey, seg->addr, &s->rounds, sizeof(s->rounds), true) ?:
-	       ops->give(s->peer, &recv, NULL, 0, seg->rkey, &wc) ?:
-	       (fragbuf_io_invalidated_by(io, &wc) ? fragbuf_io_finish(io, NULL) : -EPROTO);
+
+	err = ops->post(s->peer, fragbuf_io_prep_reg(io, NULL));
+	if (err)
+		return err;
+	err = ops->access(s->peer, seg->rkey, seg->addr, &s->rounds, sizeof(s->rounds), true);
+	if (err)
+		return err;
+	err = ops->give(s->peer, &recv, NULL, 0, seg->rkey, &wc);
+	if (err)
+		return err;
+	if (!fragbuf_io_invalidated_by(io, &wc))
+		return -EPROTO;
+	return fragbuf_io_finish(io, NULL);
 }
 
 static struct sharer *new_sharer(struct fragbuf_region *region, size_t offset)
@@ -396,7 +408,7 @@ static void check_rounds(struct area *area, struct sharer *s)
 	CHECK_EQ(*(u32 *)area->kernel, s->rounds);
 }
 
-/* Even on user memory, whose pages an I/O of its own would have to lock. */
+/* This works even on user memory, whose pages an I/O without a region would have to lock. */
 static void request_in_an_interrupt(void)
 {
 	struct area *area = new_area(PAGE_SIZE);
@@ -409,7 +421,7 @@ static void request_in_an_interrupt(void)
 
 #define SHARERS	4
 
-/* Each moves on to the next CPU now and then. */
+/* Each thread moves on to the next CPU now and then. */
 static int share_job(struct job *job)
 {
 	struct sharer *s = job->arg;
@@ -435,7 +447,7 @@ static void many_cpus(void)
 	struct job *jobs[SHARERS];
 	int i;
 
-	/* It begins on one CPU and ends on another, and is never missed among the others. */
+	/* An I/O that begins on one CPU and ends on another must never be missed by the count. */
 	stay_on_one_cpu();
 	CHECK_OK(map_part(held, region, SHARERS * LINE, LINE, DMA_FROM_DEVICE));
 	CHECK_OK(set_cpus_allowed_ptr(current, cpumask_of(cpumask_last(cpu_online_mask))));
@@ -454,7 +466,7 @@ static void many_cpus(void)
 	forget(region);
 }
 
-/* A process holds it, for as long as it likes. */
+/* A process may hold a region for as long as it likes, so no removal waits for one. */
 static void outlives_its_device(void)
 {
 	struct area *area = new_area(PAGE_SIZE);
