@@ -165,7 +165,12 @@ static inline bool fragbuf_dir_suits(enum dma_data_direction iter_dir, enum dma_
 static inline struct scatterlist *fragbuf_sg_next(struct scatterlist *sg)
 {
 	sg++;
-	return unlikely(sg_is_chain(sg)) ? sg_chain_ptr(sg) : sg;
+	if (unlikely(sg_is_chain(sg))) {
+		/* Keep this a branch. With a conditional move, each step waits for a load. */
+		barrier();
+		sg = sg_chain_ptr(sg);
+	}
+	return sg;
 }
 
 static inline u32 fragbuf_run_pages(const struct scatterlist *sg)
