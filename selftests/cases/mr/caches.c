@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Where a pool keeps its MRs: in the CPUs' caches, and on a NUMA node. */
 #include "callbacks.h"
+#include "mr/mr_pool.h"
 #include "request.h"
 
 static void move_to_cpu(int cpu)
@@ -49,6 +50,7 @@ static void one_get_takes_every_idle_mr(void)
 	req = mapped_islands(pool, count);
 	waiter = start_job(register_job, req, cpumask_first(cpu_online_mask));
 	check_job_waits(waiter);
+	CHECK(cpumask_empty(pool->core.open));
 	CHECK_ERR(try_pool_mr(pool, buf, 0, GFP_NOWAIT), -EAGAIN);
 	put_mr(last);
 	CHECK_EQ(join_job(waiter), count * ISLAND_LEN);
