@@ -44,7 +44,7 @@ buffer_mutants()
 	mutant no_sync_at_registration bounce buffer/register buffer/register.c 's/fragbuf_sync_dirty(buf)//'
 	mutant no_sync_of_a_freed_slice bounce buffer/slice buffer/slice.c '/fragbuf_sync_on_release(view)/d'
 	mutant no_two_way_mapping bounce buffer/register core/dev.h 's/!dev->iommu_only ?/0 ?/'
-	mutant no_unmap iommu buffer/dma buffer/alloc.c '/ib_dma_unmap_single/d'
+	mutant no_unmap iommu buffer/dma buffer/alloc.c '/ib_dma_unmap_single/,+1d'
 	mutant no_clearing iommu buffer/register buffer/dma.c '/memset/d'
 	mutant no_clearing_when_recycled iommu buffer/dma buffer/free.c 's/recycle_for_other/recycle/'
 	mutant no_clearing_for_a_recv iommu buffer/take_back buffer/handover.c 's/fragbuf_zero_stale(buf)//'

@@ -87,7 +87,8 @@ static void drop_frags(struct fragbuf *buf, enum fragbuf_context ctx)
 	for (i = 0; i < buf->nr_frags; i++) {
 		u32 alloc_len = ALIGN(buf->frag[i].len, BIT(buf->frag_shift));
 
-		fragbuf_ib_dma_unmap_single(buf->dev->ib, buf->sge[i].addr, alloc_len, buf->map_dir);
+		fragbuf_ib_dma_unmap_single(buf->dev->ib, buf->sge[i].addr, alloc_len,
+					    buf->map_dir);
 		put_memory(backing, buf->frag[i].addr, alloc_len);
 		fragbuf_count(FRAGBUF_BYTES, -(long)fragbuf_footprint(backing, alloc_len));
 		fragbuf_cond_resched(i, ctx);
