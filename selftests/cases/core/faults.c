@@ -600,20 +600,22 @@ static void gets_can_fail(void)
 /* Whichever allocation of a removal fails, fragbuf must learn that the device has gone. */
 static void device_removal(void)
 {
+	struct ib_pd *pd = (struct ib_pd *)scratch(sizeof(*pd));
 	struct fragbuf_attr attr = { .size = 64 };
-	struct fragbuf_geometry geo;
 
 	for (next_nth = 1, left_over = 0; !left_over; next_nth++) {
 		struct adapter *adapter = MUST(adapter_plug(env.adapter->profile));
-		int err;
+		struct fragbuf *buf;
 
-		get_device(&adapter->ib.dev);
+		pd->device = &adapter->ib;
+		get_device(&pd->device->dev);
 		arm();
 		adapter_unplug(adapter);
 		disarm(0);
-		err = fragbuf_query(&adapter->ib, &attr, &geo);
-		put_device(&adapter->ib.dev);
-		CHECK_EQ(err, -ENODEV);
+		buf = fragbuf_alloc(pd, &attr, GFP_KERNEL);
+		fragbuf_free(buf);
+		put_device(&pd->device->dev);
+		CHECK_ERR(buf, -ENODEV);
 	}
 }
 
