@@ -5,6 +5,7 @@
 #include <fragbuf/arena.h>
 #include <fragbuf/backing.h>
 #include <fragbuf/buffer.h>
+#include <fragbuf/chan.h>
 #include <fragbuf/copy.h>
 #include <fragbuf/device.h>
 #include <fragbuf/handover.h>
@@ -13,6 +14,7 @@
 #include <fragbuf/mr_pool.h>
 #include <fragbuf/pool.h>
 #include <fragbuf/region.h>
+#include <fragbuf/rq.h>
 #include <fragbuf/sq.h>
 #include <fragbuf/stats.h>
 #include <fragbuf/vendor.h>

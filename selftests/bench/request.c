@@ -2,7 +2,7 @@
 /* The contenders for a whole request, and what they have in common. */
 #include "request.h"
 
-const struct contender * const contenders[] = { &nvme_way, &sq_way, NULL };
+const struct contender * const contenders[] = { &nvme_way, &chan_way, &sq_way, NULL };
 
 struct client *client_alloc(struct bench *b, const struct contender *contender,
 			    const struct shape *shape, int (*connect)(struct client *client))

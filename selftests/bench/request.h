@@ -65,7 +65,7 @@ struct contender {
 };
 
 /* Each is in the file of its name. request.c lists them, with the baseline first. */
-extern const struct contender nvme_way, sq_way;
+extern const struct contender nvme_way, chan_way, sq_way;
 extern const struct contender * const contenders[];
 
 /* request.c. A client is for client_free() even if the row is marked as failed. */

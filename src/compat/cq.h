@@ -19,6 +19,17 @@ static inline bool fragbuf_core_polls_cq(const struct ib_cq *cq)
 	return cq->wc && cq->poll_ctx != IB_POLL_DIRECT;
 }
 
+static inline void fragbuf_ignore_interrupt(struct ib_cq *cq, void *ctx)
+{
+}
+
+/* mlx5 calls the handler of every CQ when its adapter dies, and for a direct one the core warns. */
+static inline void fragbuf_cq_silence_if_direct(struct ib_cq *cq)
+{
+	if (fragbuf_cq_is_direct(cq))
+		cq->comp_handler = fragbuf_ignore_interrupt;
+}
+
 /* Has the core poll @cq, as an interrupt would. */
 static inline void fragbuf_cq_kick(struct ib_cq *cq)
 {

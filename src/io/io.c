@@ -153,7 +153,7 @@ int fragbuf_io_free(struct fragbuf_io *io)
 
 	if (IS_ERR_OR_NULL(io))
 		return 0;
-	if (fragbuf_io_is_lent(io))
+	if (fragbuf_io_is_lent(io) || io->pool)
 		return -EBUSY;
 
 	idle = io->state == FRAGBUF_IO_EMPTY && list_empty(&io->to_dereg);

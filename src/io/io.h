@@ -69,7 +69,9 @@ struct fragbuf_io_mr {
  * @hint: that place
  * @map: the memory that was added. Its list is free for other uses otherwise.
  * @to_dereg: keys that their pool would not take back, to destroy before the PD goes
- * @item: its link is that of a send queue that holds it for the driver
+ * @item: in @pool; or on the list of a send queue that holds it for the driver
+ * @pool: the channel's pool that it belongs to, or NULL
+ * @pool_link: among all of that pool's I/Os
  * @work: for an abort
  * @done: called after that
  * @done_ctx: for @done
@@ -100,6 +102,8 @@ struct fragbuf_io {
 	struct fragbuf_map map;
 	struct list_head to_dereg;
 	struct fragbuf_item item;
+	struct fragbuf_io_pool *pool;
+	struct list_head pool_link;
 	struct work_struct work;
 	void (*done)(void *ctx, int err);
 	void *done_ctx;
@@ -115,6 +119,9 @@ u32 fragbuf_io_max_runs(const struct fragbuf_io_attr *attr);
 int __fragbuf_io_map(struct fragbuf_io *io, enum dma_data_direction dir);
 ssize_t __fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, int access,
 			      struct fragbuf_seg *segs, u32 *nr, gfp_t gfp, u32 *fits);
+
+/* iter.c */
+ssize_t fragbuf_io_add_iter_gfp(struct fragbuf_io *io, struct iov_iter *iter, size_t len, gfp_t gfp);
 
 /* end.c */
 void fragbuf_io_empty(struct fragbuf_io *io);

@@ -2,7 +2,8 @@
 /* From an iterator to keys, in one call. */
 #include "io.h"
 
-static ssize_t add_under(struct fragbuf_io *io, struct iov_iter *iter, size_t len, gfp_t gfp)
+/* fragbuf_io_add_iter(), within what @gfp allows. */
+ssize_t fragbuf_io_add_iter_gfp(struct fragbuf_io *io, struct iov_iter *iter, size_t len, gfp_t gfp)
 {
 	unsigned int scope;
 	ssize_t added;
@@ -43,7 +44,7 @@ ssize_t fragbuf_io_register_iter(struct fragbuf_io *io, struct fragbuf_mr_pool *
 	fits = min3((u64)max_len, (u64)io->max_len, (u64)room * pool->max_len);
 	do {
 		rest = *iter;
-		len = add_under(io, &rest, fits, gfp);
+		len = fragbuf_io_add_iter_gfp(io, &rest, fits, gfp);
 		if (len <= 0)
 			break;
 		fits = 0;

@@ -163,6 +163,7 @@ void fragbuf_mr_hold_for_driver(struct fragbuf_mr *mr)
 	bool kept = false;
 
 	mr->item.state = FRAGBUF_ITEM_USED;
+	fragbuf_mr_unhash(mr);
 	fragbuf_mr_mark_dereg_failed(mr, -EBUSY);
 	if (pool) {
 		spin_lock_irq(&pool->core.lock);

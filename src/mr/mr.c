@@ -119,6 +119,7 @@ int fragbuf_mr_dereg(struct fragbuf_mr *mr)
 	int err;
 
 	might_sleep();
+	fragbuf_mr_unhash(mr);
 	/* The count is saved first, since the driver may give the index to another MR at once. */
 	if (mr->index_uses)
 		WRITE_ONCE(*mr->index_uses, mr->nr_uses);

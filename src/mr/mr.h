@@ -78,6 +78,7 @@ enum fragbuf_mr_state {
  * @index_uses: where @nr_uses is left for the next MR with its index, or NULL
  * @short_list: room for a scatterlist; see list.h
  * @list: room for a longer one, unless it shares its pool's
+ * @node: in its pool's table, until it is about to be destroyed
  * @since: if it has no pool, when its state last changed
  * @object: if it has no pool, its place on the device
  */
@@ -110,6 +111,7 @@ struct fragbuf_mr {
 	u32 *index_uses;
 	struct scatterlist short_list[FRAGBUF_MR_INLINE_SGS];
 	struct sg_table list;
+	struct hlist_node node;
 	unsigned long since;
 	struct fragbuf_object object;
 };

@@ -252,6 +252,8 @@ static int make_one(struct fragbuf_mr_pool *pool, gfp_t gfp, bool replacing)
 	spin_lock_irq(&core->lock);
 	pool->cannot_grow = IS_ERR(mr);
 	core->pending -= IS_ERR(mr);
+	if (!IS_ERR(mr))
+		hash_add(pool->by_index, &mr->node, mr->ib->rkey >> 8);
 	spin_unlock_irq(&core->lock);
 	if (IS_ERR(mr))
 		return PTR_ERR(mr);
@@ -499,6 +501,25 @@ int fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max)
 	return err;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_mr_pool_set_max);
+
+/*
+ * Records that the peer has invalidated @rkey, and returns whether that is the latest rkey of
+ * one of the pool's MRs. The caller holds the lock of the one send queue that posts them.
+ */
+bool fragbuf_mr_pool_invalidated(struct fragbuf_mr_pool *pool, u32 rkey)
+{
+	struct fragbuf_mr *mr;
+
+	spin_lock(&pool->core.lock);
+	hash_for_each_possible(pool->by_index, mr, node, rkey >> 8) {
+		if (READ_ONCE(mr->ib->rkey) == rkey) {
+			fragbuf_mr_remote_invalidated(mr, rkey);
+			break;
+		}
+	}
+	spin_unlock(&pool->core.lock);
+	return mr;
+}
 
 int fragbuf_mr_pool_flush(struct fragbuf_mr_pool *pool)
 {

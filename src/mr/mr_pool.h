@@ -7,6 +7,8 @@
 #ifndef FRAGBUF_MR_POOL_H
 #define FRAGBUF_MR_POOL_H
 
+#include <linux/hashtable.h>
+
 #include "../compat/fault.h"
 #include "mr.h"
 
@@ -37,6 +39,7 @@
  * @regrow: does the same, some time after a failure
  * @dereg_work: holds a reference while it is pending, since it can outlive the handle
  * @retry: is apart from @dereg_work, since a driver can take seconds to refuse
+ * @by_index: its MRs, by the part of the rkey that stays; under the core's lock
  * @retrying: held while MRs are off @retry_list for an attempt
  */
 struct fragbuf_mr_pool {
@@ -64,10 +67,12 @@ struct fragbuf_mr_pool {
 	struct delayed_work regrow;
 	struct work_struct dereg_work;
 	struct delayed_work retry;
+	DECLARE_HASHTABLE(by_index, 6);
 	struct mutex retrying;				/* see above */
 };
 
 /* mr_pool.c */
+bool fragbuf_mr_pool_invalidated(struct fragbuf_mr_pool *pool, u32 rkey);
 int fragbuf_mr_take_bulk(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t gfp,
 			 bool may_wait, struct list_head *mrs);
 struct fragbuf_mr *fragbuf_mr_take_slow(struct fragbuf_mr_pool *pool, int access, gfp_t gfp,
@@ -81,6 +86,16 @@ void fragbuf_mr_pool_dereg_work(struct work_struct *work);
 void fragbuf_mr_pool_retry_work(struct work_struct *work);
 int fragbuf_mr_pool_retry_now(struct fragbuf_mr_pool *pool);
 void fragbuf_mr_pool_leak_failed(struct fragbuf_mr_pool *pool);
+
+/* Keeps fragbuf_mr_pool_invalidated() from an MR whose state changes without a lock from now on. */
+static inline void fragbuf_mr_unhash(struct fragbuf_mr *mr)
+{
+	if (!mr->pool)
+		return;
+	spin_lock_irq(&mr->pool->core.lock);
+	hash_del(&mr->node);
+	spin_unlock_irq(&mr->pool->core.lock);
+}
 
 static inline struct fragbuf_mr_pool *fragbuf_core_to_mr_pool(struct fragbuf_pool_core *core)
 {

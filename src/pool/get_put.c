@@ -147,7 +147,7 @@ static void notify_listeners(struct fragbuf_pool_core *core)
 
 	core->refused = 0;
 	list_for_each_entry(listener, &core->listeners, link)
-		listener->notify(listener);
+		listener->notify(listener->ctx);
 }
 
 static void note_refusal(struct fragbuf_pool_core *core, u32 count)
@@ -260,7 +260,7 @@ int fragbuf_get_sleep(struct fragbuf_pool_core *core, struct fragbuf_get *get, c
 void fragbuf_get_leave(struct fragbuf_pool_core *core, struct fragbuf_get *get, int err)
 {
 	list_del(&get->link);
-	if (err == -EAGAIN)
+	if (err == -EAGAIN || err == -ENOMEM)
 		note_refusal(core, get->count);
 	fragbuf_pool_core_rebalance(core, &get->to_free);
 	if (!err)
@@ -309,16 +309,26 @@ int fragbuf_pool_core_refuse(struct fragbuf_pool_core *core, u32 count)
 	return fragbuf_pool_core_failed(core, count, READ_ONCE(core->dead) ? -ENODEV : -EAGAIN);
 }
 
-void fragbuf_pool_core_listen(struct fragbuf_pool_core *core, struct fragbuf_listener *listener)
+void fragbuf_pool_core_listen(struct fragbuf_pool_core *core, struct fragbuf_listener *listener,
+			      void (*notify)(void *ctx), void *ctx)
 {
+	listener->core = core;
+	listener->notify = notify;
+	listener->ctx = ctx;
 	kref_get(&core->refs);
 	spin_lock_irq(&core->lock);
 	list_add_tail(&listener->link, &core->listeners);
 	spin_unlock_irq(&core->lock);
 }
 
-void fragbuf_pool_core_unlisten(struct fragbuf_pool_core *core, struct fragbuf_listener *listener)
+/* Does nothing to a listener that is at no pool. */
+void fragbuf_pool_core_unlisten(struct fragbuf_listener *listener)
 {
+	struct fragbuf_pool_core *core = listener->core;
+
+	if (!core)
+		return;
+	listener->core = NULL;
 	spin_lock_irq(&core->lock);
 	list_del(&listener->link);
 	if (list_empty(&core->listeners))

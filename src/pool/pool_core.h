@@ -37,7 +37,7 @@ enum fragbuf_item_state {
 };
 
 /**
- * struct fragbuf_item - a buffer or an MR; each holds a reference on its pool
+ * struct fragbuf_item - a buffer, an MR or an I/O; each holds a reference on its pool
  * @link: on a list of the pool; while the item is out, its user may use this
  * @last_watch: for buffer pools, the last watch in which it was seen idle; see pool_get.c
  * @state: &enum fragbuf_item_state. Whoever gives the item back makes it USED first.
@@ -102,13 +102,19 @@ struct fragbuf_get {
 	struct list_head to_free;
 };
 
-/* @notify is called under the pool's lock, once a get that was -EAGAIN is worth repeating. */
+/**
+ * struct fragbuf_listener - someone who repeats a get that has found nothing; starts zeroed
+ * @link: on the pool's listeners
+ * @core: that pool, or NULL
+ * @notify: called under the pool's lock, once such a get is worth repeating
+ * @ctx: for @notify
+ */
 struct fragbuf_listener {
 	struct list_head link;
-	void (*notify)(struct fragbuf_listener *listener);
+	struct fragbuf_pool_core *core;
+	void (*notify)(void *ctx);
+	void *ctx;
 };
-
-struct fragbuf_pool_core;
 
 /**
  * struct fragbuf_pool_core_ops - a kind of pool
@@ -141,7 +147,7 @@ struct fragbuf_pool_core_ops {
  * @total: the items that are idle or out
  * @pending: further items that are being made
  * @nr_idle: the items on @idle
- * @refused: the least count that was -EAGAIN since @listeners were last told, or 0
+ * @refused: the least count that has found nothing since @listeners were last told, or 0
  * @idle: the idle items that are in no cache, the last used first
  * @waiters: the gets that wait, the oldest first
  * @listeners: each of them holds a reference
@@ -213,8 +219,9 @@ int fragbuf_get_finish(struct fragbuf_pool_core *core, struct fragbuf_get *get, 
 int fragbuf_get_check_time(const struct fragbuf_get *get);
 int fragbuf_pool_core_failed(struct fragbuf_pool_core *core, u32 count, int err);
 int fragbuf_pool_core_refuse(struct fragbuf_pool_core *core, u32 count);
-void fragbuf_pool_core_listen(struct fragbuf_pool_core *core, struct fragbuf_listener *listener);
-void fragbuf_pool_core_unlisten(struct fragbuf_pool_core *core, struct fragbuf_listener *listener);
+void fragbuf_pool_core_listen(struct fragbuf_pool_core *core, struct fragbuf_listener *listener,
+			      void (*notify)(void *ctx), void *ctx);
+void fragbuf_pool_core_unlisten(struct fragbuf_listener *listener);
 
 /* get_put.c, with the lock held */
 bool fragbuf_pool_core_gather(struct fragbuf_pool_core *core, u32 want);

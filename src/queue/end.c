@@ -327,7 +327,7 @@ void fragbuf_sq_finish_work(struct work_struct *work)
 }
 
 /* Destroys the MRs that may still be valid. What a driver will not destroy keeps its memory. */
-static noinline void destroy_mrs(struct fragbuf_req *req)
+static noinline void destroy_mrs(struct fragbuf_sq *sq, struct fragbuf_req *req)
 {
 	u32 i;
 
@@ -338,6 +338,13 @@ static noinline void destroy_mrs(struct fragbuf_req *req)
 		if (fragbuf_deregister(req->mr))
 			req->err = -EBUSY;
 		req->mr = NULL;
+	}
+
+	/* A channel has lost an I/O of its reserve, and its QP is the peer's way to the key. */
+	if (req->err == -EBUSY && req->flags & FRAGBUF_REQ_CHAN) {
+		spin_lock_irq(&sq->queue.lock);
+		fragbuf_sq_fail(sq, "the driver will not destroy an MR");
+		spin_unlock_irq(&sq->queue.lock);
 	}
 }
 
@@ -380,7 +387,13 @@ static __always_inline bool finish_io(struct fragbuf_req *req, u32 index, enum f
 {
 	struct fragbuf_io *io = req->io[index];
 
-	return !io->queued || fragbuf_io_finish_queued(io, ctx, pages_are_dirty, req);
+	if (likely(io->queued) && !fragbuf_io_finish_queued(io, ctx, pages_are_dirty, req))
+		return false;
+	if (req->flags & FRAGBUF_REQ_CHAN) {
+		req->io[index] = NULL;
+		fragbuf_io_pool_put(io);
+	}
+	return true;
 }
 
 static noinline void leave_result_for_waiter(struct fragbuf_sq *sq, struct fragbuf_req *req)
@@ -419,7 +432,7 @@ void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum frag
 		if (req->flags & FRAGBUF_REQ_HELD)
 			fragbuf_sq_hold_memory(sq, req);
 		else if (req->flags & FRAGBUF_REQ_DEREG)
-			destroy_mrs(req);
+			destroy_mrs(sq, req);
 		req->flags &= ~FRAGBUF_REQ_DEREG;
 	}
 

@@ -360,7 +360,7 @@ void fragbuf_sq_drain(struct fragbuf_sq *sq)
 
 	mr_pool = xchg(&sq->attr.mr_pool, NULL);
 	if (mr_pool) {
-		fragbuf_pool_core_unlisten(&mr_pool->core, &sq->listener);
+		fragbuf_pool_core_unlisten(&sq->listener);
 		/* Whoever has got -EAGAIN from the pool since the failure hears nothing later. */
 		sq->attr.has_room(sq->attr.ctx);
 	}

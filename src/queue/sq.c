@@ -32,9 +32,9 @@ bool fragbuf_sq_in_callback(const struct fragbuf_sq *sq)
 }
 
 /* The MR pool calls this under its lock, where no callback may run. */
-static void mrs_are_back(struct fragbuf_listener *listener)
+static void mrs_are_back(void *ctx)
 {
-	struct fragbuf_sq *sq = container_of(listener, struct fragbuf_sq, listener);
+	struct fragbuf_sq *sq = ctx;
 
 	atomic_set(&sq->mrs_are_back, 1);
 	queue_work(fragbuf_free_wq, &sq->room_work);
@@ -52,8 +52,7 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 		state = "lingering";
 	fragbuf_show_state(seq, state, READ_ONCE(sq->since));
 	seq_printf(seq, " entries=%u used=%u unsignaled=%u requests=%u", depth,
-		   depth - READ_ONCE(sq->room), READ_ONCE(sq->unsignaled),
-		   READ_ONCE(sq->nr_entered) + atomic_read(&sq->users));
+		   depth - READ_ONCE(sq->room), READ_ONCE(sq->unsignaled), fragbuf_sq_nr_users(sq));
 }
 
 static const struct fragbuf_object_ops sq_ops = {
@@ -101,7 +100,6 @@ static void init(struct fragbuf_sq *sq, struct fragbuf_dev *dev, struct ib_qp *q
 	sq->signal.done = fragbuf_sq_signal_done;
 	sq->quiet.done = fragbuf_sq_quiet_done;
 	sq->last.done = fragbuf_sq_last_done;
-	sq->listener.notify = mrs_are_back;
 
 	sq->since = jiffies;
 	sq->pd = qp->pd;
@@ -176,7 +174,7 @@ struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq
 
 	fragbuf_object_add(&sq->queue.object, dev, &sq_ops, module);
 	if (attr->mr_pool)
-		fragbuf_pool_core_listen(&attr->mr_pool->core, &sq->listener);
+		fragbuf_pool_core_listen(&attr->mr_pool->core, &sq->listener, mrs_are_back, sq);
 	return sq;
 
 err_id:

@@ -34,7 +34,7 @@
 #include <fragbuf/handover.h>
 
 #include "../buffer/buffer.h"
-#include "../io/io.h"
+#include "../io/io_pool.h"
 #include "queue.h"
 
 #define FRAGBUF_REQ_IOS		ARRAY_SIZE(((struct fragbuf_req *)NULL)->io)
@@ -337,6 +337,12 @@ static inline void fragbuf_sq_stop_waiting(struct fragbuf_sq *sq)
 
 	if (!--sq->nr_waiting && sq->state == FRAGBUF_SQ_FLUSHED)
 		wake_up_all(&sq->wait);
+}
+
+/* The requests that are not over yet. Without the lock, it is an estimate. */
+static inline u32 fragbuf_sq_nr_users(const struct fragbuf_sq *sq)
+{
+	return READ_ONCE(sq->nr_entered) + atomic_read(&sq->users);
 }
 
 /* Ends one of @sq's users, after which the queue may be freed. */

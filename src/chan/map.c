@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A channel's request before it is sent: giving it I/Os, and registering those for the peer. */
+#include "chan.h"
+
+/* For a request that is not plainly idle. Returns 0 if it can be made the channel's. */
+int fragbuf_chan_prepare_slow(struct fragbuf_req *req)
+{
+	if (req->state != FRAGBUF_REQ_IDLE) {
+		int err = fragbuf_req_check_idle(req);
+
+		if (err)
+			return err;
+	}
+	if (req->io[0] || req->io[1] || req->sent || fragbuf_req_has_mr_or_bufs(req))
+		return -EINVAL;
+	return 0;
+}
+
+/* Gives back the I/O at @index, of which nothing has been posted. */
+void fragbuf_chan_put_io(struct fragbuf_req *req, u32 index)
+{
+	fragbuf_io_empty(req->io[index]);
+	fragbuf_io_pool_put(req->io[index]);
+	req->io[index] = NULL;
+}
+
+/* Makes a request that has not been sent idle again. */
+void fragbuf_chan_unprepare(struct fragbuf_req *req)
+{
+	u32 i;
+
+	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
+		if (req->io[i])
+			fragbuf_chan_put_io(req, i);
+	req->flags = 0;
+	req->state = FRAGBUF_REQ_IDLE;
+}
+
+/* Adds an empty I/O to the request, and returns its index or an error. */
+static __always_inline int try_get_io(struct fragbuf_channel *chan, struct fragbuf_req *req,
+				      gfp_t gfp)
+{
+	u32 index = !!req->io[0];
+	struct fragbuf_io *io;
+
+	if (unlikely(fragbuf_sq_has_failed(chan->pub.sq)))
+		return -ENOTCONN;
+	if (unlikely(index >= chan->attr.max_ios || req->io[index]))
+		return -E2BIG;
+	io = fragbuf_io_pool_get(chan->stages[index].ios, gfp);
+	if (IS_ERR(io))
+		return PTR_ERR(io);
+	req->io[index] = io;
+	return index;
+}
+
+int fragbuf_chan_try_get_io(struct fragbuf_channel *chan, struct fragbuf_req *req, gfp_t gfp)
+{
+	return try_get_io(chan, req, gfp);
+}
+
+struct fragbuf_io *fragbuf_chan_get_io(struct fragbuf_chan *pub, struct fragbuf_req *req, gfp_t gfp)
+{
+	struct fragbuf_channel *chan = to_fragbuf_channel(pub);
+	struct fragbuf_chan_call call = fragbuf_chan_start_call(chan, gfp);
+	int index, err = req ? fragbuf_chan_prepare(chan, req) : -EINVAL;
+
+	if (unlikely(err))
+		return ERR_PTR(fragbuf_chan_refuse(chan, err));
+	do {
+		index = fragbuf_chan_try_get_io(chan, req, gfp);
+		err = index < 0 ? fragbuf_chan_wait_for_event(&call, index) : 0;
+	} while (unlikely(index < 0) && !err);
+
+	if (err)
+		fragbuf_chan_unprepare(req);
+	fragbuf_chan_end_call(&call);
+	return err ? ERR_PTR(err) : req->io[index];
+}
+EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_get_io);
+
+/* Registers the I/O that the client has just filled and mapped. */
+static noinline ssize_t try_register(struct fragbuf_channel *chan, struct fragbuf_req *req,
+				     struct fragbuf_seg *segs, u32 *nr, gfp_t gfp)
+{
+	u32 index = !!req->io[1];
+	struct fragbuf_io *io = req->io[index];
+	int access = 0;
+
+	if (fragbuf_sq_has_failed(chan->pub.sq))
+		return -ENOTCONN;
+	if (!io || io->state != FRAGBUF_IO_MAPPED)
+		return -EINVAL;
+	if (io->dir != DMA_FROM_DEVICE)
+		access |= IB_ACCESS_REMOTE_READ;
+	if (io->dir != DMA_TO_DEVICE)
+		access |= IB_ACCESS_REMOTE_WRITE;
+	return fragbuf_io_register(io, chan->stages[index].mrs, access, segs, nr, gfp);
+}
+
+/* One attempt. With __GFP_NORETRY, the I/O does not wait for MRs. */
+static __always_inline ssize_t try_map(struct fragbuf_channel *chan, struct fragbuf_req *req,
+				       struct iov_iter *iter, struct fragbuf_seg *segs, u32 *nr,
+				       gfp_t gfp)
+{
+	ssize_t len;
+	int index;
+
+	if (!iter)
+		return try_register(chan, req, segs, nr, gfp | __GFP_NORETRY);
+
+	index = try_get_io(chan, req, gfp);
+	if (unlikely(index < 0))
+		return index;
+	len = fragbuf_io_register_iter(req->io[index], chan->stages[index].mrs, iter,
+				       chan->attr.io.max_len, segs, nr, gfp | __GFP_NORETRY);
+	if (unlikely(len <= 0)) {
+		fragbuf_chan_put_io(req, index);
+		/* The mapping may never fit, unless other requests hold the DMA addresses. */
+		if (len == -ENOMEM && !fragbuf_sq_nr_users(chan->pub.sq))
+			return -ENOSPC;
+	}
+	return len;
+}
+
+static noinline ssize_t map_slow(struct fragbuf_chan_call call, struct fragbuf_req *req,
+				 struct iov_iter *iter, struct fragbuf_seg *segs, u32 *nr,
+				 ssize_t len)
+{
+	while (len < 0) {
+		int err = fragbuf_chan_wait_for_event(&call, len);
+
+		if (err) {
+			fragbuf_chan_unprepare(req);
+			len = err == -ENOSPC ? -ENOMEM : err;
+			break;
+		}
+		len = try_map(call.chan, req, iter, segs, nr, call.gfp);
+	}
+	fragbuf_chan_end_call(&call);
+	return len;
+}
+
+ssize_t fragbuf_chan_map(struct fragbuf_chan *pub, struct fragbuf_req *req, struct iov_iter *iter,
+			 struct fragbuf_seg *segs, u32 *nr, gfp_t gfp)
+{
+	struct fragbuf_channel *chan = to_fragbuf_channel(pub);
+	struct fragbuf_chan_call call = fragbuf_chan_start_call(chan, gfp);
+	ssize_t len = req ? fragbuf_chan_prepare(chan, req) : -EINVAL;
+
+	if (unlikely(len))
+		return fragbuf_chan_refuse(chan, len);
+	len = try_map(chan, req, iter, segs, nr, gfp);
+	return likely(len >= 0) ? len : map_slow(call, req, iter, segs, nr, len);
+}
+EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_map);

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The receive queue. rq.c makes and ends one, recv.c keeps its RECVs posted, and stream.c
+ * reads the messages that the client has left in the stream.
+ *
+ * The queue has a slot for each entry of the QP that it may use:
+ *
+ *   empty ---> idle ---> posted ---> in received() ---> in the stream
+ *     ^  `--> registering --^           |   |                |
+ *     |         idle <------------------+---|----------------'
+ *     `------------ the client keeps it ----'
+ *
+ * An idle slot has a buffer, and its work request is ready. Idle slots are posted together,
+ * when the next message would otherwise leave the peer fewer RECVs than it counts on. A
+ * buffer with too many fragments first has an MR registered through the send queue.
+ */
+#ifndef FRAGBUF_RQ_H
+#define FRAGBUF_RQ_H
+
+#include <fragbuf/pool.h>
+#include <fragbuf/rq.h>
+
+#include "setup.h"
+#include "sq.h"
+
+/* RECVs go back in batches of up to this many, and of up to this many bytes. */
+#define FRAGBUF_RQ_BATCH	16U
+#define FRAGBUF_RQ_BATCH_BYTES	SZ_16K
+
+/**
+ * struct fragbuf_recv - a slot
+ * @wr: its RECV. The pointer to the next one also links the slots that are not posted.
+ * @cqe: for @wr
+ * @rq: its queue
+ * @buf: its buffer; NULL while it is empty
+ * @reg: its registration, if @buf is posted through an MR
+ */
+struct fragbuf_recv {
+	struct ib_recv_wr wr;
+	struct ib_cqe cqe;
+	struct fragbuf_rq *rq;
+	struct fragbuf *buf;
+	struct fragbuf_recv_reg *reg;
+};
+
+/**
+ * struct fragbuf_recv_reg - the registration of a slot's buffer
+ * @req: open in the send queue for as long as the slot has that buffer
+ * @sge: the buffer under the MR's lkey. It is a copy, since a drain takes the MR away.
+ * @slot: the slot
+ * @ending: the slot has given up its buffer, and is empty once @req is done
+ */
+struct fragbuf_recv_reg {
+	struct fragbuf_req req;
+	struct ib_sge sge;
+	struct fragbuf_recv *slot;
+	bool ending;
+};
+
+/**
+ * struct fragbuf_rq_config - what a channel asks of its receive queue, beyond the attributes
+ * @name: for the pools and the kernel log
+ * @module: the client
+ * @nr_on_demand: up to this many more RECVs are posted through fragbuf_rq_fill()
+ * @no_reserve: it keeps no spare buffer
+ * @refilled: if set, the queue is a channel's. This tells that a fill may now get further.
+ */
+struct fragbuf_rq_config {
+	const char *name;
+	const char *module;
+	u32 nr_on_demand;
+	bool no_reserve;
+	void (*refilled)(void *ctx);
+};
+
+/**
+ * struct fragbuf_rq - a receive queue
+ * @idle: the idle slots
+ * @empty: the empty ones
+ * @nr_idle: how many are idle
+ * @nr_posted: how many are posted, or in received()
+ * @nr_coming: how many are being given a buffer, or are registering
+ * @nr_in_stream: how many are in the stream
+ * @delivering: one is in received(); the handler sets this without the lock
+ * @stopped: nothing is posted or delivered any more
+ * @is_short: a slot that should be posted lacks a buffer, an MR or the driver's consent
+ * @primed: all of nr_recvs have been posted once
+ * @connected: the send queue can register MRs
+ * @low: idle slots are posted when fewer than this are posted or in the stream
+ * @max_idle: on demand, buffers beyond this many go back to the pool; U32_MAX otherwise
+ * @nr_refusals: posts in a row that the driver has refused
+ * @nr_users: readers, and handlers that are replacing a buffer
+ * @stream: the first slot of the stream
+ * @stream_end: where to link the next one
+ * @stream_offset: the bytes of the first that have been read; under @read_mutex
+ * @why: for failed(), until that has been called
+ * @attr: the client's
+ * @refilled: see &struct fragbuf_rq_config
+ * @pd: the QP's
+ * @pool: for buffers
+ * @mrs: for registrations; NULL if no buffer can need one
+ * @regs: one for each slot, with @mrs
+ * @listeners: at @pool and @mrs
+ * @read_mutex: makes readers take turns
+ * @wait: for the stream, the failure, the readers' end, and the flush
+ * @work: tries again where @is_short, and calls failed()
+ * @queue: the QP, and the lock for every field that changes. It is held across ib_post_recv().
+ * @nr_slots: how many there are
+ * @slots: they
+ */
+struct fragbuf_rq {
+	struct fragbuf_recv *idle;
+	struct fragbuf_recv *empty;
+	u32 nr_idle;
+	u32 nr_posted;
+	u32 nr_coming;
+	u32 nr_in_stream;
+	bool delivering;
+	bool stopped;
+	bool is_short;
+	bool primed;
+	bool connected;
+	u32 low;
+	u32 max_idle;
+	u32 nr_refusals;
+	u32 nr_users;
+	struct fragbuf_recv *stream;
+	struct fragbuf_recv *stream_end;
+	u32 stream_offset;
+	const char *why;
+
+	struct fragbuf_rq_attr attr;
+	void (*refilled)(void *ctx);
+	struct ib_pd *pd;
+	struct fragbuf_pool *pool;
+	struct fragbuf_mr_pool *mrs;
+	struct fragbuf_recv_reg *regs;
+	struct fragbuf_listener listeners[2];
+	struct mutex read_mutex;	/* see above */
+	wait_queue_head_t wait;
+	struct delayed_work work;
+	struct fragbuf_queue queue;
+	u32 nr_slots;
+	struct fragbuf_recv slots[];
+};
+
+/* rq.c */
+struct fragbuf_rq *fragbuf_rq_alloc(struct ib_qp *qp, const struct fragbuf_rq_attr *attr,
+				    const struct fragbuf_rq_config *config);
+void fragbuf_rq_quiesce(struct fragbuf_rq *rq);
+void fragbuf_rq_free(struct fragbuf_rq *rq, bool qp_has_stopped);
+
+/* recv.c */
+void fragbuf_rq_stop(struct fragbuf_rq *rq, const char *why);
+void fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp);
+void fragbuf_rq_recycle(struct fragbuf_rq *rq, struct fragbuf_recv *slot);
+void fragbuf_rq_recv_done(struct ib_cq *cq, struct ib_wc *wc);
+void fragbuf_rq_work(struct work_struct *work);
+
+static inline u32 fragbuf_rq_batch(size_t size)
+{
+	return clamp_t(size_t, FRAGBUF_RQ_BATCH_BYTES / size, 1, FRAGBUF_RQ_BATCH);
+}
+
+static inline bool fragbuf_rq_on_demand(const struct fragbuf_rq *rq)
+{
+	return rq->max_idle != U32_MAX;
+}
+
+static inline void fragbuf_recv_push(struct fragbuf_recv **list, struct fragbuf_recv *slot)
+{
+	slot->wr.next = *list ? &(*list)->wr : NULL;
+	*list = slot;
+}
+
+static inline struct fragbuf_recv *fragbuf_recv_next(const struct fragbuf_recv *slot)
+{
+	/* The work request comes first in a slot, so NULL stays NULL. */
+	return container_of(slot->wr.next, struct fragbuf_recv, wr);
+}
+
+/* Dropping the lock is the caller's last use of @rq. */
+static inline void fragbuf_rq_drop_user(struct fragbuf_rq *rq)
+{
+	lockdep_assert_held(&rq->queue.lock);
+
+	if (!--rq->nr_users && rq->stopped)
+		wake_up_all(&rq->wait);
+}
+
+/* The RECVs that the peer has not used yet, or fewer. It needs no lock. */
+static inline int fragbuf_rq_nr_unused(const struct fragbuf_rq *rq)
+{
+	/* Pairs with the handler, which lowers nr_posted before it clears this. */
+	bool delivering = smp_load_acquire(&rq->delivering);
+
+	return READ_ONCE(rq->nr_posted) - delivering;
+}
+
+#endif /* FRAGBUF_RQ_H */
