@@ -99,20 +99,33 @@ int link_connect_qp(struct ib_qp *qp, u32 other)
 			    IB_QP_RNR_RETRY | IB_QP_SQ_PSN | IB_QP_MAX_QP_RD_ATOMIC);
 }
 
-static int connect_directly(struct link *link)
+static int create_qp(struct link *link, enum link_side side)
 {
-	int side;
+	struct ib_qp_init_attr attr = qp_attr(link);
+	struct ib_qp *qp;
+	int err;
 
-	for (side = 0; side < 2; side++) {
-		struct ib_qp_init_attr attr = qp_attr(link);
-		struct ib_qp *qp = ib_create_qp(link->pd, &attr);
-
-		if (IS_ERR(qp))
-			return PTR_ERR(qp);
-		link->qp[side] = qp;
+	if (link->id[side]) {
+		err = rdma_create_qp(link->id[side], link->pd, &attr);
+		link->qp[side] = link->id[side]->qp;
+		return err;
 	}
-	return link_connect_qp(link->qp[LINK_NEAR], link->qp[LINK_FAR]->qp_num) ?:
-	       link_connect_qp(link->qp[LINK_FAR], link->qp[LINK_NEAR]->qp_num);
+	qp = ib_create_qp(link->pd, &attr);
+	if (!IS_ERR(qp))
+		link->qp[side] = qp;
+	return PTR_ERR_OR_ZERO(qp);
+}
+
+static int connect_directly(struct link *link, struct ib_qp *near)
+{
+	int err = create_qp(link, LINK_FAR);
+
+	if (err)
+		return err;
+	err = link_connect_qp(near, link->qp[LINK_FAR]->qp_num);
+	if (err)
+		return err;
+	return link_connect_qp(link->qp[LINK_FAR], near->qp_num);
 }
 
 static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -139,15 +152,6 @@ static int cm_wait(struct link *link)
 {
 	return wait_for_completion_timeout(&link->event, LINK_TIMEOUT) ? link->cm_error :
 									 -ETIMEDOUT;
-}
-
-static int cm_create_qp(struct link *link, enum link_side side)
-{
-	struct ib_qp_init_attr attr = qp_attr(link);
-	int err = rdma_create_qp(link->id[side], link->pd, &attr);
-
-	link->qp[side] = link->id[side]->qp;
-	return err;
 }
 
 /* Tries this machine's own addresses until one belongs to the device. */
@@ -196,9 +200,8 @@ static int cm_accept(struct rdma_cm_id *id, struct rdma_conn_param *param)
 	return err;
 }
 
-static int connect_by_cm(struct link *link)
+static int cm_resolve(struct link *link)
 {
-	struct rdma_conn_param param = { .responder_resources = 1, .initiator_depth = 1 };
 	struct sockaddr_in from, to;
 	struct rdma_cm_id *id;
 	int err;
@@ -214,11 +217,33 @@ static int connect_by_cm(struct link *link)
 	to = *(struct sockaddr_in *)&link->listener->route.addr.src_addr;
 	from = to;
 	from.sin_port = 0;
-	return rdma_resolve_addr(id, (struct sockaddr *)&from, (struct sockaddr *)&to, 5000) ?:
-	       cm_wait(link) ?: rdma_resolve_route(id, 5000) ?: cm_wait(link) ?:
-	       cm_create_qp(link, LINK_NEAR) ?: rdma_connect(id, &param) ?: cm_wait(link) ?:
-	       cm_create_qp(link, LINK_FAR) ?: cm_accept(link->id[LINK_FAR], &param) ?:
-	       cm_wait(link) ?: cm_wait(link);
+	err = rdma_resolve_addr(id, (struct sockaddr *)&from, (struct sockaddr *)&to, 5000);
+	if (!err)
+		err = cm_wait(link);
+	if (!err)
+		err = rdma_resolve_route(id, 5000);
+	return err ? err : cm_wait(link);
+}
+
+static int connect_by_cm(struct link *link)
+{
+	struct rdma_conn_param param = {
+		.responder_resources = 1, .initiator_depth = 1, .retry_count = 7,
+		.rnr_retry_count = 7,
+	};
+	int err;
+
+	err = rdma_connect(link->id[LINK_NEAR], &param);
+	if (!err)
+		err = cm_wait(link);
+	if (!err)
+		err = create_qp(link, LINK_FAR);
+	if (!err)
+		err = cm_accept(link->id[LINK_FAR], &param);
+	/* Each side hears that the connection is established. */
+	if (!err)
+		err = cm_wait(link);
+	return err ? err : cm_wait(link);
 }
 
 static void op_done(struct ib_cq *cq, struct ib_wc *wc)
@@ -254,7 +279,7 @@ static bool is_in_error(struct ib_qp *qp)
 	struct ib_qp_init_attr init;
 	struct ib_qp_attr attr = {};
 
-	return !ib_query_qp(qp, &attr, IB_QP_STATE, &init) && attr.qp_state == IB_QPS_ERR;
+	return qp && !ib_query_qp(qp, &attr, IB_QP_STATE, &init) && attr.qp_state == IB_QPS_ERR;
 }
 
 int link_op_wait(struct link *link, struct link_op *op)
@@ -332,7 +357,7 @@ int link_rdma(struct link *link, enum link_side side, struct ib_rdma_wr *wr,
 	return link_post(link, side, &wr->wr) ?: opcode == IB_WR_RDMA_WRITE ? ping(link, side) : 0;
 }
 
-struct link *link_open(struct ib_pd *pd)
+struct link *link_prepare(struct ib_pd *pd, bool by_cm)
 {
 	struct ib_device *dev = pd->device;
 	struct link *link = kzalloc(sizeof(*link), GFP_KERNEL);
@@ -351,12 +376,39 @@ struct link *link_open(struct ib_pd *pd)
 		return ERR_PTR(err);
 	}
 
-	err = rdma_protocol_iwarp(dev, rdma_start_port(dev)) ? connect_by_cm(link) :
-							       connect_directly(link);
-	/* Nothing has been posted, so there is nothing to drain. */
+	/* Until it is connected, nothing has been posted and there is nothing to drain. */
+	link->broken = true;
+	if (!by_cm && !rdma_protocol_iwarp(dev, rdma_start_port(dev)))
+		return link;
+	err = cm_resolve(link);
+	if (err) {
+		link_close(link);
+		return ERR_PTR(err);
+	}
+	return link;
+}
+
+int link_connect(struct link *link, struct ib_qp *near)
+{
+	int err = link->id[LINK_NEAR] ? connect_by_cm(link) : connect_directly(link, near);
+
 	link->broken = err;
+	return err;
+}
+
+struct link *link_open(struct ib_pd *pd)
+{
+	struct link *link = link_prepare(pd, false);
+	int err;
+
+	if (IS_ERR(link))
+		return link;
+	err = create_qp(link, LINK_NEAR);
+	if (!err)
+		err = link_connect(link, link->qp[LINK_NEAR]);
 	/* On iWARP the side that connected has to speak first. */
-	err = err ?: ping(link, LINK_NEAR);
+	if (!err)
+		err = ping(link, LINK_NEAR);
 	if (err) {
 		link_close(link);
 		return ERR_PTR(err);

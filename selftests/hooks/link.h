@@ -31,6 +31,12 @@ struct link {
 };
 
 struct link *link_open(struct ib_pd *pd);
+/*
+ * The same in two steps, for a near QP that the caller makes in between, on id[LINK_NEAR] if
+ * there is one. That QP is not in qp[], and the caller destroys it before it closes the link.
+ */
+struct link *link_prepare(struct ib_pd *pd, bool by_cm);
+int link_connect(struct link *link, struct ib_qp *near);
 void link_close(struct link *link);
 void link_break(struct link *link);
 /* Connects a QP of InfiniBand or RoCE to the one with that number on its own port. */
