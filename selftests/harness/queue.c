@@ -226,7 +226,7 @@ static long number_behind(char *text, const char *label)
 	char *number = MUST(strstr(text, label)) + strlen(label);
 	long value;
 
-	CHECK_OK(kstrtol(strsep(&number, " \n"), 10, &value));
+	CHECK_OK(kstrtol(strsep(&number, "\n "), 10, &value));
 	return value;
 }
 

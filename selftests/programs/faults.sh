@@ -49,6 +49,7 @@ tune fail_usercopy verbose=0
 
 begin
 run_suites core/faults
+! runs_in chan/faults "${GUEST_SETUP:-direct}" || run_suites chan/faults
 tune failslab probability=0
 tune fail_page_alloc probability=0
 check users_can_inject fail_alloc "cannot allocate"

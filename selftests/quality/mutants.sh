@@ -138,7 +138,7 @@ queue_mutants()
 		's/^\t*fragbuf_mr_reg_not_posted.*/;/'
 	mutant queue_leaves_no_room iommu queue/post.no_wait_behind_unsignaled queue/sq.c \
 		's/sq->room - sq->max_wrs/sq->room - 1/'
-	mutant queue_starves_a_long_post iommu queue/progress.posts_are_served_in_turn queue/room.c \
+	mutant queue_starves_a_long_post direct queue/progress.posts_are_served_in_turn queue/room.c \
 		's/^\t\t\tbreak;/\t\t\tcontinue;/'
 	mutant queue_hides_a_stuck_key iommu queue/end.stuck_keys queue/end.c 's/err = -EBUSY/err = 0/'
 	mutant queue_succeeds_unsent iommu queue/end.flushed_send_is_no_success queue/end.c \

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A channel's RECVs: enough of them for the peer, and what received() may do with a message. */
+#include "channel.h"
+
+/* The peer answers every call at once, while the client polls only when it has to. */
+static void answer_at_the_edge(u32 depth, u32 nr_recvs, u32 flags)
+{
+	struct test_chan *c = NEW_CHAN(.depth = depth, .nr_recvs = nr_recvs, .flags = flags,
+				       .poll_ctx = IB_POLL_DIRECT);
+	u32 round, count, i;
+
+	for (round = 0; round < 4; round++) {
+		count = round % 3 ? 1 + random_below(depth) : depth;
+		for (i = 0; i < count; i++) {
+			start_call(c, i, NULL, false);
+			serve_call(c, false);
+		}
+		for (i = 0; i < count; i++)
+			CHECK_OK(await_call(&c->calls[i]));
+	}
+	CHECK(!c->qp || atomic_read(&c->posted) == c->qp->recv_head);
+	close_chan(c);
+}
+
+static void peer_at_the_edge_of_its_credits(void)
+{
+	answer_at_the_edge(1, 0, 0);
+	answer_at_the_edge(1, 0, FRAGBUF_CHAN_RECV_PER_REQUEST);
+	answer_at_the_edge(20, 0, 0);
+	answer_at_the_edge(20, 0, FRAGBUF_CHAN_RECV_PER_REQUEST);
+}
+
+static u32 recvs_out(struct test_chan *c)
+{
+	return READ_ONCE(c->qp->recv_head) - c->qp->recv_next;
+}
+
+static enum fragbuf_rq_action reply_or_ignore(struct test_chan *c, struct fragbuf *msg)
+{
+	if (fragbuf_len(msg) == HEADER_LEN)
+		pass_reply_on(c, msg);
+	return FRAGBUF_RQ_REPOST;
+}
+
+static void recvs_follow_the_requests(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 256, .nr_recvs = 2, .poll_ctx = IB_POLL_DIRECT,
+				       .flags = FRAGBUF_CHAN_RECV_PER_REQUEST);
+	u32 i;
+
+	c->on_message = reply_or_ignore;
+	CHECK(recvs_out(c) >= 2 && recvs_out(c) <= 2 + 17);
+	for (i = 0; i < 256; i++) {
+		start_call(c, i, NULL, false);
+		take_call(c);
+		CHECK(recvs_out(c) >= 2 + i + 1);
+	}
+
+	/* Messages that are no reply use up none of the replies' RECVs. */
+	for (i = 0; i < 40; i++) {
+		CHECK_OK(far_send(c->far, "x", 1, 0));
+		if (i % 2)
+			fragbuf_chan_poll(c->chan);
+	}
+	for (i = 0; i < 256; i++)
+		send_reply(&c->calls[i], 0);
+	for (i = 0; i < 256; i++)
+		CHECK_OK(await_call(&c->calls[i]));
+	CHECK(recvs_out(c) >= 2 && recvs_out(c) <= 2 + 17);
+	close_chan(c);
+}
+
+/* The client cannot know whether those replies will come, so each keeps its RECV. */
+static void cancelled_requests_keep_their_recvs(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 40, .poll_ctx = IB_POLL_DIRECT,
+				       .flags = FRAGBUF_CHAN_RECV_PER_REQUEST);
+	u32 round, i;
+
+	for (round = 0; round < 4; round++) {
+		for (i = 0; i < 40; i++) {
+			struct call *call = start_call(c, i, NULL, false);
+
+			take_call(c);
+			atomic_set(&call->open, 0);
+			CHECK_OK(fragbuf_chan_cancel(c->chan, &call->test.req));
+			CHECK_EQ(await_call(call), -ECANCELED);
+		}
+		for (i = 0; i < 40; i++) {
+			if (round % 2)
+				CHECK_OK(fragbuf_chan_reply(c->chan, NULL));
+			else
+				send_reply(&c->calls[i], 0);
+		}
+		fragbuf_chan_poll(c->chan);
+		CHECK(round % 2 || recvs_out(c) <= 17);
+	}
+	close_chan(c);
+}
+
+static void recvs_go_back_in_batches(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 64, .poll_ctx = IB_POLL_DIRECT);
+	u32 doorbells = c->qp->recv_doorbells, i;
+
+	for (i = 0; i < 256; i++) {
+		start_call(c, 0, NULL, true);
+		CHECK_OK(await_call(serve_call(c, false)));
+		CHECK(recvs_out(c) >= 64);
+	}
+	CHECK(c->qp->recv_doorbells - doorbells <= 256 / 4);
+	close_chan(c);
+}
+
+static bool has_failed_or_refilled(struct test_chan *c)
+{
+	bool refilled;
+
+	mutex_lock(&c->far->adapter.lock);
+	refilled = c->far->adapter.qp && !c->qp->refuse_recv_at && recvs_out(c) >= c->attr.depth;
+	mutex_unlock(&c->far->adapter.lock);
+	return refilled || atomic_read(&c->failures);
+}
+
+/* No RECV is lost in silence. */
+static void recv_cannot_be_posted(void)
+{
+	u32 at, i;
+
+	for (at = 1; at <= 3; at++) {
+		struct test_chan *c = NEW_CHAN(.depth = 4, .poll_ctx = IB_POLL_DIRECT);
+
+		c->on_message = reply_or_ignore;
+		c->qp->refuse_recv_at = at;
+		c->qp->refuses_recvs = at == 3;
+		for (i = 0; i < 40 && !far_send(c->far, "x", 1, 0); i++)
+			fragbuf_chan_poll(c->chan);
+		EVENTUALLY(has_failed_or_refilled(c));
+		CHECK(at < 3 || atomic_read(&c->failures));
+		close_chan(c);
+	}
+}
+
+static enum fragbuf_rq_action keep_message(struct test_chan *c, struct fragbuf *msg)
+{
+	((struct fragbuf **)c->arg)[atomic_read(&c->messages)] = msg;
+	return FRAGBUF_RQ_KEEP;
+}
+
+static void free_kept_messages(void *msgs)
+{
+	struct fragbuf **msg;
+
+	for (msg = msgs; *msg; msg++)
+		fragbuf_free(*msg);
+}
+
+/* Far more than the channel has RECVs, and for longer than it lives. */
+static void keep_messages(size_t size, u32 max_sge)
+{
+	struct fragbuf **msgs = keep(scratch(41 * sizeof(*msgs)), free_kept_messages);
+	u8 *data = random_data(size + 40);
+	struct test_chan *c = NEW_CHAN(.depth = 2, .recv_size = size, .frag_size = PAGE_SIZE,
+				       .max_sge = max_sge);
+	u32 i;
+
+	c->on_message = keep_message;
+	c->arg = msgs;
+	CHECK_OK(fragbuf_chan_send(c->chan, NULL, "x", 1, NULL, 0, GFP_KERNEL));
+	CHECK_EQ(far_take(c->far, c->taken, PATIENCE), 1);
+	for (i = 0; i < 40; i++) {
+		AWAIT(c, atomic_read(&c->posted) > i);
+		CHECK_OK(far_send(c->far, data + i, size - i, 0));
+	}
+	AWAIT(c, atomic_read_acquire(&c->messages) == 40);
+	CHECK(!atomic_read(&c->failures));
+	close_chan(c);
+	for (i = 0; i < 40; i++)
+		CHECK_MESSAGE(msgs[i], data + i, size - i);
+	drop(msgs);
+}
+
+static void received_keeps_its_buffers(void)
+{
+	keep_messages(100, 0);
+	keep_messages(3 * PAGE_SIZE, 2);
+}
+
+static enum fragbuf_rq_action stream_message(struct test_chan *c, struct fragbuf *msg)
+{
+	return FRAGBUF_RQ_STREAM;
+}
+
+static void more_fragments_than_sges(void)
+{
+	size_t size = min_t(size_t, 10 * PAGE_SIZE, SZ_64K);
+	u8 *want = scratch(size), *got = scratch(size);
+	struct test_chan *c = NEW_CHAN(.depth = 2, .recv_size = size, .frag_size = PAGE_SIZE);
+	struct kvec vec = { got, size };
+	struct iov_iter iter;
+	u32 i;
+
+	c->on_message = stream_message;
+	fragbuf_chan_flush(c->chan);
+	CHECK_OK(fragbuf_chan_send(c->chan, NULL, "x", 1, NULL, 0, GFP_KERNEL));
+	CHECK_EQ(far_take(c->far, c->taken, PATIENCE), 1);
+	for (i = 0; i < 8; i++) {
+		size_t len = i % 2 ? size : 1 + random_below(size);
+
+		randomize(want, len);
+		CHECK_OK(far_send(c->far, want, len, 0));
+		AWAIT(c, fragbuf_chan_poll(c->chan) & EPOLLIN);
+		iov_iter_kvec(&iter, READ, &vec, 1, size);
+		CHECK_EQ(fragbuf_rq_read(c->chan->rq, &iter, 0), len);
+		CHECK_BYTES(got, want, len);
+		CHECK(!(fragbuf_chan_poll(c->chan) & EPOLLIN));
+	}
+	close_chan(c);
+}
+
+static int send_too_much(struct job *job)
+{
+	struct test_chan *c = job->arg;
+
+	return far_send(c->far, c->taken, c->attr.send_size, 0);
+}
+
+static void message_too_long(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 1, .send_size = SZ_8K, .recv_size = 64);
+	struct call *call = start_call(c, 0, NULL, false);
+	struct job *job;
+
+	take_call(c);
+	job = start_job(send_too_much, c, -1);
+	CHECK_EQ(await_call(call), -ECONNABORTED);
+	/* rxe does not always tell the sender. */
+	far_hang_up(c->far);
+	join_job(job);
+	CHECK(atomic_read(&c->failures) == 1 && !atomic_read(&c->messages));
+	close_chan(c);
+}
+
+const struct test_case chan_recv_cases[] = {
+	CASE(peer_at_the_edge_of_its_credits, ON_ANY),
+	CASE(recvs_follow_the_requests, ON_ADAPTER),
+	CASE(cancelled_requests_keep_their_recvs, ON_ADAPTER),
+	CASE(recvs_go_back_in_batches, ON_ADAPTER),
+	CASE(recv_cannot_be_posted, ON_ADAPTER),
+	CASE(received_keeps_its_buffers, ON_ANY, "hns"),
+	CASE(more_fragments_than_sges, ON_EVERY, "no-fastreg"),
+	CASE(message_too_long, ON_ANY),
+	{}
+};
