@@ -229,6 +229,14 @@ static inline int fragbuf_chan_prepare(struct fragbuf_channel *chan, struct frag
 	return 0;
 }
 
+/* The RECVs that must be there for the peer, once @more requests have been sent. */
+static inline u32 fragbuf_chan_recvs_wanted(const struct fragbuf_channel *chan, u32 more)
+{
+	u32 replies = READ_ONCE(chan->nr_awaiting) + READ_ONCE(chan->nr_cancelled) + more;
+
+	return chan->sizes.nr_recvs + min(replies, chan->attr.depth);
+}
+
 static inline void fragbuf_chan_end_turn(struct fragbuf_channel *chan)
 {
 	if (unlikely(chan->refused || !list_empty(&chan->line)))

@@ -41,6 +41,9 @@ enum fragbuf_rq_action fragbuf_chan_received(void *ctx, struct fragbuf *msg, con
 	/* Pairs with fragbuf_chan_reply(), whose last look at the key precedes the next one. */
 	if (unlikely(smp_load_acquire(&chan->rkey_pending)))
 		note_invalidation(chan);
+	/* A message that was no reply must not leave one of the replies without its RECV. */
+	if (fragbuf_rq_on_demand(chan->pub.rq))
+		WRITE_ONCE(chan->pub.rq->low, fragbuf_chan_recvs_wanted(chan, 0));
 	return action;
 }
 

@@ -43,21 +43,14 @@ static inline bool has_slot(const struct fragbuf_channel *chan, const struct fra
 	return sq->head - sq->tail < chan->sizes.nr_slots;
 }
 
-/* The RECVs that must be there for the peer, once @more requests have been sent. */
-static inline u32 recvs_wanted(const struct fragbuf_channel *chan, u32 more)
-{
-	u32 replies = READ_ONCE(chan->nr_awaiting) + READ_ONCE(chan->nr_cancelled) + more;
-
-	return chan->sizes.nr_recvs + min(replies, chan->attr.depth);
-}
-
 /* Whether a message can go without its answer finding no RECV. */
 static inline bool has_recvs(const struct fragbuf_channel *chan, bool expects_reply)
 {
 	const struct fragbuf_rq *rq = chan->pub.rq;
 
 	if (fragbuf_rq_on_demand(rq))
-		return fragbuf_rq_nr_unused(rq) >= (int)recvs_wanted(chan, expects_reply);
+		return fragbuf_rq_nr_unused(rq) >=
+		       (int)fragbuf_chan_recvs_wanted(chan, expects_reply);
 	if (likely(!READ_ONCE(rq->is_short)))
 		return true;
 	return READ_ONCE(rq->primed) &&
@@ -71,7 +64,7 @@ static void post_recvs(struct fragbuf_channel *chan, bool expects_reply, gfp_t g
 
 	if (unlikely(!READ_ONCE(rq->connected)))
 		WRITE_ONCE(rq->connected, true);
-	fragbuf_rq_fill(rq, recvs_wanted(chan, expects_reply), gfp);
+	fragbuf_rq_fill(rq, fragbuf_chan_recvs_wanted(chan, expects_reply), gfp);
 }
 
 static __always_inline void fill_slot(struct fragbuf_channel *chan, u32 chain, const void *header,

@@ -234,6 +234,11 @@ void fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
 	tell_of_posts(rq, nr_posted);
 }
 
+static void refill(struct fragbuf_rq *rq, gfp_t gfp)
+{
+	fragbuf_rq_fill(rq, fragbuf_rq_on_demand(rq) ? READ_ONCE(rq->low) : rq->attr.nr_recvs, gfp);
+}
+
 void fragbuf_rq_work(struct work_struct *work)
 {
 	struct fragbuf_rq *rq = container_of(work, struct fragbuf_rq, work.work);
@@ -250,7 +255,7 @@ void fragbuf_rq_work(struct work_struct *work)
 
 	if (why && rq->attr.failed)
 		rq->attr.failed(rq->attr.ctx, why);
-	fragbuf_rq_fill(rq, rq->attr.nr_recvs, GFP_NOIO);
+	refill(rq, GFP_NOIO);
 	if (rq->refilled)
 		rq->refilled(rq->attr.ctx);
 }
@@ -310,7 +315,7 @@ static noinline void replace_buffer(struct fragbuf_rq *rq, struct fragbuf_recv *
 
 	if (reg)
 		fragbuf_sq_end(rq->attr.sq, &reg->req, NULL);
-	fragbuf_rq_fill(rq, rq->attr.nr_recvs, GFP_NOWAIT);
+	refill(rq, GFP_NOWAIT);
 
 	spin_lock_irqsave(&rq->queue.lock, flags);
 	fragbuf_rq_drop_user(rq);

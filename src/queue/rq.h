@@ -86,7 +86,8 @@ struct fragbuf_rq_config {
  * @is_short: a slot that should be posted lacks a buffer, an MR or the driver's consent
  * @primed: all of nr_recvs have been posted once
  * @connected: the send queue can register MRs
- * @low: idle slots are posted when fewer than this are posted or in the stream
+ * @low: idle slots are posted when fewer than this are posted or in the stream. On
+ *	demand, the channel sets it after each message.
  * @max_idle: on demand, buffers beyond this many go back to the pool; U32_MAX otherwise
  * @nr_refusals: posts in a row that the driver has refused
  * @nr_users: readers, and handlers that are replacing a buffer
