@@ -127,8 +127,8 @@ struct fragbuf_chan *__fragbuf_chan_create(struct ib_pd *pd, const struct __frag
  * register an MR, so a RECV that needs one is posted by the first send or flush.
  *
  * Context: May sleep.
- * Return: The channel; -EINVAL, -E2BIG or -EMSGSIZE, and the kernel log names the limit;
- * -ENODEV if the device has gone; -ENOMEM; or the driver's error.
+ * Return: The channel; -EINVAL, -E2BIG, -EMSGSIZE or -EOPNOTSUPP, and the kernel log names the
+ * limit; -ENODEV if the device has gone; -ENOMEM; or the driver's error.
  */
 static __always_inline struct fragbuf_chan * __must_check
 fragbuf_chan_create(struct ib_pd *pd, struct rdma_cm_id *id, const struct fragbuf_chan_attr *attr)

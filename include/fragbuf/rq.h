@@ -71,8 +71,8 @@ struct fragbuf_rq *__fragbuf_rq_create(struct ib_qp *qp, const struct fragbuf_rq
  * @attr: the queue
  *
  * Context: May sleep.
- * Return: The queue; -EINVAL or -EMSGSIZE, and the kernel log names the limit; -ENODEV if
- * the device has gone; or -ENOMEM. After an error nothing has been posted.
+ * Return: The queue; -EINVAL, -E2BIG or -EMSGSIZE, and the kernel log names the limit;
+ * -ENODEV if the device has gone; or -ENOMEM. After an error nothing has been posted.
  */
 static inline struct fragbuf_rq * __must_check
 fragbuf_rq_create(struct ib_qp *qp, const struct fragbuf_rq_attr *attr)

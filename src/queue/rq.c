@@ -93,6 +93,8 @@ static int create_pools(struct fragbuf_rq *rq, const struct fragbuf_rq_config *c
 	struct fragbuf_pool *pool;
 	int err;
 
+	if (too_many && !use_mrs)
+		attr.buf.frag_size = 0;
 	if (!use_mrs)
 		attr.buf.max_sge = given->max_recv_sge;
 	err = fragbuf_check_message_size(rq->pd->device, &attr.buf, config->name, "received");
