@@ -25,6 +25,7 @@
  * @buf_wr: has the SGEs of @buf once that is handed over
  * @payload: an I/O of @req whose bytes follow, or NULL
  * @has_turn: it has its turn, which it keeps while it waits for anything else
+ * @offered: the driver has been given it, so an error is the driver's and names no lack
  */
 struct message {
 	struct fragbuf_req *req;
@@ -36,6 +37,7 @@ struct message {
 	struct ib_send_wr buf_wr;
 	struct fragbuf_io *payload;
 	bool has_turn;
+	bool offered;
 };
 
 static inline bool has_slot(const struct fragbuf_channel *chan, const struct fragbuf_sq *sq)
@@ -346,6 +348,7 @@ static int build_and_post(struct fragbuf_channel *chan, struct message *msg, u32
 		chain.req = msg->req;
 	if (sq->signals_long)
 		fragbuf_sq_signal_if_long(wr);
+	msg->offered = true;
 	return post(chan, sq, msg->req, wr, chain, msg->flags);
 }
 
@@ -397,8 +400,8 @@ static int prepare_and_post(struct fragbuf_chan_call *call, struct message *msg)
 		err = prepare(chan, msg, needs_buffer, call->gfp);
 		if (!err)
 			err = try_post(call, msg);
-		if (!err)
-			return 0;
+		if (!err || msg->offered)
+			return err;
 
 		if (err == -ENOBUFS) {
 			needs_buffer = true;
