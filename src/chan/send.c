@@ -389,7 +389,7 @@ out:
 	return err;
 }
 
-static int prepare_and_post(struct fragbuf_chan_call *call, struct message *msg)
+static noinline_for_stack int prepare_and_post(struct fragbuf_chan_call *call, struct message *msg)
 {
 	bool expects_reply = !(msg->flags & FRAGBUF_SEND_NO_REPLY);
 	struct fragbuf_channel *chan = call->chan;
