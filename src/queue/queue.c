@@ -19,11 +19,10 @@ static void late_work(struct work_struct *work)
 	drop_driver_ref(queue);
 }
 
-/* @queue starts zeroed. */
+/* @queue starts zeroed. The caller initialises the lock, so that each kind has its own class. */
 void fragbuf_queue_init(struct fragbuf_queue *queue, struct ib_qp *qp,
 			void (*release)(struct fragbuf_queue *queue))
 {
-	spin_lock_init(&queue->lock);
 	refcount_set(&queue->refs, 1);
 	INIT_WORK(&queue->late_work, late_work);
 	queue->qp = qp;

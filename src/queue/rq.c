@@ -117,6 +117,7 @@ static void init(struct fragbuf_rq *rq, struct ib_qp *qp, const struct fragbuf_r
 {
 	u32 i;
 
+	spin_lock_init(&rq->queue.lock);
 	fragbuf_queue_init(&rq->queue, qp, release);
 	if (attr->sq && qp->send_cq == qp->recv_cq && !attr->poll)
 		rq->queue.poller = attr->sq->queue.poller;

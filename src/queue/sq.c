@@ -83,6 +83,7 @@ static bool is_valid(const struct ib_qp *qp, const struct fragbuf_sq_attr *attr)
 static void init(struct fragbuf_sq *sq, struct fragbuf_dev *dev, struct ib_qp *qp,
 		 const struct fragbuf_sq_attr *attr)
 {
+	spin_lock_init(&sq->queue.lock);
 	fragbuf_queue_init(&sq->queue, qp, release);
 	fragbuf_poller_init(sq->queue.poller, qp->send_cq, attr->poll, attr->ctx);
 	INIT_LIST_HEAD(&sq->open);
