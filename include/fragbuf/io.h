@@ -56,10 +56,10 @@ struct fragbuf_io_attr {
 };
 
 /**
- * struct fragbuf_seg - what the peer is told about one key
+ * struct fragbuf_seg - what the peer is told about one MR
  * @addr: the address of the first byte
- * @len: the bytes that the key reaches
- * @rkey: the key
+ * @len: the bytes that the MR reaches
+ * @rkey: the MR's rkey
  */
 struct fragbuf_seg {
 	u64 addr;
@@ -257,7 +257,7 @@ int __must_check fragbuf_io_adopt(struct fragbuf_io *io, struct scatterlist *sgl
  *	joined and no empty entry. It is not for %IB_SEND_INLINE.
  * @nr: the room in @sge going in, and the count coming out
  *
- * On iWARP a READ's sink needs a key instead: register it for remote writes, and
+ * On iWARP a READ's sink needs an MR instead: register it for remote writes, and
  * use fragbuf_io_key_sge().
  *
  * Context: Any context.
@@ -268,7 +268,7 @@ ssize_t __must_check fragbuf_io_sges(const struct fragbuf_io *io, size_t offset,
 				     struct ib_sge *sge, u32 *nr);
 
 /**
- * fragbuf_io_register() - take as many keys as the layout needs, all or none
+ * fragbuf_io_register() - take as many MRs as the layout needs, all or none
  * @io: a mapped I/O
  * @pool: an MR pool of the I/O's PD
  * @access: as for fragbuf_register()
@@ -292,30 +292,30 @@ ssize_t __must_check fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_m
  * fragbuf_io_key_sge() - describe a segment under its lkey, for this side's own use
  * @io: a registered I/O
  * @index: which of its segments
- * @sge: receives it, for a SEND, READ or WRITE behind the key's REG_MR
+ * @sge: receives it, for a SEND, READ or WRITE behind the MR's REG_MR
  *
  * Context: Any context.
- * Return: 0; -EINVAL if there is no such segment; or -EBUSY once keys have begun
- * to end.
+ * Return: 0; -EINVAL if there is no such segment; or -EBUSY once the
+ * invalidation of its MRs has begun.
  */
 int __must_check fragbuf_io_key_sge(const struct fragbuf_io *io, u32 index, struct ib_sge *sge);
 
 /**
- * fragbuf_io_prep_reg() - chain an unsignaled REG_MR for each key
- * @io: a mapped I/O; its keys count as valid from now on
+ * fragbuf_io_prep_reg() - chain an unsignaled REG_MR for each MR
+ * @io: a mapped I/O; its MRs count as valid from now on
  * @next: the work request to follow them, or %NULL
  *
  * If posting fails, call fragbuf_io_cancel().
  *
  * Context: Any context.
  * Return: The head of the chain, to be posted before the next call on @io. That
- * is @next if @io has no keys, and an error pointer for a call out of order.
+ * is @next if @io has no MRs, and an error pointer for a call out of order.
  */
 struct ib_send_wr * __must_check fragbuf_io_prep_reg(struct fragbuf_io *io,
 						     struct ib_send_wr *next);
 
 /**
- * fragbuf_io_invalidated_by() - note the peer's reply, which may invalidate a key
+ * fragbuf_io_invalidated_by() - note the peer's reply, which may invalidate an MR
  * @io: the I/O
  * @wc: the completion of the RECV that answers the I/O's request
  *
@@ -323,22 +323,22 @@ struct ib_send_wr * __must_check fragbuf_io_prep_reg(struct fragbuf_io *io,
  * has begun, so an I/O that has seen no reply cannot be finished there, only aborted.
  *
  * Context: Any context.
- * Return: True if that message ended one of the valid keys of @io.
+ * Return: True if that message invalidated one of the valid MRs of @io.
  */
 bool fragbuf_io_invalidated_by(struct fragbuf_io *io, const struct ib_wc *wc);
 
 /**
- * fragbuf_io_prep_inv() - chain a LOCAL_INV for each key that is still valid
+ * fragbuf_io_prep_inv() - chain a LOCAL_INV for each MR that is still valid
  * @io: a mapped I/O
  * @next: the work request to follow them, or %NULL
  * @wr_id: with no @next, the last LOCAL_INV is signaled and carries this
  *
- * A LOCAL_INV can overtake this side's own use of a key, so wait for such a work
+ * A LOCAL_INV can overtake this side's own use of an MR, so wait for such a work
  * request's completion first.
  *
  * Context: Any context.
  * Return: The head of the chain, to be posted before the next call on @io. That
- * is @next if no key is valid, and an error pointer for a call out of order.
+ * is @next if no MR is valid, and an error pointer for a call out of order.
  */
 struct ib_send_wr * __must_check fragbuf_io_prep_inv(struct fragbuf_io *io,
 						     struct ib_send_wr *next, u64 wr_id);
@@ -349,11 +349,11 @@ struct ib_send_wr * __must_check fragbuf_io_prep_inv(struct fragbuf_io *io,
  * @wc: the successful completion of the signaled LOCAL_INV or, if they were all
  *	unsignaled, of a work request behind them; %NULL if there was none
  *
- * No posted work request may still name its SGEs. After success no key reaches
+ * No posted work request may still name its SGEs. After success no MR reaches
  * the memory, and fragbuf never touches it again.
  *
  * Context: Any context; sleeps to dirty a destination's user pages.
- * Return: 0, or -EBUSY while a key may be valid.
+ * Return: 0, or -EBUSY while an MR may be valid.
  */
 int __must_check fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc);
 
@@ -370,7 +370,7 @@ int __must_check fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc
 int __must_check fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted);
 
 /**
- * fragbuf_io_abort() - destroy the MRs whose keys may be valid, then finish
+ * fragbuf_io_abort() - destroy the MRs that may be valid, then finish
  * @io: an I/O in any state, none of whose work requests is still queued
  *
  * Context: May sleep.

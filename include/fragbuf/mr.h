@@ -29,7 +29,7 @@ struct fragbuf_mr *__fragbuf_register(struct fragbuf *buf, size_t offset, size_t
  *	bring local ones with them.
  * @gfp: must allow blocking; also binds the driver's allocations
  *
- * The key works once the request from fragbuf_mr_prep_reg() has run. With remote
+ * The MR is valid once the request from fragbuf_mr_prep_reg() has run. With remote
  * access, whatever the user has not written to the range is now zero.
  *
  * Context: May sleep.
@@ -53,7 +53,7 @@ static inline struct fragbuf_mr *fragbuf_register(struct fragbuf *buf, size_t of
  * Its %IB_WR_REG_MR must not be queued any more, nor that request's completion.
  *
  * Context: May sleep.
- * Return: 0 once the key is dead; or the error of a driver that will not destroy
+ * Return: 0 once the MR is destroyed; or the error of a driver that will not destroy
  * the MR, which is then stuck. @mr is gone either way.
  */
 int fragbuf_deregister(struct fragbuf_mr *mr);
@@ -63,7 +63,7 @@ int fragbuf_deregister(struct fragbuf_mr *mr);
  * @mr: the registration, %NULL or an error pointer
  *
  * Context: May sleep.
- * Return: 0 once the key is dead; or the driver's error, and @mr is then still
+ * Return: 0 once the MR is destroyed; or the driver's error, and @mr is then still
  * the caller's.
  */
 int __must_check fragbuf_try_deregister(struct fragbuf_mr *mr);
@@ -86,7 +86,7 @@ size_t fragbuf_reg_max_len(const struct fragbuf *buf, size_t offset);
  * @mr: the registration
  *
  * Context: Any context.
- * Return: The key, which is known before anything is posted.
+ * Return: The rkey, which is known before anything is posted.
  */
 static inline u32 fragbuf_mr_rkey(const struct fragbuf_mr *mr)
 {
@@ -98,7 +98,7 @@ static inline u32 fragbuf_mr_rkey(const struct fragbuf_mr *mr)
  * @mr: the registration
  *
  * Context: Any context.
- * Return: The key.
+ * Return: The lkey.
  */
 static inline u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr)
 {
@@ -110,8 +110,8 @@ static inline u32 fragbuf_mr_lkey(const struct fragbuf_mr *mr)
  * @mr: the registration
  *
  * With remote access, it reveals no more of the memory's own address than the offset
- * within one of the MR's pages, which are at most 2 MiB. It changes with each key, so
- * that an old address and key are refused for 2^30 uses of the MR and its replacements.
+ * within one of the MR's pages, which are at most 2 MiB. It changes with each rkey, so
+ * that an old address and rkey are refused for 2^30 uses of the MR and its replacements.
  * ocrdma is the exception to both: its driver takes only the DMA address.
  *
  * Context: Any context.
@@ -134,8 +134,8 @@ static inline u64 fragbuf_mr_iova(const struct fragbuf_mr *mr)
 int fragbuf_mr_iova_of(const struct fragbuf_mr *mr, const struct fragbuf *part, u64 *iova);
 
 /**
- * fragbuf_mr_prep_reg() - fill in the %IB_WR_REG_MR that makes the key valid
- * @mr: the registration, whose key must not be valid when the request runs
+ * fragbuf_mr_prep_reg() - fill in the %IB_WR_REG_MR that makes the MR valid
+ * @mr: the registration, which must not be valid when the request runs
  * @wr: the work request; next, wr_cqe and send_flags are left alone
  *
  * Ignores who owns the buffer, and may be repeated. Call it anew for each post,
@@ -147,14 +147,14 @@ int fragbuf_mr_iova_of(const struct fragbuf_mr *mr, const struct fragbuf *part, 
 int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr);
 
 /**
- * fragbuf_mr_prep_inv() - fill in the %IB_WR_LOCAL_INV that ends the key
+ * fragbuf_mr_prep_inv() - fill in the %IB_WR_LOCAL_INV that invalidates the MR
  * @mr: the registration
  * @wr: as for fragbuf_mr_prep_reg()
  *
  * On some adapters it overtakes this side's own SEND, WRITE or READ through the
- * key, fenced or not, so wait for that completion before posting it.
+ * MR, fenced or not, so wait for that completion before posting it.
  *
- * The key counts as valid until fragbuf_mr_invalidated_by() has seen the completion.
+ * The MR counts as valid until fragbuf_mr_invalidated_by() has seen the completion.
  *
  * Context: Any context.
  * Return: 0.
@@ -162,25 +162,25 @@ int fragbuf_mr_prep_reg(struct fragbuf_mr *mr, struct ib_reg_wr *wr);
 int fragbuf_mr_prep_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr);
 
 /**
- * fragbuf_mr_invalidated_by() - note a completion that may have ended the key
+ * fragbuf_mr_invalidated_by() - note a completion that may have invalidated the MR
  * @mr: the registration
  * @wc: the completion of the RECV that answers the request; or that of the last
  *	%IB_WR_LOCAL_INV prepared for @mr, or of another one behind it on the same QP
  *
  * Pass both, if there are both. On hfi1 and qib a LOCAL_INV does not stop a WRITE
- * that has begun, so there it ends a key with remote access only after a reply.
+ * that has begun, so there it ends an MR's remote access only after a reply.
  *
  * Context: Any context.
- * Return: True if that message or that LOCAL_INV ended the key of @mr.
+ * Return: True if that message or that LOCAL_INV invalidated @mr.
  */
 bool fragbuf_mr_invalidated_by(const struct fragbuf_mr *mr, const struct ib_wc *wc);
 
 /**
- * fragbuf_mr_rearm() - choose a new key and a new address for the same range
- * @mr: a registration whose old key has been invalidated
+ * fragbuf_mr_rearm() - choose a new rkey and a new address for the same range
+ * @mr: a registration whose old rkey has been invalidated
  *
  * Follow it with fragbuf_mr_prep_reg(), and tell the peer fragbuf_mr_iova() again
- * along with fragbuf_mr_rkey(). A key repeats after 256 times, and an address
+ * along with fragbuf_mr_rkey(). An rkey repeats after 256 times, and an address
  * after 2^30.
  *
  * Context: Any context.

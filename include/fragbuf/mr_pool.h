@@ -10,8 +10,8 @@ struct fragbuf_mr_pool;
  * DOC: Stuck MRs
  *
  * A pool replaces an MR that its driver will not destroy, but never has more than
- * %FRAGBUF_MAX_STUCK_MRS (64) beyond its cap. A get that it then cannot serve is
- * -EIO.
+ * %FRAGBUF_MAX_STUCK_MRS (64) beyond its cap. If the pool then cannot supply an MR,
+ * the get returns -EIO.
  */
 #define FRAGBUF_MAX_STUCK_MRS	64
 
@@ -89,13 +89,13 @@ int __must_check fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max);
  * @gfp: says whether to wait for an MR, and binds the driver's allocations
  *
  * Callers that wait are served in turn. Only one that needs more MRs than the pool
- * can make is passed.
+ * can make is overtaken.
  *
  * Context: Any context that @gfp allows.
- * Return: A registration with a new key; -EAGAIN if @gfp forbids waiting and all
+ * Return: A registration with a new rkey; -EAGAIN if @gfp forbids waiting and all
  * are out; -EOPNOTSUPP if @gfp forbids waiting and the driver would sleep (see
  * &struct fragbuf_device_limits); -EINTR on a fatal signal; -ENODEV once the device
- * is being removed; or an error of fragbuf_register().
+ * is being removed; -EIO if too many MRs are stuck; or an error of fragbuf_register().
  */
 struct fragbuf_mr *fragbuf_mr_pool_get(struct fragbuf_mr_pool *pool, struct fragbuf *buf,
 				       size_t offset, size_t len, int access, gfp_t gfp);
@@ -133,7 +133,7 @@ struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struc
  * @mr: from fragbuf_mr_pool_get(), %NULL or an error pointer
  *
  * After fragbuf_mr_prep_reg(), the MR is reused only if fragbuf_mr_invalidated_by()
- * has seen a completion end its key. Otherwise it is destroyed and replaced, as by
+ * has seen a completion invalidate it. Otherwise it is destroyed and replaced, as by
  * fragbuf_mr_discard(), which is safe and slow.
  *
  * Context: Any context.
@@ -141,19 +141,19 @@ struct fragbuf_mr *fragbuf_mr_pool_prep_recv(struct fragbuf_mr_pool *pool, struc
 void fragbuf_mr_put(struct fragbuf_mr *mr);
 
 /**
- * fragbuf_mr_discard() - return an MR whose key may be valid, as after a flush
+ * fragbuf_mr_discard() - return an MR that may be valid, as after a flush
  * @mr: from fragbuf_mr_pool_get(), %NULL or an error pointer
  *
  * Its %IB_WR_REG_MR must not be queued any more. It is destroyed and replaced in
  * the background. Until then it keeps its buffer from any other user, and a peer
- * can still use the key; fragbuf_mr_pool_flush() waits for that to end.
+ * can still use its rkey; fragbuf_mr_pool_flush() waits for that to end.
  *
  * Context: Any context.
  */
 void fragbuf_mr_discard(struct fragbuf_mr *mr);
 
 /**
- * fragbuf_mr_pool_flush() - wait until the keys that were discarded so far are dead
+ * fragbuf_mr_pool_flush() - wait until the MRs that were discarded so far are destroyed
  * @pool: the pool
  *
  * Context: May sleep.

@@ -21,7 +21,8 @@ enum fragbuf_pool_flags {
  * @buf: the buffers
  * @min: the reserve, which is mapped at creation and never given back
  * @max: the cap; 0 for none. Behind a bounce buffer, a pool with none keeps at
- *	most 4 MiB idle, or @min buffers, or one.
+ *	most 4 MiB idle, or @min buffers, or one, whichever is most. That limit is
+ *	lifted while a get waits, since a bulk get may need more at once.
  * @flags: &enum fragbuf_pool_flags
  * @wrap_threshold: the length from which fragbuf_copy_or_wrap() wraps; by
  *	default it follows the device, see %FRAGBUF_WRAP_THRESHOLD

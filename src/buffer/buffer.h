@@ -58,7 +58,7 @@ enum fragbuf_owner {
 };
 
 enum {
-	FRAGBUF_F_SYNC		= BIT(0),	/* the CPU and the device may see other bytes */
+	FRAGBUF_F_SYNC		= BIT(0),	/* the CPU's and the device's bytes may differ */
 	FRAGBUF_F_WRAPPED	= BIT(1),	/* it is a wrap, or a slice of one */
 	FRAGBUF_F_POOLED	= BIT(2),	/* it goes back to a pool, and is not released */
 	FRAGBUF_F_PUSHED	= BIT(3),	/* the data starts in the headroom */

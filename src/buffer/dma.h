@@ -27,6 +27,8 @@
  *   as for an RDMA WRITE with immediate data, so fragbuf_zero_stale() first zeroes all
  *   from zeroed_to to stale_to.
  *
+ * A READ's sink is not zeroed, since a READ that succeeds writes all of its length.
+ *
  * There are two exceptions. With FRAGBUF_TRUSTED_PEER the offsets move but nothing is
  * zeroed. And an arena has one user, so its slots keep their bytes from one get to the next.
  *
@@ -128,7 +130,7 @@ static inline void fragbuf_sync_on_release(struct fragbuf *buf)
 		__fragbuf_sync_on_release(buf);
 }
 
-/* Zeroes from zeroed_to up to @end, before a peer gets access that far. */
+/* Zeroes both copies from zeroed_to up to @end, before a peer or the CPU gets that far. */
 static inline void fragbuf_zero_for_device(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
 	if (unlikely(end > buf->zeroed_to))

@@ -32,6 +32,7 @@ static inline void finish_sges(struct fragbuf *buf, u32 count, u32 len)
 	}
 }
 
+/* @forbidden is DMA_TO_DEVICE if the device is to write, and DMA_FROM_DEVICE if it is to read. */
 static __always_inline int prep(struct fragbuf *buf, enum dma_data_direction forbidden, u32 len,
 				u32 dev_sge, struct ib_sge **sg_list, int *num_sge)
 {
@@ -168,7 +169,10 @@ int fragbuf_prep_remote(struct fragbuf *buf)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_remote);
 
-/* Records that the device may have written past the end of the message. */
+/*
+ * Records that the device may have written past the end of the message. Recycling then counts
+ * the whole capacity as old bytes.
+ */
 static inline void note_write_len_unknown(struct fragbuf *buf)
 {
 	buf->flags |= FRAGBUF_F_WRITE_LEN_UNKNOWN;
@@ -196,7 +200,7 @@ void fragbuf_sent(struct fragbuf *buf)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_sent);
 
-/* @exact says that @len comes from a RECV's completion, and not from the peer. */
+/* With @exact, @len is from a RECV's completion, so the device has written nothing past it. */
 static inline int received(struct fragbuf *buf, size_t len, bool exact)
 {
 	u32 written;

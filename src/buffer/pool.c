@@ -4,7 +4,7 @@
 
 #include "pool.h"
 
-/* Behind a bounce buffer, whose space all devices share, a pool with no cap keeps this idle. */
+/* All devices share the bounce buffers, so this limits what an uncapped pool keeps idle there. */
 #define BOUNCED_IDLE_BYTES	SZ_4M
 
 /* No pool is made or destroyed under this mutex, so that one device cannot stall another. */

@@ -85,7 +85,7 @@ int fragbuf_mr_remap(struct fragbuf_mr *mr)
 	return err;
 }
 
-/* Makes sure that a peer finds nothing stale in the first @end bytes. */
+/* Makes sure that a peer finds no old bytes before @end; see dma.h. */
 static void expose(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 {
 	/* Zero the rest now too, or fragbuf_prep_remote() would, perhaps in an interrupt. */
@@ -99,7 +99,10 @@ static void expose(struct fragbuf *buf, u32 end, enum fragbuf_context ctx)
 		fragbuf_sync_dirty(buf);
 }
 
-/* A client's own backing may be gone before the device, so a leaked MR never frees that. */
+/*
+ * Only a leaked MR watches its device, and it is freed when the device has gone. The client's
+ * module may have been unloaded by then, so a buffer from a client's own backing is never freed.
+ */
 static void put_buf(struct fragbuf_mr *mr)
 {
 	if (!mr->object.watching || fragbuf_is_builtin(mr->buf->layout.backing))

@@ -134,7 +134,7 @@ DEFINE_EVENT(fragbuf_slow, fragbuf_pool_shrink,
 	     TP_PROTO(const char *name, u32 count, int err),
 	     TP_ARGS(name, count, err));
 
-/* @count is the DMA segments of a mapping, and otherwise the keys. */
+/* @count is the DMA segments of a mapping, and otherwise the MRs. */
 DECLARE_EVENT_CLASS(fragbuf_io_step,
 		    TP_PROTO(const void *io, u32 len, u32 count, int err),
 		    TP_ARGS(io, len, count, err),

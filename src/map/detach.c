@@ -4,7 +4,8 @@
  *
  * The mapping has to stay, or the MR would reach whatever gets its DMA addresses next.
  * Two things make that as safe as it can be: references keep the pages from the page
- * allocator, and an IOMMU, if there is one, stops translating the addresses.
+ * allocator, and an IOMMU, if there is one, stops translating the addresses. Both are done
+ * only for an exposed map, which is one that a peer can reach through such an MR.
  */
 #include "../compat/iommu.h"
 #include "../core/stats.h"
@@ -52,7 +53,7 @@ static void revoke(struct fragbuf_map *map, struct iommu_domain *domain)
 	revoke_range(map, domain, start, end);
 }
 
-/* Makes a revoked mapping one that the DMA API can unmap. */
+/* Maps the zero page at the revoked addresses, since the DMA API's unmap expects a translation. */
 static int refill(struct fragbuf_map *map)
 {
 	struct iommu_domain *domain = fragbuf_iommu_domain(map->dev->ib);

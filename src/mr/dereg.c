@@ -5,11 +5,17 @@
  * An MR's user either destroys it with fragbuf_mr_destroy(), or hands it to its pool's
  * worker with fragbuf_mr_queue_dereg(). A driver can refuse; irdma refuses every MR during
  * a reset. The MR is then what the manual calls stuck: its rkey may still work, so it keeps
- * its memory. Sooner or later its user gives it up with fragbuf_mr_retry_or_leak().
+ * its memory. Two steps follow:
  *
- * As long as its pool exists its PD does too, so the pool tries again at growing intervals.
- * An MR without a pool is leaked instead: it holds its memory, and this module, until the
- * device has gone.
+ * 1. fragbuf_mr_mark_dereg_failed() logs the refusal, and has the pool replace the MR.
+ * 2. fragbuf_mr_retry_or_leak() takes the MR from its user. As long as its pool exists its PD
+ *    does too, so the pool tries again at growing intervals. An MR without a pool is leaked
+ *    instead: it holds its memory, and this module, until the device has gone.
+ *
+ * fragbuf_deregister() and the worker take both steps at once. An I/O takes the first in
+ * abort_mr() of io/end.c, and keeps the MR for another abort until the I/O is freed.
+ * fragbuf_try_deregister() takes neither. If the memory is the caller's, the wrap or the I/O
+ * gives it back through map/detach.c; nothing in this file does that.
  */
 #include <linux/module.h>
 
@@ -39,7 +45,10 @@ static void queue_dereg_work(struct fragbuf_mr_pool *pool)
 		kref_get(&pool->core.refs);
 }
 
-/* An IDLE MR's last range has been traced as deregistered, and must not be a second time. */
+/*
+ * An MR with a length of 0 is left out of the trace. An IDLE MR's last range was traced as
+ * deregistered when the MR was put back, and must not appear a second time.
+ */
 static void forget_old_range(struct fragbuf_mr *mr)
 {
 	if (mr->state == FRAGBUF_MR_IDLE)
@@ -108,7 +117,7 @@ void fragbuf_mr_mark_dereg_failed(struct fragbuf_mr *mr, int err)
 		remove_from_total(pool);
 		pool->nr_dereg_pending++;
 	}
-	/* Beyond this many, the pool shrinks, and a waiter may have to be told -EIO. */
+	/* Further stuck MRs are not replaced, so request_growth() may now fail a waiter. */
 	if (++pool->nr_dereg_failed > FRAGBUF_MAX_STUCK_MRS) {
 		pool->cannot_grow = true;
 		fragbuf_pool_core_wake_all(&pool->core);
@@ -117,7 +126,7 @@ void fragbuf_mr_mark_dereg_failed(struct fragbuf_mr *mr, int err)
 	spin_unlock_irq(&pool->core.lock);
 }
 
-/* Leaves @mr to its device, whose end frees it; see device_gone() in mr.c. */
+/* Keeps @mr and its memory until the device has gone, when device_gone() in mr.c frees them. */
 static void leak(struct fragbuf_mr *mr)
 {
 	struct fragbuf_mr_pool *pool = mr->pool;
@@ -133,7 +142,10 @@ static void leak(struct fragbuf_mr *mr)
 		fragbuf_object_watch(&mr->object);
 }
 
-/* Gives up an MR that the driver has just refused with @err. The MR must hold its memory. */
+/*
+ * Gives up an MR that the driver has just refused with @err. The caller has left a reference in
+ * mr->buf or mr->map on any memory that the MR reaches.
+ */
 void fragbuf_mr_retry_or_leak(struct fragbuf_mr *mr, int err)
 {
 	struct fragbuf_mr_pool *pool = mr->pool;
@@ -193,7 +205,10 @@ void __fragbuf_mr_queue_dereg(struct fragbuf_mr *mr)
 	fragbuf_mr_pool_queue_growth(mr->pool);
 }
 
-/* Has a pool's MR destroyed and replaced, from any context. The MR must hold its memory. */
+/*
+ * Has a pool's MR destroyed and replaced, from any context. The caller has left a reference in
+ * mr->buf or mr->map on any memory that the MR reaches.
+ */
 void fragbuf_mr_queue_dereg(struct fragbuf_mr *mr)
 {
 	struct fragbuf_pool_core *core = &mr->pool->core;
@@ -220,8 +235,8 @@ void fragbuf_mr_pool_free_list(struct fragbuf_pool_core *core, struct list_head 
 }
 
 /*
- * Drivers allocate to deregister. Write-back may be waiting for this MR's replacement, which
- * at a device's limit cannot be made before, so the driver may use the emergency reserves.
+ * Drivers allocate to deregister, and here they may use the emergency reserves. Write-back may be
+ * waiting for this MR's replacement, which a device with no MR to spare can make only afterwards.
  */
 static int destroy_or_retry(struct fragbuf_mr *mr)
 {

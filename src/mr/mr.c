@@ -18,7 +18,7 @@ static size_t counted_bytes(const struct fragbuf_mr *mr)
 	return sizeof(*mr) + mr->list.orig_nents * sizeof(struct scatterlist);
 }
 
-/* Has a new MR count on from the last one with its index, so that no rkey or iova comes early. */
+/* Continues the count of the last MR with this index, so that no rkey or iova repeats early. */
 static int init_nr_uses(struct fragbuf_mr *mr, gfp_t gfp)
 {
 	if (mr->dev->quirks & FRAGBUF_FRESH_INDICES) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * An MR: the driver's struct ib_mr, its state, and a hold on the memory that it reaches.
- * Buffers, I/Os and the send queue share this one life, and only this folder writes it.
+ * Buffers, I/Os and the send queue share this one life, and only this folder writes the state.
  *
  *   IDLE --- bind ---> BOUND --- build_reg ---> LIVE --- build_inv ---> INVALIDATING
  *     ^                 | ^                     | |                          |
@@ -57,8 +57,8 @@ enum fragbuf_mr_state {
  * @dev: its device
  * @state: &enum fragbuf_mr_state
  * @list_consumed: a REG_MR may have used up the driver's page list
- * @dereg_failed: the driver has refused to destroy it
- * @replied: a client that posts by hand has shown it a reply since the last REG_MR
+ * @dereg_failed: it is stuck: the driver has refused to destroy it, or a QP may still name it
+ * @replied: fragbuf_mr_invalidated_by() has been given a RECV's completion since the last REG_MR
  * @queued: it is the MR of a request that a send queue has
  * @access: what its REG_MR is given; an IDLE MR keeps that of its last use
  * @len: the length of its range
@@ -75,7 +75,8 @@ enum fragbuf_mr_state {
  * @put_buf: drops the reference on @buf, which this folder cannot do itself
  * @map: a caller's memory that it holds in place of @buf, until it has been deregistered
  * @shape: what it was made with
- * @index_uses: where @nr_uses is left for the next MR with its index, or NULL
+ * @index_uses: where @nr_uses is left for the next MR with its index, or NULL. The index is the
+ *	rkey's upper 24 bits, which the driver chooses and may give out again.
  * @short_list: room for a scatterlist; see list.h
  * @list: room for a longer one, unless it shares its pool's
  * @node: in its pool's table, until it is about to be destroyed
@@ -286,7 +287,7 @@ static inline bool fragbuf_mr_inv_suffices(const struct fragbuf_mr *mr, bool rep
 	return replied || !(mr->access & FRAGBUF_REMOTE_ACCESS);
 }
 
-/* Fills in the LOCAL_INV, with the same left to the caller as for the REG_MR. */
+/* Fills in the LOCAL_INV. The caller sets next, wr_id and send_flags, and lists no SGE. */
 static inline void fragbuf_mr_build_inv(struct fragbuf_mr *mr, struct ib_send_wr *wr)
 {
 	wr->opcode = IB_WR_LOCAL_INV;

@@ -2,9 +2,10 @@
 /*
  * MR pools: a get's slow path, the worker that makes MRs, and a pool's life.
  *
- * A get that misses raises the pool's target, queues the worker, and then sleeps or is
- * -EAGAIN. The worker makes MRs until the target is met. Each MR that it adds, and each
- * that is put back, is offered to the waiters in turn.
+ * A get that misses raises the pool's target, as far as the cap allows, and queues the worker
+ * if MRs are then lacking. It sleeps or returns -EAGAIN. The worker makes MRs until the target
+ * is met. Each MR that it adds, and each that is put back, is offered to the waiters in turn.
+ * A pool that is at its cap makes nothing, and its gets wait for puts alone.
  */
 #include <linux/slab.h>
 
@@ -22,7 +23,10 @@ struct mr_get {
 	int access;
 };
 
-/* Returns how many usable MRs the pool may have beside @nr_dying ones. */
+/*
+ * Returns how many usable MRs the pool may have while @nr_dying others await deregistration.
+ * Both kinds take up the adapter's MRs, so together they may exceed the cap only by a margin.
+ */
 static u64 usable_limit(const struct fragbuf_mr_pool *pool, u32 nr_dying)
 {
 	u64 all = (u64)pool->core.max + FRAGBUF_MAX_STUCK_MRS;
@@ -43,14 +47,17 @@ static u32 deficit(const struct fragbuf_mr_pool *pool)
 	return goal - min(goal, core->total + core->pending);
 }
 
-/* The caller holds the pool's lock. */
+/* Queues the worker if the pool lacks MRs. The caller holds the pool's lock. */
 void fragbuf_mr_pool_queue_growth(struct fragbuf_mr_pool *pool)
 {
 	if (deficit(pool))
 		queue_work_node(pool->node, fragbuf_pool_wq, &pool->grow);
 }
 
-/* Raises the target to what is out and what all gets want. Fails if @get can never be served. */
+/*
+ * Raises the target to the MRs that are out plus those that @get and the waiters want. Returns
+ * -EMSGSIZE if @get wants more than the cap, or -EIO if stuck MRs leave too little room for it.
+ */
 static int request_growth(struct fragbuf_mr_pool *pool, const struct fragbuf_get *get)
 {
 	const struct fragbuf_pool_core *core = &pool->core;
@@ -107,7 +114,7 @@ static bool try_take_idle(struct fragbuf_mr_pool *pool, struct mr_get *get)
 	return true;
 }
 
-/* A waiter is passed only if it wants more MRs than there are, and no more can be made. */
+/* Later gets may overtake @waiter only if it wants more MRs than exist, and none can be made. */
 static bool keeps_its_turn(const struct fragbuf_mr_pool *pool, const struct fragbuf_get *waiter)
 {
 	return waiter->want <= pool->core.total || !pool->cannot_grow;
@@ -126,6 +133,7 @@ static bool is_next(const struct fragbuf_mr_pool *pool, const struct fragbuf_get
 	return true;
 }
 
+/* The pool core calls this, through core_ops, after an MR has been added or put back. */
 static bool serve(struct fragbuf_pool_core *core)
 {
 	struct fragbuf_mr_pool *pool = fragbuf_core_to_mr_pool(core);
@@ -173,7 +181,7 @@ int fragbuf_mr_take_bulk(struct fragbuf_mr_pool *pool, u32 count, int access, gf
 	if (!fragbuf_mr_pool_can_map(pool, gfp))
 		return fragbuf_pool_core_failed(core, count,
 						READ_ONCE(core->dead) ? -ENODEV : -EOPNOTSUPP);
-	/* For a single MR, fragbuf_mr_take_cached() has asked already. */
+	/* For a single MR, fragbuf_mr_take_cached() has given fault injection its chance. */
 	if (count > 1 && fragbuf_should_fail_get(gfp))
 		return fragbuf_pool_core_refuse(core, count);
 
@@ -206,10 +214,13 @@ static struct fragbuf_mr *new_mr(struct fragbuf_mr_pool *pool, gfp_t gfp)
 
 /*
  * ib_alloc_mr() takes no gfp. When memory is short or fragmented, the driver's allocations
- * call the OOM killer or wait for ever, so it is called plainly only when a large block is
- * to be had. Otherwise it runs under PF_MEMALLOC, where it fails instead. It cannot reclaim
- * or compact there, so that is done first, for its list in one piece or else for a page.
- * Only an MR that is @urgent, as a reserve's replacement is, is made even if both fail.
+ * call the OOM killer or wait for ever. So trial allocations decide how to call the driver:
+ *
+ * - If a block with a margin over the MR's size is to be had, the driver is called plainly.
+ * - Otherwise the driver runs under PF_MEMALLOC, where an allocation fails instead. It cannot
+ *   reclaim or compact there, so a trial of the MR's size, or else of a page, does that first.
+ * - If even a page is not to be had, the driver is called only for an @urgent MR, which is
+ *   one that refills the reserve.
  */
 static struct fragbuf_mr *new_mr_safely(struct fragbuf_mr_pool *pool, gfp_t gfp, bool urgent)
 {
@@ -284,7 +295,7 @@ static void grow(struct fragbuf_mr_pool *pool)
 		return;
 
 	spin_lock_irq(&core->lock);
-	/* A waiter that wants more MRs than there are may now be passed. */
+	/* cannot_grow is now set, so others may overtake a waiter; see keeps_its_turn(). */
 	fragbuf_pool_core_serve(core);
 	/* Growth beyond the reserve is given up if nobody waits; the next miss asks again. */
 	if (!fragbuf_pool_core_has_demand(core))

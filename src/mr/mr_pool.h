@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * MR pools. Workers make and destroy their MRs, since a driver sleeps to do either, and
- * gets wait for them in turn. An MR that is to be deregistered no longer counts in the
- * pool's total, so it is replaced without waiting for that.
+ * MR pools. A driver sleeps to make or destroy an MR, so a get or a put leaves both to
+ * workers. An MR that is to be deregistered no longer counts in core.total, so the pool
+ * makes its replacement without waiting for the deregistration.
+ *
+ * The reserve, core.min, is the count in the pool's attributes. The cap, core.max, is the
+ * same until fragbuf_mr_pool_set_max() raises it.
  */
 #ifndef FRAGBUF_MR_POOL_H
 #define FRAGBUF_MR_POOL_H
@@ -27,8 +30,8 @@
  * @list: room for a scatterlist, which the MRs share; see list.h
  * @target: how many MRs the core should have, between its reserve and its cap
  * @cannot_grow: the last attempt to make an MR has failed, or too many are stuck
- * @nr_dereg_pending: the MRs in that state, wherever they are
- * @nr_dereg_failed: those of them that the driver has refused to destroy
+ * @nr_dereg_pending: its MRs in %FRAGBUF_MR_DEREG_PENDING, on a list below or still with an I/O
+ * @nr_dereg_failed: those of them that are stuck; see dereg.c
  * @dereg_list: MRs for @dereg_work to destroy
  * @retry_list: MRs for @retry to try again
  * @held_list: MRs that a QP may still name, which join @retry_list when the pool is destroyed
@@ -36,10 +39,12 @@
  * @retry_delay: the time until @retry runs, which doubles with each failure
  * @replaced: how many MRs have been given up and replaced, for debugfs
  * @grow: makes MRs up to @target. It is not a delayed work, so that it can be flushed.
- * @regrow: does the same, some time after a failure
- * @dereg_work: holds a reference while it is pending, since it can outlive the handle
- * @retry: is apart from @dereg_work, since a driver can take seconds to refuse
- * @by_index: its MRs, by the part of the rkey that stays; under the core's lock
+ * @regrow: does what @grow does, %FRAGBUF_MR_RETRY after a failure to make an MR
+ * @dereg_work: destroys the MRs on @dereg_list. It holds a reference on the pool while it is
+ *	pending, since it can run after fragbuf_mr_pool_destroy().
+ * @retry: tries the MRs on @retry_list again. A driver can take seconds to refuse one, which
+ *	must not hold up @dereg_work.
+ * @by_index: its MRs, hashed by their index, the rkey's upper 24 bits; under the core's lock
  * @retrying: held while MRs are off @retry_list for an attempt
  */
 struct fragbuf_mr_pool {
@@ -87,7 +92,10 @@ void fragbuf_mr_pool_retry_work(struct work_struct *work);
 int fragbuf_mr_pool_retry_now(struct fragbuf_mr_pool *pool);
 void fragbuf_mr_pool_leak_failed(struct fragbuf_mr_pool *pool);
 
-/* Keeps fragbuf_mr_pool_invalidated() from an MR whose state changes without a lock from now on. */
+/*
+ * Takes @mr out of its pool's table before it is destroyed or given up. Its state then changes
+ * without the send queue's lock, so fragbuf_mr_pool_invalidated() must no longer find it.
+ */
 static inline void fragbuf_mr_unhash(struct fragbuf_mr *mr)
 {
 	if (!mr->pool)
@@ -153,8 +161,8 @@ static inline struct fragbuf_mr *fragbuf_mr_take(struct fragbuf_mr_pool *pool, i
 }
 
 /*
- * Returns an MR that is not valid and holds no memory. The result is false if its pool has
- * been destroyed: the PD may then go before a worker runs, so the caller should destroy it.
+ * Puts an MR that is not valid and holds no memory back into its pool. Returns false if the pool
+ * has been destroyed: the PD may then go before a worker runs, so the caller should destroy @mr.
  */
 static __always_inline bool fragbuf_mr_try_recycle(struct fragbuf_mr *mr)
 {
@@ -163,7 +171,7 @@ static __always_inline bool fragbuf_mr_try_recycle(struct fragbuf_mr *mr)
 	return fragbuf_pool_core_put(&mr->pool->core, &mr->item, FRAGBUF_ATOMIC);
 }
 
-/* Does the same for a caller that has no later chance to destroy the MR. */
+/* Recycles @mr, or leaves it to the worker if its pool has been destroyed. Does not sleep. */
 static inline void fragbuf_mr_recycle(struct fragbuf_mr *mr)
 {
 	if (unlikely(!fragbuf_mr_try_recycle(mr)))

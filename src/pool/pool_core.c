@@ -58,7 +58,10 @@ u32 fragbuf_pool_core_detach_idle(struct fragbuf_pool_core *core, u32 count, boo
 	return taken;
 }
 
-/* Returns how many idle items are too many. A waiter may need more than max_idle at once. */
+/*
+ * Returns how many idle items are too many. max_idle does not apply while a get waits or is to be
+ * retried, since a bulk get may need more items than that at once.
+ */
 static u32 excess(const struct fragbuf_pool_core *core)
 {
 	u32 over_cap = core->total - min(core->total, core->max);

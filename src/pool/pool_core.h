@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What buffer pools and MR pools share: equal items, the places where the idle ones
- * are kept, and the gets that wait. Each kind of pool has a slow get of its own, which
+ * What the pools of buffers, MRs and I/Os share: equal items, the places where the idle
+ * ones are kept, and the gets that wait. Each kind of pool has a slow get of its own, which
  * decides who makes new items and in which order waiters are served.
  *
  * An idle item is in a CPU's cache or on the pool's list. A cache is open or closed,
@@ -41,7 +41,7 @@ enum fragbuf_item_state {
  * @link: on a list of the pool; while the item is out, its user may use this
  * @last_watch: for buffer pools, the last watch in which it was seen idle; see pool_get.c
  * @state: &enum fragbuf_item_state. Whoever gives the item back makes it USED first.
- * @keep: it must not be destroyed before the pool is closed
+ * @keep: the driver may still write to this MR, so it is not trimmed while its pool exists
  */
 struct fragbuf_item {
 	struct list_head link;
@@ -103,7 +103,7 @@ struct fragbuf_get {
 };
 
 /**
- * struct fragbuf_listener - someone who repeats a get that has found nothing; starts zeroed
+ * struct fragbuf_listener - a queue or channel that retries a failed get; starts zeroed
  * @link: on the pool's listeners
  * @core: that pool, or NULL
  * @notify: called under the pool's lock, once such a get is worth repeating
@@ -137,17 +137,18 @@ struct fragbuf_pool_core_ops {
  * @object: the pool's place on that device
  * @ops: the kind of pool
  * @min: the reserve, which is never trimmed
- * @max_idle: no more items than this are kept idle
+ * @max_idle: no more items than this are kept idle, unless fragbuf_pool_core_has_demand()
  * @name: printable, and without blanks
  * @lock: protects the fields from here to @open
- * @dead: the pool has been shut down, and every get fails
- * @closed: it takes no item back either
+ * @dead: the pool is destroyed or its device is being removed, and every get fails
+ * @closed: an MR pool is destroyed, and every put fails too. This is not a cache's being closed.
  * @wait_logged: a long wait has been reported, and there have been waiters ever since
  * @max: the cap
  * @total: the items that are idle or out
  * @pending: further items that are being made
  * @nr_idle: the items on @idle
- * @refused: the least count that has found nothing since @listeners were last told, or 0
+ * @refused: the smallest count for which a get has returned -EAGAIN or -ENOMEM since @listeners
+ *	were last notified, or 0. They are notified once that many items are idle.
  * @idle: the idle items that are in no cache, the last used first
  * @waiters: the gets that wait, the oldest first
  * @listeners: each of them holds a reference
@@ -247,7 +248,10 @@ static inline u32 fragbuf_pool_core_above_reserve(const struct fragbuf_pool_core
 	return max(READ_ONCE(core->total), core->min) - core->min;
 }
 
-/* Only items keep a pool alive after a put, so @core is not touched if there are none. */
+/*
+ * Destroys @items. After a put the caller has no reference on the pool but those of @items, so
+ * @core may have been freed if the list is empty.
+ */
 static inline void fragbuf_pool_core_free_list(struct fragbuf_pool_core *core,
 					       struct list_head *items, enum fragbuf_context ctx)
 {
