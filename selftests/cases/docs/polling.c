@@ -61,7 +61,9 @@ static int open_conn(struct my_conn *conn, struct ib_pd *pd)
 	if (IS_ERR(conn->qp))
 		return PTR_ERR(conn->qp);
 	conn->sq = fragbuf_sq_create(conn->qp, &sq_attr);
-	return PTR_ERR_OR_ZERO(conn->sq) ?: link_connect_qp(conn->qp, conn->qp->qp_num);
+	if (IS_ERR(conn->sq))
+		return PTR_ERR(conn->sq);
+	return link_connect_qp(conn->qp, conn->qp->qp_num);
 }
 
 static void close_conn(void *data)
@@ -93,8 +95,11 @@ static int fetch(struct my_conn *conn, struct fragbuf_mr_pool *mrs, struct fragb
 	int err;
 
 	f.req.mr = fragbuf_mr_pool_get(mrs, buf, 0, len, IB_ACCESS_REMOTE_WRITE, GFP_NOFS);
-	err = PTR_ERR_OR_ZERO(f.req.mr) ?: fragbuf_mr_prep_read(f.req.mr, len, &wr) ?:
-	      fragbuf_sq_post(conn->sq, &f.req, &wr.wr, GFP_NOFS);
+	if (IS_ERR(f.req.mr))
+		return PTR_ERR(f.req.mr);
+	err = fragbuf_mr_prep_read(f.req.mr, len, &wr);
+	if (!err)
+		err = fragbuf_sq_post(conn->sq, &f.req, &wr.wr, GFP_NOFS);
 	if (err) {
 		fragbuf_mr_put(f.req.mr);
 		fragbuf_sent(buf);

@@ -1,236 +1,210 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The manual's read through a send queue, and cases that play its server. */
-#include <linux/sched/signal.h>
-
-#include "hooks/link.h"
-#include "queue.h"
-
-#define MAX_SEGS	4
-
-static const struct fragbuf_io_attr io_attr = { .max_len = SZ_1M, .max_segs = MAX_SEGS };
+/* The client of docs/queue.md, and cases that run it. */
+#include "file_server.h"
 
 struct my_conn {
 	struct ib_pd *pd;
-	struct fragbuf_sq *sq;
+	struct ib_qp *qp;
 	struct fragbuf_pool *pool;
 	struct fragbuf_mr_pool *mrs;
-};
-
-struct my_read {
+	struct fragbuf_sq *sq;
+	struct fragbuf_rq *rq;
+	bool broken;
+	/* The one read that is under way. */
 	struct fragbuf_req req;
-	struct completion done;
+	struct completion wake;
+	u32 moved;
 	int err;
 };
+
+static enum fragbuf_rq_action received(void *ctx, struct fragbuf *msg, const struct ib_wc *wc)
+{
+	struct my_conn *conn = ctx;
+	struct my_header reply;
+
+	/* A reply that is too short counts as a false one. */
+	if (fragbuf_read(msg, 0, &reply, sizeof(reply)))
+		reply.len = cpu_to_le32(U32_MAX);
+	WRITE_ONCE(conn->moved, le32_to_cpu(reply.len));
+	fragbuf_sq_end(conn->sq, &conn->req, wc);
+	return FRAGBUF_RQ_REPOST;
+}
 
 static void read_done(struct fragbuf_req *req, int err)
 {
-	struct my_read *read = container_of(req, struct my_read, req);
+	struct my_conn *conn = container_of(req, struct my_conn, req);
 
-	read->err = err;
-	complete(&read->done);
+	conn->err = err;
+	complete(&conn->wake);
 }
 
-/* Has the server fill the start of @to, and returns how much that was. */
-static ssize_t read_into(struct my_conn *conn, struct my_read *read, struct iov_iter *to)
+static void failed(void *ctx, const char *why)
 {
-	struct fragbuf_io *io = fragbuf_io_alloc(conn->pd, &io_attr, GFP_NOFS);
-	struct fragbuf *msg = fragbuf_pool_get(conn->pool, conn->pd, GFP_NOFS);
-	struct fragbuf_seg segs[MAX_SEGS];
-	u32 nr = MAX_SEGS;
-	ssize_t len;
+	struct my_conn *conn = ctx;
+
+	WRITE_ONCE(conn->broken, true);
+	complete(&conn->wake);
+}
+
+/* @conn starts zeroed. Call close_conn() after an error too. */
+static int open_conn(struct my_conn *conn, struct ib_pd *pd)
+{
+	struct ib_qp_cap cap = {
+		.max_send_wr = 16, .max_recv_wr = 4, .max_send_sge = 1, .max_recv_sge = 1,
+	};
+	struct fragbuf_pool_attr pool = {
+		.buf = { .size = MY_MAX_MESSAGE, .max_sge = cap.max_send_sge }, .min = 1,
+	};
+	struct fragbuf_sq_attr sq = { .max_send_wr = cap.max_send_wr, .failed = failed, .ctx = conn };
+	struct fragbuf_rq_attr rq = {
+		.nr_recvs = 1, .max_recv_wr = cap.max_recv_wr, .size = MY_MAX_MESSAGE,
+		.received = received, .failed = failed, .ctx = conn,
+	};
+	struct fragbuf_io_attr io = { .max_len = SZ_64K };
+	struct fragbuf_mr_pool_attr mrs = {};
+	struct fragbuf_io_limits limits;
 	int err;
 
-	*read = (struct my_read){ .req = { .done = read_done, .io[0] = io } };
-	init_completion(&read->done);
-	len = PTR_ERR_OR_ZERO(io) ?: PTR_ERR_OR_ZERO(msg) ?:
-	      fragbuf_io_register_iter(io, conn->mrs, to, SIZE_MAX, segs, &nr, GFP_NOFS);
-	err = len <= 0 ? len : fragbuf_write(msg, 0, segs, nr * sizeof(*segs)) ?:
-			       fragbuf_sq_send(conn->sq, &read->req, msg, GFP_NOFS);
-	if (len <= 0 || err) {
+	/* The same attributes size the MR pool and make the I/O. */
+	err = fragbuf_io_query(pd->device, &io, NULL, &limits);
+	if (err)
+		return err;
+	if (!limits.max_mrs)
+		return -EOPNOTSUPP;
+	mrs.count = limits.max_mrs;
+	mrs.max_len = limits.mr_len;
+
+	init_completion(&conn->wake);
+	conn->pd = pd;
+	conn->req.done = read_done;
+	conn->req.io[0] = fragbuf_io_alloc(pd, &io, GFP_KERNEL);
+	if (IS_ERR(conn->req.io[0]))
+		return PTR_ERR(conn->req.io[0]);
+	conn->mrs = fragbuf_mr_pool_create(pd, &mrs);
+	if (IS_ERR(conn->mrs))
+		return PTR_ERR(conn->mrs);
+	conn->pool = fragbuf_pool_share(pd->device, &pool);
+	if (IS_ERR(conn->pool))
+		return PTR_ERR(conn->pool);
+	conn->qp = create_my_qp(pd, &cap);
+	if (IS_ERR(conn->qp))
+		return PTR_ERR(conn->qp);
+	conn->sq = fragbuf_sq_create(conn->qp, &sq);
+	if (IS_ERR(conn->sq))
+		return PTR_ERR(conn->sq);
+	conn->rq = fragbuf_rq_create(conn->qp, &rq);
+	return PTR_ERR_OR_ZERO(conn->rq);
+}
+
+/* Also for a device's removal. The receive queue goes first, since received() uses the other. */
+static void close_conn(struct my_conn *conn)
+{
+	fragbuf_rq_destroy(conn->rq);
+	fragbuf_sq_destroy(conn->sq);
+	destroy_my_qp(conn->qp);
+	fragbuf_io_free(conn->req.io[0]);
+	fragbuf_mr_pool_destroy(conn->mrs);
+	fragbuf_pool_destroy(conn->pool);
+}
+
+static int send_request(struct my_conn *conn, u64 pos, const struct fragbuf_seg *seg)
+{
+	struct my_header header = {
+		.opcode	= cpu_to_le32(MY_READ),
+		.pos	= cpu_to_le64(pos),
+		.addr	= cpu_to_le64(seg->addr),
+		.rkey	= cpu_to_le32(seg->rkey),
+		.len	= cpu_to_le32(seg->len),
+	};
+	struct fragbuf *msg = fragbuf_pool_get(conn->pool, conn->pd, GFP_NOFS);
+	int err;
+
+	if (IS_ERR(msg))
+		return PTR_ERR(msg);
+	err = fragbuf_write(msg, 0, &header, sizeof(header));
+	if (!err)
+		err = fragbuf_sq_send(conn->sq, &conn->req, msg, GFP_NOFS);
+	if (err)
 		fragbuf_free(msg);
-	} else if (wait_for_completion_killable(&read->done)) {
-		fragbuf_sq_end(conn->sq, &read->req, NULL);	/* killed: end the keys */
-		wait_for_completion(&read->done);
-		err = -EINTR;
+	return err;
+}
+
+/* Advances @to by what the server has written, and returns that. One call runs at a time. */
+static ssize_t read_into(struct my_conn *conn, u64 pos, struct iov_iter *to)
+{
+	struct fragbuf_io *io = conn->req.io[0];
+	struct iov_iter rest = *to;
+	struct fragbuf_seg seg;
+	u32 moved, nr_segs = 1;
+	ssize_t ret;
+
+	if (iov_iter_rw(to) != READ)
+		return -EINVAL;
+	ret = fragbuf_io_register_iter(io, conn->mrs, &rest, SIZE_MAX, &seg, &nr_segs, GFP_NOFS);
+	if (ret <= 0)
+		return ret;
+	ret = send_request(conn, pos, &seg);
+	if (ret) {
+		WARN_ON_ONCE(fragbuf_io_cancel(io, NULL));
+		return ret;
 	}
-	fragbuf_io_free(io);
-	err = err ?: read->err;
-	if (err && len > 0)
-		iov_iter_revert(to, len);
-	return err ?: len;
+
+	/* Only a drain is sure to end a request whose SEND the server may never take. */
+	ret = wait_for_completion_killable(&conn->wake);
+	if (ret || READ_ONCE(conn->broken))
+		fragbuf_sq_drain(conn->sq);
+	if (ret && conn->err != -EBUSY)
+		return -EINTR;
+	if (conn->err)
+		return conn->err;
+
+	moved = READ_ONCE(conn->moved);
+	if (moved > seg.len)
+		return -EPROTO;
+	iov_iter_advance(to, moved);
+	return moved;
 }
 
-enum server_habit { SERVER_REPLIES, SERVER_INVALIDATES, SERVER_DIES, SERVER_IS_SILENT };
-
-/* The client is a job, and the case its server and its receive handler. */
-struct session {
-	struct my_conn conn;
-	struct my_read read;
-	struct test_queue *q;
-	struct mm_struct *mm;
-	struct iov_iter to;
-	struct fragbuf *far_buf;
-	struct link_op far_op;
-	struct test_io offer;
-};
-
-static int run_client(struct job *job)
+static ssize_t call(void *conn, u64 pos, struct iov_iter *iter)
 {
-	struct session *s = job->arg;
-	int result;
-
-	kthread_use_mm(s->mm);
-	result = read_into(&s->conn, &s->read, &s->to);
-	kthread_unuse_mm(s->mm);
-	return result;
+	return read_into(conn, pos, iter);
 }
 
-static struct session *new_session(void)
+static void end_session(void *qp)
 {
-	struct session *s = (struct session *)scratch(sizeof(*s));
-	struct fragbuf_io_limits limits;
-
-	CHECK_OK(fragbuf_io_query(env.dev, &io_attr, NULL, &limits));
-	s->conn.pd = env.pd;
-	s->conn.pool = NEW_POOL(.buf = { .size = 256 });
-	s->conn.mrs = new_mr_pool(env.pd, limits.max_mrs, limits.mr_len, 0);
-	s->far_buf = NEW_BUF(.size = 256);
-	s->mm = current->mm;
-	s->q = NEW_QUEUE(.max_send_wr = 16);
-	s->conn.sq = s->q->sq;
-	return s;
+	close_conn(container_of(qp, struct my_conn, qp));
 }
 
-static struct job *start_read(struct session *s)
+static struct file_server *new_session(void)
 {
-	struct ib_recv_wr recv = { .wr_cqe = link_op_init(&s->far_op) };
-	struct job *job;
-	size_t len;
+	struct my_conn *conn = (struct my_conn *)scratch(sizeof(*conn));
+	struct file_server *server = new_file_server();
 
-	if (s->q->link) {
-		CHECK_OK(fragbuf_prep_recv(s->far_buf, &recv));
-		CHECK_OK(ib_post_recv(s->q->link->qp[LINK_FAR], &recv, NULL));
-	}
-	job = start_job(run_client, s, -1);
-	if (s->q->link) {
-		CHECK_OK(link_op_wait(s->q->link, &s->far_op));
-		CHECK_OK(fragbuf_received_wc(s->far_buf, &s->far_op.wc));
-		len = fragbuf_len(s->far_buf);
-		CHECK_OK(fragbuf_read(s->far_buf, 0, s->offer.segs, len));
-	} else {
-		EVENTUALLY(adapter_qp_step(s->q->qp) == IB_WR_SEND);
-		len = s->q->qp->message_len;
-		memcpy(s->offer.segs, s->q->qp->message, len);
-	}
-	s->offer.nr = len / sizeof(s->offer.segs[0]);
-	return job;
+	/* By an inner address, since the struct itself is kept already. */
+	keep(&conn->qp, end_session);
+	CHECK_OK(open_conn(conn, env.pd));
+	connect_file_server(server, conn->qp, conn, call);
+	return server;
 }
 
-/* Serves one read_into() from @file, and returns its result. */
-static int serve(struct session *s, u8 *file, enum server_habit habit)
+static void whole_client(void)
 {
-	struct ib_wc wc = { .status = IB_WC_WR_FLUSH_ERR };
-	struct job *job = start_read(s);
-	size_t len = 0;
-	int result;
-	u32 i;
+	struct file_server *server = new_session();
 
-	for (i = 0; i < s->offer.nr; i++)
-		len += s->offer.segs[i].len;
-	if (habit == SERVER_IS_SILENT) {
-		send_sig(SIGKILL, job->task, 1);
-	} else {
-		if (habit == SERVER_DIES) {
-			break_queue(s->q);
-		} else {
-			remote_move(&s->offer, 0, file, len, true);
-			remote_reply(habit == SERVER_INVALIDATES ? s->offer.segs[0].rkey : 0, &wc);
-		}
-		CHECK_OK(fragbuf_sq_end(s->conn.sq, &s->read.req, &wc));
-	}
-	EVENTUALLY((run_queue(s->q), completion_done(&job->done)));
-	result = join_job(job);
-	drop(job);
-	CHECK(result < 0 || result == len);
-	return result;
+	aim_at_page(server, WRITE);
+	CHECK_EQ(read_into(server->client, 0, &server->iter), -EINVAL);
+	check_whole_transfers(server, READ);
+	check_bad_reads(server);
+	check_read_on_lost_connection(server);
 }
 
-static void read_range(struct session *s, struct area *area, enum iter_kind kind, size_t offset,
-		       size_t len)
+static void killed(void)
 {
-	u8 *file = random_data(len), *got = scratch(len);
-	size_t done;
-	int part;
-
-	if (!area_iter(area, &s->to, kind, READ, offset, len))
-		return;
-	for (done = 0; done < len; done += part) {
-		part = serve(s, file + done, random_below(2));
-		CHECK(part > 0);
-		CHECK_EQ(iov_iter_count(&s->to), len - done - part);
-	}
-	CHECK_EQ(read_into(&s->conn, &s->read, &s->to), 0);
-	area_get(area, kind, offset, got, len);
-	CHECK_BYTES(got, file, len);
-}
-
-/* Two ranges that share no key, the second longer than an I/O. */
-static void long_read(void)
-{
-	struct area *area = new_area(SZ_2M + 2 * PAGE_SIZE);
-	struct iovec vec[] = { { area->user + 512, 512 }, { area->user + PAGE_SIZE + 512, SZ_2M } };
-	u8 *file = random_data(512 + SZ_2M), *got = scratch(512 + SZ_2M);
-	struct session *s = new_session();
-	size_t done;
-	int part;
-
-	iov_iter_init(&s->to, READ, vec, 2, 512 + SZ_2M);
-	for (done = 0; iov_iter_count(&s->to); done += part) {
-		part = serve(s, file + done, random_below(2));
-		CHECK(part > 0);
-	}
-	CHECK_EQ(done, 512 + SZ_2M);
-	area_get(area, KIND_IOVEC, 512, got, 512);
-	area_get(area, KIND_IOVEC, PAGE_SIZE + 512, got + 512, SZ_2M);
-	CHECK_BYTES(got, file, done);
-	close_queue(s->q);
-}
-
-static void every_iterator(void)
-{
-	struct area *area = new_area(SZ_32K);
-	struct session *s = new_session();
-	enum iter_kind kind;
-
-	for (kind = 0; kind < NR_KINDS; kind++)
-		read_range(s, area, kind, random_below(5000), 1 + random_below(20000));
-	close_queue(s->q);
-}
-
-/* Each leaves the iterator where it was, and the keys dead. */
-static void failed_reads(void)
-{
-	struct area *area = new_area(2 * PAGE_SIZE);
-	struct iovec vec = { area->user, PAGE_SIZE };
-	struct session *s = new_session();
-
-	iov_iter_init(&s->to, READ, &vec, 1, PAGE_SIZE);
-	CHECK_EQ(serve(s, NULL, SERVER_IS_SILENT), -EINTR);
-	CHECK_EQ(remote_touch(s->offer.segs, 0, true), -EIO);
-	CHECK_EQ(serve(s, NULL, SERVER_DIES), -ECONNABORTED);
-	CHECK_EQ(remote_touch(s->offer.segs, 0, true), -EIO);
-	fragbuf_sq_drain(s->conn.sq);
-	CHECK_EQ(read_into(&s->conn, &s->read, &s->to), -ENOTCONN);
-	area_punch(area, 0);
-	CHECK_EQ(read_into(&s->conn, &s->read, &s->to), -EFAULT);
-	CHECK_EQ(iov_iter_count(&s->to), PAGE_SIZE);
-	CHECK_EQ(usage().pinned_pages, 0);
-	close_queue(s->q);
+	check_read_can_be_killed(new_session());
 }
 
 const struct test_case docs_queue_cases[] = {
-	CASE(long_read, ON_ANY, "cxgb4-32"),
-	CASE(every_iterator, ON_ADAPTER, "hns"),
-	CASE(failed_reads, ON_ANY, "hns"),
+	CASE(whole_client, ON_ANY, "hns"),
+	CASE(killed, ON_ADAPTER),
 	{}
 };

@@ -10,7 +10,9 @@ for module in fragbuf_minimal myfs_a myfs_b; do
 	contains "$(dmesg)" "$module received \"hello\""
 done
 for module in myfs_a myfs_b; do
-	same "$(field $DEBUGFS/fragbuf_$module/stats misses)" 2
+	# Each copy has counted its own client's fragments, and no other's.
+	contains "$(field $DEBUGFS/fragbuf_$module/stats frag_sizes)" :
+	same "$(field $DEBUGFS/fragbuf_$module/stats frag_sizes)" "$(field $DEBUGFS/fragbuf/stats frag_sizes)"
 	[ -d /sys/kernel/tracing/events/fragbuf_$module/fragbuf_alloc ]
 	[ ! -e /sys/module/fragbuf/holders/$module ]
 done
