@@ -3,7 +3,8 @@
 # Keeps the manual's examples true.
 #
 #   examples.sh extract DIR   write out each block after a "<!-- run: NAME -->", for a guest to run
-#   examples.sh check         every other block must be something that a test compiles or runs
+#   examples.sh check         every other block must be something that a test compiles or runs,
+#                             and all the C of one page must come from one client
 set -eu
 
 top=$(cd "$(dirname "$0")/../.." && pwd)
@@ -49,12 +50,28 @@ is_tested()
 	esac
 }
 
+# quotes_one_client PAGE: one sample, or one file of cases, holds all of the page's C.
+quotes_one_client()
+{
+	for client in "$top"/samples/*/ "$top"/selftests/cases/docs/*.c; do
+		find "$client" -name '*.[ch]' -exec cat {} + >"$work/client"
+		for block in "$work/c/$1".*; do
+			quotes "$block" "$work/client" || continue 2
+		done
+		return 0
+	done
+	return 1
+}
+
 check()
 {
 	status=0
-	for block in "$work"/c/* "$work"/make/*; do
-		quotes "$block" "$top"/samples/*/*.c "$top"/selftests/cases/docs/*.c \
-			"$top"/selftests/packaging/clients/* || { echo "${block##*/}: not from a tested file"; status=1; }
+	for page in $(printf '%s\n' "$work"/c/* | sed 's|.*/||; s/\.[0-9]*$//' | sort -u); do
+		quotes_one_client "$page" || { echo "$page: its C is not from one tested client"; status=1; }
+	done
+	for block in "$work"/make/*; do
+		quotes "$block" "$top"/selftests/packaging/clients/* ||
+			{ echo "${block##*/}: not from a tested file"; status=1; }
 	done
 	for block in "$work"/sh/*; do
 		while read -r line; do

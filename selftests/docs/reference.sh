@@ -41,10 +41,6 @@ cat <<'END'
 errno. [The guide](guide.md) shows how the calls fit together.
 END
 
-# The entries that the guide opens with move to the front. The others stay with their headers.
-first=$(sed -n '/^## The calls that a client needs/,/^The other calls/p' ../../docs/guide.md |
-	grep -o 'fragbuf_[a-z_]*()')
-
 by_task()
 {
 	while read -r header task; do
@@ -53,6 +49,7 @@ by_task()
 		text=$("$kernel_doc" -rst -sphinx-version 3 "$header")
 		printf '%s\n' "$text" | markdown
 	done <<'END'
+chan.h The channel
 buffer.h Buffers
 copy.h Copying
 handover.h Hand-over
@@ -60,7 +57,8 @@ pool.h Pools
 io.h File data
 mr_pool.h MR pools
 region.h Regions
-sq.h The send queue
+sq.h Requests and the send queue
+rq.h The receive queue
 mr.h Registering a buffer
 view.h Wraps and slices
 arena.h Arenas
@@ -79,14 +77,4 @@ for header in *.h; do
 	esac
 done
 
-printf '%s\n' "$all" | FIRST=$first perl -0pe '
-	my $front = "\n## The calls that a client needs\n\n";
-
-	$_ .= "\n";
-	for my $call (split " ", $ENV{FIRST}) {
-		s/^(### \Q$call\E\n.*?)(?=^##|\z)//ms or die "the guide names $call, but no header\n";
-		$front .= $1;
-	}
-	$_ = $front . $_;
-	s/\n{3,}/\n\n/g;
-	s/\n+\z/\n/'
+printf '%s\n' "$all"

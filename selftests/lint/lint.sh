@@ -109,6 +109,39 @@ manual_quotes_tested_code()
 	"$TOP/selftests/docs/examples.sh" check
 }
 
+manual_links_lead_somewhere()
+{
+	"$TOP/selftests/docs/links.sh" "$TOP"
+}
+
+manual_names_every_call()
+{
+	"$TOP/selftests/docs/calls.sh" "$TOP"
+}
+
+# manual_with CHECK TEXT: runs that check on a library of one call, whose guide holds the text.
+manual_with()
+{
+	local dir=$OUT/manual
+
+	mkdir -p "$dir"/{docs,include/fragbuf,src}
+	echo ' * fragbuf_one() - a call' >"$dir/include/fragbuf/one.h"
+	echo 'fragbuf_one()' >"$dir/docs/reference.md"
+	echo '## The "first" page' >"$dir/README.md"
+	echo "$2" >"$dir/docs/guide.md"
+	"$TOP/selftests/docs/$1" "$dir"
+}
+
+manual_checks_refuse()
+{
+	manual_with links.sh '[a](../README.md#the-first-page) [b](reference.md)'
+	refuses 'no such file' manual_with links.sh '[a](README.md)'
+	refuses 'no such heading' manual_with links.sh '[a](#the-first-page)'
+	manual_with calls.sh 'fragbuf_one()'
+	refuses 'fragbuf_one() is only in the reference' manual_with calls.sh ''
+	refuses 'fragbuf_two() does not exist' manual_with calls.sh 'fragbuf_one() fragbuf_two()'
+}
+
 lint()
 {
 	need_packages "${LINT_PACKAGES[@]}"
@@ -126,5 +159,8 @@ lint()
 	check version_checks_only_in_compat
 	check reference_is_current
 	check manual_quotes_tested_code
+	check manual_links_lead_somewhere
+	check manual_names_every_call
+	check manual_checks_refuse
 	finish_checks
 }
