@@ -73,7 +73,8 @@ ssize_t my_read_write(struct my_client *client, u64 pos, struct iov_iter *iter)
 	header.addr = cpu_to_le64(seg.addr);
 	header.rkey = cpu_to_le32(seg.rkey);
 	header.len = cpu_to_le32(seg.len);
-	ret = fragbuf_chan_send(client->chan, &call.req, &header, sizeof(header), NULL, 0, GFP_NOFS);
+	ret = fragbuf_chan_send(client->chan, &call.req, &header, sizeof(header), NULL, 0,
+				GFP_NOFS);
 	if (ret)
 		goto out;
 	ret = fragbuf_chan_wait(client->chan, &call.req, 60 * HZ);

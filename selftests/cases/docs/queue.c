@@ -55,7 +55,9 @@ static int open_conn(struct my_conn *conn, struct ib_pd *pd)
 	struct fragbuf_pool_attr pool = {
 		.buf = { .size = MY_MAX_MESSAGE, .max_sge = cap.max_send_sge }, .min = 1,
 	};
-	struct fragbuf_sq_attr sq = { .max_send_wr = cap.max_send_wr, .failed = failed, .ctx = conn };
+	struct fragbuf_sq_attr sq = {
+		.max_send_wr = cap.max_send_wr, .failed = failed, .ctx = conn,
+	};
 	struct fragbuf_rq_attr rq = {
 		.nr_recvs = 1, .max_recv_wr = cap.max_recv_wr, .size = MY_MAX_MESSAGE,
 		.received = received, .failed = failed, .ctx = conn,
