@@ -240,7 +240,13 @@ static void whole_client(void)
 	check_read_on_lost_connection(server);
 }
 
-/* The RECV is still posted when the read drains, so this needs the drain's own entry. */
+static void entry_for_the_drain(void)
+{
+	struct adapter_qp *qp = to_adapter_qp(new_session()->qp);
+
+	CHECK(qp->recv_head - qp->recv_tail < qp->recv_depth);
+}
+
 static void killed(void)
 {
 	check_read_can_be_killed(new_session());
@@ -263,6 +269,7 @@ static void refused_recv(void)
 
 const struct test_case docs_by_hand_cases[] = {
 	CASE(whole_client, ON_ANY, "hns"),
+	CASE(entry_for_the_drain, ON_ADAPTER),
 	CASE(killed, ON_ADAPTER),
 	CASE(refused_recv, ON_ADAPTER),
 	{}
