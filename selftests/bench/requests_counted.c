@@ -141,13 +141,19 @@ static int run(struct client *client, u32 depth, struct cost *cost)
 	return err;
 }
 
-/* The run that counts doorbells costs more, and warms up. The cheapest run is the figure. */
+/*
+ * The first run only warms up, since a pool that grows rings more doorbells. The run that counts
+ * those costs more. The cheapest run is the figure.
+ */
 static int measure(struct client *client, u32 depth, struct cost *cost)
 {
 	struct ib_device *dev = client->pd->device;
 	struct cost next;
 	int err, i;
 
+	err = run(client, depth, cost);
+	if (err)
+		return err;
 	drivers_post_send = dev->ops.post_send;
 	dev->ops.post_send = counting_post_send;
 	err = run(client, depth, cost);
