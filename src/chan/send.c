@@ -8,6 +8,7 @@
 
 #include "../buffer/dma.h"
 #include "../buffer/register.h"
+#include "../io/add.h"
 #include "chan.h"
 
 #define ALL_FLAGS	(FRAGBUF_SEND_MORE | FRAGBUF_SEND_NO_REPLY | FRAGBUF_SEND_ZERO_COPY)

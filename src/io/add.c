@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Giving an I/O its memory: added and mapped, adopted, or part of a region. */
+/* Giving an I/O its memory: pages that it maps itself, a mapped list, or part of a region. */
 #include <linux/bio.h>
 
-#include "io.h"
+#include "add.h"
 
-/* How much of @len there is room for. */
+/* Returns how much of @len the I/O has room for. */
 static u32 room_for(const struct fragbuf_io *io, size_t len)
 {
 	return min_t(size_t, len, io->max_len - io->map.len);
 }
 
-/* @dir is that of the iterator, or DMA_NONE. */
+/* Passes on the result of an addition. @dir is the direction of its iterator, or DMA_NONE. */
 static inline ssize_t note_added(struct fragbuf_io *io, ssize_t added, enum dma_data_direction dir)
 {
 	if (likely(added > 0)) {
@@ -39,6 +39,25 @@ ssize_t fragbuf_io_add_iter(struct fragbuf_io *io, struct iov_iter *iter, size_t
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_iter);
 
+/* Does what fragbuf_io_add_iter() does, within what @gfp allows. */
+ssize_t fragbuf_io_add_iter_gfp(struct fragbuf_io *io, struct iov_iter *iter, size_t len,
+				gfp_t gfp)
+{
+	unsigned int scope;
+	ssize_t added;
+
+	if (!user_backed_iter(iter))
+		return fragbuf_io_add_iter(io, iter, len);
+	if (!gfpflags_allow_blocking(gfp))
+		return -EINVAL;
+
+	/* Faulting in user pages allocates, and takes no gfp. */
+	scope = fragbuf_scope_enter(gfp);
+	added = fragbuf_io_add_iter(io, iter, len);
+	fragbuf_scope_exit(gfp, scope);
+	return added;
+}
+
 ssize_t fragbuf_io_add_pages(struct fragbuf_io *io, struct page **pages, size_t offset, size_t len)
 {
 	if (unlikely(io->state > FRAGBUF_IO_ADDING))
@@ -54,7 +73,7 @@ ssize_t fragbuf_io_add_pages(struct fragbuf_io *io, struct page **pages, size_t 
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_pages);
 
-/* The bvecs hold @len bytes from @skip on, which lies within the first. */
+/* Adds all or nothing. The bvecs hold @len bytes from @skip on, which lies within the first. */
 static int add_whole(struct fragbuf_io *io, const struct bio_vec *bvecs, u32 skip, size_t len,
 		     enum dma_data_direction dir)
 {
@@ -96,7 +115,7 @@ int fragbuf_io_add_bio(struct fragbuf_io *io, const struct bio *bio)
 {
 	const struct bvec_iter *at = &bio->bi_iter;
 
-	/* bio_has_data() changes nothing. */
+	/* The cast is safe, since bio_has_data() only reads the bio. */
 	if (at->bi_size && (!bio->bi_io_vec || !bio_has_data((struct bio *)bio)))
 		return -EINVAL;
 	return add_whole(io, bio->bi_io_vec + at->bi_idx, fragbuf_bvec_done(at), at->bi_size,
@@ -104,51 +123,14 @@ int fragbuf_io_add_bio(struct fragbuf_io *io, const struct bio *bio)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_add_bio);
 
-/* For an I/O whose span is set. */
-static inline void set_mapped(struct fragbuf_io *io, enum dma_data_direction dir)
-{
-	fragbuf_io_set_state(io, FRAGBUF_IO_MAPPED);
-	io->dir = dir;
-	io->hint_offset = U32_MAX;
-	fragbuf_count(FRAGBUF_IO_MAPS, 1);
-	fragbuf_count(FRAGBUF_IO_BYTES, io->span.len);
-	trace_fragbuf_io_map(io, io->span.len, io->span.nents, 0);
-}
-
-static noinline int map_shorter(struct fragbuf_io *io, enum dma_data_direction dir, int err)
+/* Tries again with shorter runs, for which a bounce buffer may still have space. */
+int fragbuf_io_map_shorter(struct fragbuf_io *io, enum dma_data_direction dir, int err)
 {
 	while (err == -ENOMEM && fragbuf_map_shorten(&io->map))
 		err = fragbuf_map_dma(&io->map, dir, true);
 	if (err)
 		trace_fragbuf_io_map(io, io->map.len, 0, err);
 	return err;
-}
-
-static __always_inline int map_own(struct fragbuf_io *io, enum dma_data_direction dir)
-{
-	struct fragbuf_map *map = &io->map;
-	int err;
-
-	if (unlikely(io->check_edges) && dir != DMA_TO_DEVICE && !fragbuf_map_cache_aligned(map))
-		return -EINVAL;
-	err = fragbuf_map_dma(map, dir, true);
-	if (unlikely(err)) {
-		err = map_shorter(io, dir, err);
-		if (err)
-			return err;
-	}
-
-	io->span.start = (struct fragbuf_cursor){ .sg = map->sgl };
-	io->span.len = map->len;
-	io->span.nents = map->dma_nents;
-	io->span.exact = true;
-	set_mapped(io, dir);
-	return 0;
-}
-
-int __fragbuf_io_map(struct fragbuf_io *io, enum dma_data_direction dir)
-{
-	return map_own(io, dir);
 }
 
 int fragbuf_io_map(struct fragbuf_io *io, enum dma_data_direction dir)
@@ -160,7 +142,7 @@ int fragbuf_io_map(struct fragbuf_io *io, enum dma_data_direction dir)
 	else if (unlikely(io->state == FRAGBUF_IO_EMPTY || !fragbuf_dir_suits(io->dir, dir)))
 		err = -EINVAL;
 	else
-		err = map_own(io, dir);
+		err = __fragbuf_io_map(io, dir);
 	return unlikely(err) ? fragbuf_failed(err) : 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_map);
@@ -196,7 +178,7 @@ static int adopt(struct fragbuf_io *io, struct scatterlist *sgl, u32 dma_nents, 
 		return -EINVAL;
 
 	io->span = span;
-	set_mapped(io, dir);
+	fragbuf_io_set_mapped(io, dir);
 	return 0;
 }
 
@@ -209,14 +191,16 @@ int fragbuf_io_adopt(struct fragbuf_io *io, struct scatterlist *sgl, u32 dma_nen
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_adopt);
 
-/* For a region without a standing mapping. Its pins stay the region's. */
+/* Maps part of a region that has no mapping of its own. The pins stay the region's. */
 static noinline int map_part(struct fragbuf_io *io, struct fragbuf_region *region, u32 offset,
 			     u32 len, enum dma_data_direction dir)
 {
 	struct fragbuf_cursor run = fragbuf_index_seek(&region->runs, offset);
 	int err;
 
-	err = fragbuf_map_add_runs(&io->map, run.sg, run.skip, len) ?: __fragbuf_io_map(io, dir);
+	err = fragbuf_map_add_runs(&io->map, run.sg, run.skip, len);
+	if (!err)
+		err = __fragbuf_io_map(io, dir);
 	if (err)
 		fragbuf_map_reset(&io->map);
 	return err;
@@ -257,7 +241,7 @@ static inline int map_region(struct fragbuf_io *io, struct fragbuf_region *regio
 	err = unlikely(region->sync) ? sync_part(io, region, offset, len, dir) : 0;
 	if (likely(!err)) {
 		fragbuf_region_span(region, offset, len, &io->span);
-		set_mapped(io, dir);
+		fragbuf_io_set_mapped(io, dir);
 	}
 	return err;
 }

@@ -8,7 +8,7 @@ static __always_inline void return_mr(struct fragbuf_io *io, struct fragbuf_mr *
 	fragbuf_io_put_mr(io, mr);
 }
 
-/* For keys that are known not to be valid. */
+/* Returns every MR to its pool. The caller knows that none is valid. */
 static inline void return_mrs(struct fragbuf_io *io)
 {
 	struct fragbuf_io_mr *slot = io->mrs, *end = slot + io->nr_mrs;
@@ -25,7 +25,7 @@ static inline void sync_region(struct fragbuf_io *io)
 		fragbuf_region_sync(io->region, io->region_offset, io->span.len, true);
 }
 
-/* For an I/O that has no key left. The caller of a stuck one has its memory back already. */
+/* Unmaps an I/O that has no MR left. If it was @stuck, its memory has been synced already. */
 static inline void unmap(struct fragbuf_io *io, bool stuck)
 {
 	fragbuf_map_unmap(&io->map, true);
@@ -56,7 +56,7 @@ static inline void unpin(struct fragbuf_io *io)
 			  map->written ? FRAGBUF_MAY_LOCK_PAGES : FRAGBUF_ATOMIC);
 }
 
-/* For an I/O of which nothing was posted, and so in any context. */
+/* Empties an I/O of which nothing was posted. No page is dirtied, so any context will do. */
 void fragbuf_io_empty(struct fragbuf_io *io)
 {
 	return_mrs(io);
@@ -132,7 +132,7 @@ int fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_cancel);
 
-/* Returns or destroys the key of @slot. One that the driver keeps stays with the I/O. */
+/* Returns or destroys the MR of @slot. One that the driver will not destroy stays there. */
 static int abort_mr(struct fragbuf_io *io, struct fragbuf_io_mr *slot)
 {
 	struct fragbuf_mr *mr = slot->mr;
@@ -153,7 +153,7 @@ static int abort_mr(struct fragbuf_io *io, struct fragbuf_io_mr *slot)
 	return err;
 }
 
-/* They reach no memory, so a refusal is nothing that the caller has to know. */
+/* These MRs reach no memory, so the caller need not know if the driver keeps one. */
 static void dereg_unpooled(struct fragbuf_io *io)
 {
 	struct fragbuf_mr *mr, *next;
@@ -238,7 +238,7 @@ int fragbuf_io_abort(struct fragbuf_io *io)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_abort);
 
-/* Once its state has changed, the I/O is its owner's again. */
+/* The owner may reuse or free the I/O as soon as its state has changed. */
 static void call_done(struct fragbuf_io *io, int err)
 {
 	void (*done)(void *ctx, int err) = io->done;

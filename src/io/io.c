@@ -2,7 +2,7 @@
 /* Making an I/O, showing it, and freeing it. */
 #include "io.h"
 
-/* So that a line of debugfs stays short. */
+/* An I/O shows no more rkeys than this, so that its line in debugfs stays short. */
 #define MAX_RKEYS_SHOWN	64U
 
 /* Returns the name of the state, which for a REGISTERED I/O follows from its MRs' states. */
@@ -58,7 +58,7 @@ static long counted_bytes(const struct fragbuf_io *io)
 	return fragbuf_io_struct_bytes(io->max_mrs) + fragbuf_map_table_bytes(io->map.max_nents);
 }
 
-/* The map is the last to go, since stuck keys hold it. */
+/* Frees the I/O with its map's last reference, which an MR that could not be destroyed may hold. */
 static void release(struct fragbuf_map *map, enum fragbuf_context ctx)
 {
 	struct fragbuf_io *io = container_of(map, struct fragbuf_io, map);
@@ -126,7 +126,7 @@ struct fragbuf_io *__fragbuf_io_alloc(struct ib_pd *pd, const struct fragbuf_io_
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_io_alloc);
 
-/* Leaves the I/O's memory to its stuck keys, and those to their pool or their device. */
+/* Leaves the memory to the MRs that could not be destroyed, and those to their pool or device. */
 static void leave_memory_to_mrs(struct fragbuf_io *io, int err)
 {
 	u32 i;
@@ -161,7 +161,7 @@ int fragbuf_io_free(struct fragbuf_io *io)
 	if (err)
 		leave_memory_to_mrs(io, err);
 
-	/* The keys hold the device's record from here on. */
+	/* If the map lives on, whoever holds it also holds the device's record. */
 	fragbuf_object_del(&io->object);
 	fragbuf_map_put(&io->map, idle ? FRAGBUF_ATOMIC : FRAGBUF_MAY_SLEEP);
 	return err;

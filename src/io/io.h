@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * An I/O: a span of a mapped list, and as many MRs as that needs.
+ * An I/O: a span of a mapped list, and as many MRs as that needs. A request takes it through
+ * add.c, register.c, post.c and end.c, in that order.
  *
- * The list is its own map's, a region's, or adopted. Its states are:
+ * The list is that of its own map, of a region, or one that it has adopted. Its states are:
  *
  *   EMPTY, ADDING   its map is FILLING, without runs or with some
  *   MAPPED          it has a span, and no MR
  *   REGISTERED      it has MRs, whose own states say whether their rkeys may be valid
- *   STUCK           the driver will not destroy one of them; its own map is ABANDONED
+ *   STUCK           the adapter may still reach its memory, and its own map is DETACHED
  *   ABORTING        a worker has it
  *
- * It moves only forward, and finishing or aborting takes it back to the first.
+ * It moves only forward, and finishing or aborting makes it EMPTY again.
  */
 #ifndef FRAGBUF_IO_H
 #define FRAGBUF_IO_H
@@ -31,11 +32,11 @@ enum fragbuf_io_state {
 };
 
 /**
- * struct fragbuf_io_mr - one of an I/O's keys
+ * struct fragbuf_io_mr - one of an I/O's MRs
  * @mr: the MR; NULL once an abort has returned or destroyed it. debugfs reads its state
  *	under RCU, so this or the I/O's count is cleared before the MR can be freed.
  * @rkey: a copy for debugfs, since the driver's MR may be gone
- * @span: what it covers, where the I/O has been split
+ * @span: what the MR covers, if the I/O has been split
  */
 struct fragbuf_io_mr {
 	struct fragbuf_mr *mr;
@@ -51,31 +52,31 @@ struct fragbuf_io_mr {
  *	iterators allow, or DMA_NONE.
  * @check_edges: a destination must be cache-aligned
  * @partial: it has FRAGBUF_IO_PARTIAL
- * @signaled: its last LOCAL_INV is, and carries @inv_id
+ * @signaled: its last LOCAL_INV is signaled, and carries @inv_id
  * @replied: its client has shown it the peer's reply since the REG_MRs were built
  * @was_stuck: an abort has failed, so the caller has its memory back
  * @queued: a send queue has it, and alone may end it
  * @max_len: from its attributes
- * @max_mrs: likewise
+ * @max_mrs: max_segs of its attributes
  * @nr_mrs: entries in use in @mrs
  * @since: when @state last changed
  * @unsignaled_id: from its attributes
  * @inv_id: see @signaled
- * @span: once it is mapped, all of it
- * @region: that it is on, or NULL
- * @region_offset: where
+ * @span: all of its bytes, once it is mapped
+ * @region: the region that it is part of, or NULL
+ * @region_offset: where in that it starts
  * @hint_offset: where the last list of SGEs ended, so that going through an I/O
  *	takes linear time; U32_MAX if there was none
- * @hint: that place
+ * @hint: that place in the list
  * @map: the memory that was added. Its list is free for other uses otherwise.
- * @to_dereg: keys that their pool would not take back, to destroy before the PD goes
+ * @to_dereg: MRs whose pool has been destroyed, which have to go before the PD does
  * @item: in @pool; or on the list of a send queue that holds it for the driver
  * @pool: the channel's pool that it belongs to, or NULL
  * @pool_link: among all of that pool's I/Os
- * @work: for an abort
- * @done: called after that
+ * @work: runs an asynchronous abort
+ * @done: called when a worker has finished with it
  * @done_ctx: for @done
- * @object: its device
+ * @object: its place on its device
  * @mrs: @max_mrs entries
  */
 struct fragbuf_io {
@@ -115,14 +116,6 @@ struct fragbuf_io {
 int fragbuf_io_resolve_attr(struct fragbuf_io_attr *attr, const struct fragbuf_io_attr *given);
 u32 fragbuf_io_max_runs(const struct fragbuf_io_attr *attr);
 
-/* add.c and keys.c; unlike the public calls, these count no failure. */
-int __fragbuf_io_map(struct fragbuf_io *io, enum dma_data_direction dir);
-ssize_t __fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, int access,
-			      struct fragbuf_seg *segs, u32 *nr, gfp_t gfp, u32 *fits);
-
-/* iter.c */
-ssize_t fragbuf_io_add_iter_gfp(struct fragbuf_io *io, struct iov_iter *iter, size_t len, gfp_t gfp);
-
 /* end.c */
 void fragbuf_io_empty(struct fragbuf_io *io);
 bool fragbuf_io_finish_queued(struct fragbuf_io *io, enum fragbuf_context ctx,
@@ -142,7 +135,7 @@ static inline void fragbuf_io_set_state(struct fragbuf_io *io, enum fragbuf_io_s
 	io->since = jiffies;
 }
 
-/* For a call that needs the I/O in a later state than it is in, or an earlier one. */
+/* The error of a call that has come too early or too late for the I/O's state. */
 static inline int fragbuf_io_out_of_order(const struct fragbuf_io *io)
 {
 	return io->state < FRAGBUF_IO_MAPPED ? -EINVAL : -EBUSY;
@@ -179,7 +172,7 @@ static inline bool fragbuf_io_finish_sleeps(const struct fragbuf_io *io)
 	return io->map.nr_pinned && io->map.written;
 }
 
-/* Returns a key that is not valid. */
+/* Returns an MR that is not valid to its pool. */
 static inline void fragbuf_io_put_mr(struct fragbuf_io *io, struct fragbuf_mr *mr)
 {
 	if (unlikely(!fragbuf_mr_try_recycle(mr)))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a client posts for an I/O: its SGEs, and the work requests that start and end its keys. */
+/* What a client posts for an I/O: its SGEs, and its REG_MRs and LOCAL_INVs. */
 #include "io.h"
 
 static struct fragbuf_cursor seek(const struct fragbuf_io *io, u32 offset)
@@ -17,7 +17,7 @@ static struct fragbuf_cursor seek(const struct fragbuf_io *io, u32 offset)
 ssize_t fragbuf_io_sges(const struct fragbuf_io *io, size_t offset, size_t len, struct ib_sge *sge,
 			u32 *nr)
 {
-	/* The hint is nothing that a caller could see change. */
+	/* The I/O is const to the caller, who cannot see the hint change. */
 	struct fragbuf_io *hinted = (struct fragbuf_io *)io;
 	u32 done = 0, count = 0, max_seg = io->map.dev->max_seg;
 	struct fragbuf_cursor cursor;

@@ -14,9 +14,10 @@ int fragbuf_io_resolve_attr(struct fragbuf_io_attr *attr, const struct fragbuf_i
 		return -E2BIG;
 
 	*attr = *given;
-	attr->max_len = given->max_len ?: SZ_1M;
-	attr->max_parts = given->max_parts ?: 1;
-	attr->max_segs = given->max_segs ?: 1;
+	if (!attr->max_len)
+		attr->max_len = SZ_1M;
+	attr->max_parts = max(given->max_parts, 1U);
+	attr->max_segs = max(given->max_segs, 1U);
 	return 0;
 }
 
@@ -43,7 +44,7 @@ struct worst_case {
 	u64 lost;
 };
 
-/* What the stretches cost beyond their length: each can end just inside an MR of its own. */
+/* Each stretch can end just inside an MR of its own. Returns the MRs' bytes that this wastes. */
 static u64 overhead(struct worst_case worst)
 {
 	return worst.stretches * (worst.lost + worst.per_mr - 1);
@@ -67,7 +68,7 @@ static bool edges_may_move(const struct fragbuf_dev *dev, const struct fragbuf_i
 	return dev->may_bounce || (dev->noncoherent && attr->flags & FRAGBUF_IO_OWNS_EDGES);
 }
 
-/* For MRs that hold pages. It is a bound for those that hold runs, too. */
+/* The worst case for MRs that hold pages, which also bounds that for MRs that hold runs. */
 static struct worst_case worst_by_pages(const struct fragbuf_dev *dev,
 					const struct fragbuf_io_attr *attr,
 					const struct fragbuf_shape *shape, u32 mr_len)
@@ -118,10 +119,13 @@ static int query(struct ib_device *ib, const struct fragbuf_io_attr *given,
 	int err;
 
 	err = fragbuf_io_resolve_attr(&attr, given);
-	if (err || !dev)
-		return err ?: -ENODEV;
+	if (err)
+		return err;
+	if (!dev)
+		return -ENODEV;
 
-	mr_attr = mr_attr ?: &any_pool;
+	if (!mr_attr)
+		mr_attr = &any_pool;
 	err = fragbuf_shape_for_pool(&shape, dev, mr_attr);
 	if (err == -EINVAL)
 		return err;
@@ -130,7 +134,9 @@ static int query(struct ib_device *ib, const struct fragbuf_io_attr *given,
 	if (err)
 		return dev->max_mr_pages ? err : 0;
 
-	mr_len = mr_attr->max_len ?: default_mr_len(&attr, &shape);
+	mr_len = mr_attr->max_len;
+	if (!mr_len)
+		mr_len = default_mr_len(&attr, &shape);
 	err = fragbuf_shape_limit(&shape, mr_len);
 	if (err)
 		return err;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Giving an I/O its keys. */
+/* Registering an I/O: taking MRs from a pool, and mapping a part of the I/O into each. */
 #include "../mr/list.h"
-#include "io.h"
+#include "add.h"
 
 static void write_list(struct fragbuf_list *list, const void *arg)
 {
@@ -16,18 +16,22 @@ static void write_list(struct fragbuf_list *list, const void *arg)
 	}
 }
 
-static noinline int map_copy(struct fragbuf_io *io, struct fragbuf_mr *mr,
-			     const struct fragbuf_span *span, gfp_t gfp)
+/* An I/O on a region or an adopted list does not use its own list, which can hold the copy. */
+static noinline int map_copy_of_list(struct fragbuf_io *io, struct fragbuf_mr *mr,
+				     const struct fragbuf_span *span, gfp_t gfp)
 {
 	bool has_room = !io->map.nents && span->nents <= io->map.max_nents;
 
 	return fragbuf_mr_map_pieces(mr, span->nents, span->len, has_room ? io->map.sgl : NULL,
-				      write_list, span, gfp);
+				     write_list, span, gfp);
 }
 
-/* siw refuses a list that is longer than its MR, whatever the entries hold, and takes no offset. */
+/*
+ * The driver gets the I/O's own entries only if they are exactly the span. siw takes no offset
+ * into a list, and refuses one that is longer than the MR, whatever its entries hold.
+ */
 static __always_inline int map_mr(struct fragbuf_io *io, struct fragbuf_mr *mr,
-				   const struct fragbuf_span *span, int access, gfp_t gfp)
+				  const struct fragbuf_span *span, int access, gfp_t gfp)
 {
 	struct scatterlist *sg = span->start.sg;
 
@@ -35,7 +39,7 @@ static __always_inline int map_mr(struct fragbuf_io *io, struct fragbuf_mr *mr,
 	mr->io = io;
 	if (unlikely(!span->exact || span->nents > mr->shape.entries)) {
 		if (span->nents > 1)
-			return map_copy(io, mr, span, gfp);
+			return map_copy_of_list(io, mr, span, gfp);
 		fragbuf_sg_set_dma(mr->short_list, sg_dma_address(sg) + span->start.skip,
 				   span->len);
 		sg = mr->short_list;
@@ -43,8 +47,8 @@ static __always_inline int map_mr(struct fragbuf_io *io, struct fragbuf_mr *mr,
 	return fragbuf_mr_map_sg(mr, sg, span->nents, span->len, gfp);
 }
 
-static inline void bind_mr(struct fragbuf_io_mr *slot, struct fragbuf_mr *mr,
-			    struct fragbuf_seg *seg)
+static __always_inline void bind_mr(struct fragbuf_io_mr *slot, struct fragbuf_mr *mr,
+				    struct fragbuf_seg *seg)
 {
 	const struct ib_mr *ib = mr->ib;
 
@@ -54,9 +58,9 @@ static inline void bind_mr(struct fragbuf_io_mr *slot, struct fragbuf_mr *mr,
 	*seg = (struct fragbuf_seg){ .addr = ib->iova, .len = mr->len, .rkey = ib->rkey };
 }
 
-/* Splits the I/O at gaps and at the MRs' limits, and returns how many keys that takes. */
+/* Splits the I/O at gaps and at the MRs' limits, and returns how many MRs that takes. */
 static u32 plan_mrs(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool, u32 room,
-		     u32 *covered)
+		    u32 *covered)
 {
 	struct fragbuf_cursor cursor = io->span.start;
 	u32 left = io->span.len, count;
@@ -73,8 +77,9 @@ static u32 plan_mrs(struct fragbuf_io *io, const struct fragbuf_mr_pool *pool, u
 	return count;
 }
 
-static int make_mrs(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 count, int access,
-		     struct fragbuf_seg *segs, gfp_t gfp)
+/* Takes an MR for each of the @count spans that have been planned, or none. */
+static int take_and_map_mrs(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 count,
+			    int access, struct fragbuf_seg *segs, gfp_t gfp)
 {
 	struct fragbuf_mr *mr, *next;
 	LIST_HEAD(mrs);
@@ -85,23 +90,26 @@ static int make_mrs(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, u32 cou
 	if (err)
 		return err;
 
-	list_for_each_entry(mr, &mrs, item.link)
-		err = err ?: map_mr(io, mr, &io->mrs[i++].span, access, gfp);
-	if (err)
-		fragbuf_pool_core_failed(&pool->core, count, err);
-
-	i = 0;
-	list_for_each_entry_safe(mr, next, &mrs, item.link) {
+	list_for_each_entry(mr, &mrs, item.link) {
+		err = map_mr(io, mr, &io->mrs[i++].span, access, gfp);
 		if (err)
-			fragbuf_io_put_mr(io, mr);
-		else
-			bind_mr(&io->mrs[i], mr, &segs[i]);
+			goto err_put;
+	}
+	i = 0;
+	list_for_each_entry(mr, &mrs, item.link) {
+		bind_mr(&io->mrs[i], mr, &segs[i]);
 		i++;
 	}
-	return err;
+	return 0;
+
+err_put:
+	list_for_each_entry_safe(mr, next, &mrs, item.link)
+		fragbuf_io_put_mr(io, mr);
+	return fragbuf_pool_core_failed(&pool->core, count, err);
 }
 
-static inline ssize_t set_registered(struct fragbuf_io *io, u32 count, u32 covered, u32 *nr)
+static __always_inline ssize_t set_registered(struct fragbuf_io *io, u32 count, u32 covered,
+					      u32 *nr)
 {
 	/* Pairs with show(), which follows the slots to their MRs. */
 	smp_store_release(&io->nr_mrs, count);
@@ -111,7 +119,11 @@ static inline ssize_t set_registered(struct fragbuf_io *io, u32 count, u32 cover
 	return covered;
 }
 
-/* @tried is the driver's error for all of the I/O in one key, or 0. */
+/*
+ * Registers an I/O in as many MRs as its layout needs. @tried is the driver's error for all of
+ * it in one MR, or 0. If the segments run out, @fits, unless it is NULL, receives the length
+ * that they would have held.
+ */
 static noinline ssize_t register_split(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
 				       int access, struct fragbuf_seg *segs, u32 *nr, gfp_t gfp,
 				       u32 *fits, int tried)
@@ -119,7 +131,7 @@ static noinline ssize_t register_split(struct fragbuf_io *io, struct fragbuf_mr_
 	u32 covered, count = plan_mrs(io, pool, min(*nr, io->max_mrs), &covered);
 	int err;
 
-	/* Unless the walk has found a gap, the driver has failed. */
+	/* If the plan has found no gap, it was the driver that failed. */
 	if (tried && io->mrs[0].span.len == io->span.len)
 		return fragbuf_pool_core_failed(&pool->core, 1, tried);
 	if (covered < io->span.len && (fits || !io->partial)) {
@@ -128,57 +140,58 @@ static noinline ssize_t register_split(struct fragbuf_io *io, struct fragbuf_mr_
 		return -EMSGSIZE;
 	}
 
-	err = make_mrs(io, pool, count, access, segs, gfp);
-	return err ?: set_registered(io, count, covered, nr);
+	err = take_and_map_mrs(io, pool, count, access, segs, gfp);
+	if (err)
+		return err;
+	return set_registered(io, count, covered, nr);
 }
 
 /*
- * Most I/Os have no gap and fit one MR. If the size is right, that is tried without
- * a walk through the list: the driver stops short at a gap anyway.
+ * Most I/Os have no gap, and fit one MR. If the length allows it, this tries one without a
+ * walk through the list, since the driver stops short at a gap anyway.
  */
-static __always_inline ssize_t do_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
-					   int access, struct fragbuf_seg *segs, u32 *nr, gfp_t gfp,
-					   u32 *fits)
+static __always_inline ssize_t register_mapped(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
+					       int access, struct fragbuf_seg *segs, u32 *nr,
+					       gfp_t gfp, u32 *fits)
 {
 	const struct fragbuf_span *span = &io->span;
 	struct fragbuf_mr *mr;
-	int err;
+	int err = 0;
 
-	if (unlikely(io->state != FRAGBUF_IO_MAPPED))
-		return fragbuf_io_out_of_order(io);
-	if (unlikely(!pool || pool->pd != io->pd || !*nr || fragbuf_check_access(io->dir, &access)))
-		return -EINVAL;
-	if (span->len > pool->max_len || span->nents > pool->shape.entries ||
-	    !fragbuf_pages_hold(&pool->shape, sg_dma_address(span->start.sg) + span->start.skip,
-				span->len))
-		return register_split(io, pool, access, segs, nr, gfp, fits, 0);
+	if (unlikely(span->len > pool->max_len || span->nents > pool->shape.entries ||
+		     !fragbuf_pages_hold(&pool->shape,
+					 sg_dma_address(span->start.sg) + span->start.skip,
+					 span->len)))
+		goto split;
 
-	/* Whoever may have to wait first counts the MRs that it needs, so as to wait only once. */
+	/* A caller that may have to wait first counts the MRs that it needs, to wait only once. */
 	mr = fragbuf_mr_take_cached(pool, access, gfp);
 	if (unlikely(!mr))
-		return register_split(io, pool, access, segs, nr, gfp, fits, 0);
+		goto split;
 	if (IS_ERR(mr))
 		return PTR_ERR(mr);
 	err = map_mr(io, mr, span, access, gfp);
-	if (unlikely(err)) {
-		fragbuf_io_put_mr(io, mr);
-		return register_split(io, pool, access, segs, nr, gfp, fits, err);
+	if (likely(!err)) {
+		bind_mr(io->mrs, mr, segs);
+		return set_registered(io, 1, span->len, nr);
 	}
-	bind_mr(io->mrs, mr, segs);
-	return set_registered(io, 1, span->len, nr);
-}
-
-/* Whole or not at all. If the segments run out, @fits receives what they would have held. */
-ssize_t __fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, int access,
-			      struct fragbuf_seg *segs, u32 *nr, gfp_t gfp, u32 *fits)
-{
-	return do_register(io, pool, access, segs, nr, gfp, fits);
+	fragbuf_io_put_mr(io, mr);
+split:
+	return register_split(io, pool, access, segs, nr, gfp, fits, err);
 }
 
 ssize_t fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, int access,
 			    struct fragbuf_seg *segs, u32 *nr, gfp_t gfp)
 {
-	ssize_t covered = do_register(io, pool, access, segs, nr, gfp, NULL);
+	ssize_t covered;
+
+	if (unlikely(io->state != FRAGBUF_IO_MAPPED || io->queued))
+		covered = fragbuf_io_out_of_order(io);
+	else if (unlikely(!pool || pool->pd != io->pd || !*nr ||
+			  fragbuf_check_access(io->dir, &access)))
+		covered = -EINVAL;
+	else
+		covered = register_mapped(io, pool, access, segs, nr, gfp, NULL);
 
 	if (likely(covered >= 0))
 		return covered;
@@ -186,3 +199,67 @@ ssize_t fragbuf_io_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
 	return fragbuf_failed(covered);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_register);
+
+/* Adds, maps and registers up to @len bytes. After an error the I/O may not be empty. */
+static __always_inline ssize_t add_and_register(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
+						struct iov_iter *iter, u32 len,
+						struct fragbuf_seg *segs, u32 *nr, gfp_t gfp,
+						u32 *fits)
+{
+	int access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
+	enum dma_data_direction dir = DMA_FROM_DEVICE;
+	ssize_t ret;
+
+	if (iov_iter_rw(iter) == WRITE) {
+		access = IB_ACCESS_REMOTE_READ;
+		dir = DMA_TO_DEVICE;
+	}
+	if (!len || !fragbuf_map_first_bvec(&io->map, iter, len)) {
+		ret = fragbuf_io_add_iter_gfp(io, iter, len, gfp);
+		if (ret <= 0)
+			return ret;
+	}
+	ret = __fragbuf_io_map(io, dir);
+	if (unlikely(ret))
+		return ret;
+	return register_mapped(io, pool, access, segs, nr, gfp, fits);
+}
+
+/*
+ * Only the mapping shows how far the segments reach. If they end short, this starts again with
+ * just that much. The rest would otherwise stay mapped, and behind a bounce buffer its old
+ * bytes would come back over those that the caller's next I/O has put there.
+ */
+ssize_t fragbuf_io_register_iter(struct fragbuf_io *io, struct fragbuf_mr_pool *pool,
+				 struct iov_iter *iter, size_t max_len, struct fragbuf_seg *segs,
+				 u32 *nr, gfp_t gfp)
+{
+	const struct iov_iter start = *iter;
+	u32 room = min(*nr, io->max_mrs), fits;
+	ssize_t len;
+
+	if (unlikely(io->state != FRAGBUF_IO_EMPTY))
+		return fragbuf_failed(-EBUSY);
+	if (unlikely(!pool || pool->pd != io->pd || !room))
+		return fragbuf_failed(-EINVAL);
+
+	room = min(room, READ_ONCE(pool->core.max));
+	fits = min3(iov_iter_count(iter), max_len, (size_t)io->max_len);
+	fits = min((u64)fits, (u64)room * pool->max_len);
+	do {
+		u32 want = fits;
+
+		fits = 0;
+		len = add_and_register(io, pool, iter, want, segs, &room, gfp, &fits);
+		if (likely(len >= 0)) {
+			*nr = len ? room : 0;
+			return len;
+		}
+		fragbuf_io_empty(io);
+		*iter = start;
+	} while (fits);
+
+	trace_fragbuf_io_register(io, 0, 0, len);
+	return fragbuf_failed(len);
+}
+EXPORT_SYMBOL_FRAGBUF(fragbuf_io_register_iter);
