@@ -79,21 +79,21 @@ for path in send read write io-read io-write region-read region-write; do
 	moves $path || status=1
 done
 
-# Eight pages of a size get that size, if the device claims to have it. A wrong one is only read
+# Two pages of a size get that size, if the device claims to have it. A wrong one is only read
 # through, and fails no report: the library would not have chosen it.
 printf '\n== MR page sizes\n'
 large_pages=/sys/module/fragbuf/parameters/large_pages
 echo force >$large_pages
 echo read >$hooks/path
 for kib in 8 16 32 64 128 256 512 1024 2048; do
-	head -c $((8 * kib * 1024)) /dev/urandom >"$tests"
-	echo $((8 * kib))K >$hooks/size
-	echo $((8 * kib < 2048 ? 8 * kib : 2048))K >$hooks/frag_size
+	head -c $((2 * kib * 1024)) /dev/urandom >"$tests"
+	echo $((2 * kib))K >$hooks/size
+	echo $((2 * kib < 2048 ? 2 * kib : 2048))K >$hooks/frag_size
 	result=$(moves ${kib}K)
 	case $(sed -n 's/^page_size //p' $hooks/geometry) in
 	$((kib * 1024))) echo "$result" ;;
 	0) fact ${kib}K echo "not tried: $(cat $hooks/error)" ;;
-	*) fact ${kib}K echo "not tried: no such pages, or no MR for eight of them" ;;
+	*) fact ${kib}K echo "not tried: no such pages, or no MR for two of them" ;;
 	esac
 done
 echo auto >$large_pages

@@ -100,7 +100,7 @@ large_pages_are_shown()
 	trap 'echo auto >$setting' EXIT
 	echo force >$setting
 	round_trip $((32 * page))
-	same "$(field $HOOKS/geometry page_size)" $((4 * page))
+	same "$(field $HOOKS/geometry page_size)" $((16 * page))
 }
 
 # Too many fragments for a list; gaps; more pages than one MR holds.

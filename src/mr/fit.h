@@ -7,8 +7,8 @@
 
 #include "../map/span.h"
 
-/* A list of up to this many pages travels inside mlx5's work request. */
-#define FRAGBUF_SHORT_LIST	8
+/* Each page costs the driver some work, and two are the fewest that suit any alignment. */
+#define FRAGBUF_SHORT_LIST	2
 /* A peer learns the offset within a page from the iova, so pages are kept this small. */
 #define FRAGBUF_MAX_PAGE_SIZE	SZ_2M
 

@@ -3,8 +3,8 @@
 #include "files.h"
 #include "request.h"
 
-/* The longest list that mlx5 carries inside the work request. */
-#define SHORT_LIST	8
+/* No registration takes a larger page size than gives it this many pages. */
+#define SHORT_LIST	2
 #define MAX_EXTENTS	(SZ_1M / SZ_4K + 2)
 
 enum setting { OFF, AUTO, ON, FORCE, NR_SETTINGS };
@@ -183,7 +183,7 @@ static struct test_io *capped_request(size_t max_len, u32 cap)
 	return new_request(capped_pool(limits.max_mrs, limits.mr_len, cap), attr);
 }
 
-/* Just too long for a short list of the usual pages. */
+/* Long enough for several page sizes to differ. */
 #define LEN	min_t(size_t, 16 * PAGE_SIZE, SZ_1M)
 #define EDGE	384
 
