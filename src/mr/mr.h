@@ -67,12 +67,13 @@ enum fragbuf_mr_state {
  *	the rkey's low byte and the iova's upper half.
  * @local_addr: the range's address in an SGE under its lkey
  * @io: the I/O that it is bound to, for tracing only
+ * @put_buf: takes the place of @io while there is a @buf. It drops the reference on that
+ *	buffer, which this folder cannot do itself.
  * @buf: the buffer that it is bound to and holds a reference on, or NULL
  * @wr: for an I/O or a send queue, its REG_MR and later its LOCAL_INV
  * @next: the next MR of the same request in a send queue
  * @sge: for posting @buf through it
  * @rcu: takes the place of @sge at the end, since debugfs reads the states of an I/O's MRs
- * @put_buf: drops the reference on @buf, which this folder cannot do itself
  * @map: a caller's memory that it holds in place of @buf, until it has been deregistered
  * @shape: what it was made with
  * @index_uses: where @nr_uses is left for the next MR with its index, or NULL. The index is the
@@ -98,7 +99,10 @@ struct fragbuf_mr {
 	u32 start;
 	u32 nr_uses;
 	u64 local_addr;
-	const void *io;
+	union {
+		const void *io;
+		void (*put_buf)(struct fragbuf_mr *mr);
+	};
 	struct fragbuf *buf;
 	struct ib_reg_wr wr;
 	struct fragbuf_mr *next;
@@ -106,7 +110,6 @@ struct fragbuf_mr {
 		struct ib_sge sge;
 		struct rcu_head rcu;
 	};
-	void (*put_buf)(struct fragbuf_mr *mr);
 	struct fragbuf_map *map;
 	struct fragbuf_shape shape;
 	u32 *index_uses;
