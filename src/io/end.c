@@ -311,7 +311,8 @@ bool fragbuf_io_finish_queued(struct fragbuf_io *io, enum fragbuf_context ctx,
 	trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, 0);
 	return_mrs(io);
 	unmap(io, false);
-	if (unlikely(fragbuf_io_finish_sleeps(io)) && ctx != FRAGBUF_MAY_LOCK_PAGES) {
+	if (unlikely(fragbuf_io_finish_sleeps(io)) && ctx != FRAGBUF_MAY_LOCK_PAGES &&
+	    !fragbuf_map_unpin_if_dirty(&io->map)) {
 		lend_to_worker(io, done, done_ctx);
 		fragbuf_map_unpin_async(&io->map, call_done_unpinned);
 		return false;
@@ -321,7 +322,7 @@ bool fragbuf_io_finish_queued(struct fragbuf_io *io, enum fragbuf_context ctx,
 	return true;
 }
 
-/* Prepares a send queue's I/O for that, if a LOCAL_INV has not. After an error it is STUCK. */
+/* Destroys the MRs of a send queue's I/O that are still valid. After an error the I/O is STUCK. */
 int fragbuf_io_destroy_valid_mrs(struct fragbuf_io *io)
 {
 	return fragbuf_io_mr_states(io) >= BIT(FRAGBUF_MR_LIVE) ? abort_mrs(io) : 0;
