@@ -16,7 +16,7 @@
 
 #ifndef HAVE_GET_PAGES_ALLOC2
 /* A kernel with neither function is a newer one, which the code for older ones would corrupt. */
-static_assert(sizeof(&iov_iter_get_pages_alloc));
+static_assert(sizeof(typeof(iov_iter_get_pages_alloc) *));
 #endif
 
 /*
