@@ -22,7 +22,8 @@
  * - -EBUSY if the driver would not let go, so that the adapter may still reach the memory.
  *
  * Callbacks run with no lock of the channel's held. They may map, send, reply, cancel and fail,
- * but not sleep or destroy. A call that would have to wait there returns an error instead.
+ * but not drain or destroy. A call that would have to wait there returns an error instead. Only
+ * received() may sleep, and only if a workqueue polls the CQ.
  */
 
 /* How long fragbuf_chan_wait() waits for a cancelled request's keys to end, in jiffies. */
@@ -47,7 +48,9 @@ enum fragbuf_chan_flags {
  * @name: for debugfs and the kernel log; the module's by default
  * @depth: the most requests that await a reply at once; at least 1
  * @send_size: the longest message that the client sends; at least 1
- * @recv_size: the longest that it receives; at least 1
+ * @header_size: most messages are no longer than this; @send_size by default. The less it is,
+ *	the more of them can be under way before one takes a buffer from a pool.
+ * @recv_size: the longest message that the client receives; at least 1
  * @nr_recvs: the RECVs that the peer may count on; @depth by default. With
  *	%FRAGBUF_CHAN_RECV_PER_REQUEST, those for messages that are no reply; none by default.
  * @io: the longest I/O that the peer reads or writes, its parts, segments and flags. If its
@@ -67,13 +70,14 @@ enum fragbuf_chan_flags {
  * @has_room: whoever got -EAGAIN may try again. It can come before that call has returned,
  *	and also comes if the channel fails. Optional.
  * @failed: the channel has failed, and is about to end every request. Called once, from a
- *	worker, and not for the destroy. Optional.
+ *	worker, and not for the destroy. A rejected connect fails the channel too. Optional.
  * @ctx: for these four
  */
 struct fragbuf_chan_attr {
 	const char *name;
 	u32 depth;
 	size_t send_size;
+	size_t header_size;
 	size_t recv_size;
 	u32 nr_recvs;
 	struct fragbuf_io_attr io;
@@ -98,11 +102,15 @@ struct fragbuf_chan_attr {
  *	a time, such as a lasting key's REG_MR. If such a request has no done(), it can
  *	be waited for with fragbuf_chan_wait().
  * @rq: for fragbuf_rq_read()
+ * @max_io_len: fragbuf_chan_map() covers all of an I/O of up to this length, wherever its pages
+ *	lie, if it has at most io.max_parts parts. It is io.max_len, unless io.max_segs is too low
+ *	for this device.
  */
 struct fragbuf_chan {
 	struct ib_qp *qp;
 	struct fragbuf_sq *sq;
 	struct fragbuf_rq *rq;
+	size_t max_io_len;
 };
 
 /* The client's module links to rdma_cm, so that fragbuf.ko need not. */
@@ -263,7 +271,8 @@ int fragbuf_chan_cancel(struct fragbuf_chan *chan, struct fragbuf_req *req);
  *
  * At the timeout or a fatal signal, the request is cancelled. If its keys have not ended
  * %FRAGBUF_CANCEL_TIMEOUT later, the channel fails. So the request is over when this returns,
- * and its memory is the caller's again. The caller itself dirties and unpins user pages.
+ * and its memory is the caller's again. If the caller is waiting when the reply comes, it dirties
+ * and unpins user pages itself.
  *
  * Context: May sleep.
  * Return: The request's result; -ETIMEDOUT; -EINTR; or, with nothing changed, -EINVAL for
@@ -292,6 +301,17 @@ __poll_t fragbuf_chan_poll(struct fragbuf_chan *chan);
  * Context: Any context.
  */
 void fragbuf_chan_fail(struct fragbuf_chan *chan, const char *why);
+
+/**
+ * fragbuf_chan_drain() - end the connection, and wait until every request is over
+ * @chan: the channel, in any state
+ *
+ * Other calls may run meanwhile and afterwards, and find that the channel has failed. Unless it
+ * had failed before, failed() is not called. A destroy needs no drain.
+ *
+ * Context: May sleep.
+ */
+void fragbuf_chan_drain(struct fragbuf_chan *chan);
 
 /**
  * fragbuf_chan_destroy() - end a channel in any state, and free all that it has made

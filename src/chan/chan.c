@@ -260,9 +260,8 @@ static int create_buffers(struct fragbuf_channel *chan, struct fragbuf_pool **wh
 
 /* The pool has no cap, since it cannot outgrow the requests and the callers that wait. */
 static int create_mrs(struct fragbuf_channel *chan, struct fragbuf_mr_pool **where,
-		      const char *part, u32 count, size_t max_len, const char *module)
+		      const char *part, struct fragbuf_mr_pool_attr attr, const char *module)
 {
-	struct fragbuf_mr_pool_attr attr = { .count = count, .max_len = max_len };
 	char name[FRAGBUF_NAME_LEN];
 	struct fragbuf_mr_pool *pool;
 
@@ -279,6 +278,11 @@ static int create_stage(struct fragbuf_channel *chan, u32 index, const char *mod
 {
 	struct fragbuf_chan_stage *stage = &chan->stages[index];
 	const struct fragbuf_chan_sizes *sizes = &chan->sizes;
+	struct fragbuf_mr_pool_attr mrs = {
+		.count		= sizes->mrs_per_io,
+		.max_len	= sizes->mr_len,
+		.flags		= sizes->mr_flags,
+	};
 	struct fragbuf_io_pool *ios;
 	char name[FRAGBUF_NAME_LEN];
 
@@ -291,13 +295,13 @@ static int create_stage(struct fragbuf_channel *chan, u32 index, const char *mod
 
 	if (!sizes->mr_len)
 		return 0;
-	return create_mrs(chan, &stage->mrs, index ? "mrs2" : "mrs", sizes->mrs_per_io,
-			  sizes->mr_len, module);
+	return create_mrs(chan, &stage->mrs, index ? "mrs2" : "mrs", mrs, module);
 }
 
 static int create_pools(struct fragbuf_channel *chan, const char *module)
 {
 	size_t size = chan->attr.send_size;
+	struct fragbuf_mr_pool_attr send_mrs = { .count = 1, .max_len = size };
 	int err;
 	u32 i;
 
@@ -308,7 +312,7 @@ static int create_pools(struct fragbuf_channel *chan, const char *module)
 	if (!err && size > FRAGBUF_CHAN_SMALL)
 		err = create_buffers(chan, &chan->large_bufs, size, module);
 	if (!err && chan->sizes.sends_use_mrs)
-		err = create_mrs(chan, &chan->send_mrs, "mrs-tx", 1, size, module);
+		err = create_mrs(chan, &chan->send_mrs, "mrs-tx", send_mrs, module);
 	for (i = 0; !err && i < chan->attr.max_ios; i++)
 		err = create_stage(chan, i, module);
 	return err;
@@ -328,13 +332,19 @@ static void destroy_pools(struct fragbuf_channel *chan)
 	fragbuf_pool_destroy(chan->small_bufs);
 }
 
+void fragbuf_chan_drain(struct fragbuf_chan *chan)
+{
+	if (chan->rq)
+		fragbuf_rq_stop(chan->rq, NULL);
+	if (chan->sq)
+		fragbuf_sq_drain(chan->sq);
+}
+EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_drain);
+
 /* Afterwards every request is over, and only a flushed RECV can still call into the channel. */
 static void quiesce(struct fragbuf_channel *chan)
 {
-	if (chan->pub.rq)
-		fragbuf_rq_stop(chan->pub.rq, NULL);
-	if (chan->pub.sq)
-		fragbuf_sq_drain(chan->pub.sq);
+	fragbuf_chan_drain(&chan->pub);
 	if (chan->pub.rq)
 		fragbuf_rq_quiesce(chan->pub.rq);
 	while (chan->nr_listeners)
@@ -410,6 +420,7 @@ static struct fragbuf_channel *alloc_chan(struct ib_pd *pd, const struct __fragb
 	attr.name = chan->name;
 	chan->attr = attr;
 	chan->sizes = sizes;
+	chan->pub.max_io_len = sizes.max_io_len;
 	chan->pd = pd;
 	chan->cm = *cm;
 	INIT_LIST_HEAD(&chan->line);

@@ -34,7 +34,9 @@
  * @nr_slots: a power of two
  * @max_short: the longest message that is both allowed and fits a slot
  * @io: of each I/O, which also holds the data of a zero-copy send
+ * @max_io_len: see &struct fragbuf_chan
  * @mr_len: of the MRs for the peer; 0 if there are none
+ * @mr_flags: for their pools
  * @mrs_per_io: the most of them that one I/O takes, unless it has more gaps than was said
  * @sends_use_mrs: a SEND that has too many SGEs goes through an MR
  */
@@ -46,7 +48,9 @@ struct fragbuf_chan_sizes {
 	u32 nr_slots;
 	u32 max_short;
 	struct fragbuf_io_attr io;
+	size_t max_io_len;
 	size_t mr_len;
+	u32 mr_flags;
 	u32 mrs_per_io;
 	bool sends_use_mrs;
 };

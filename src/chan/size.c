@@ -37,6 +37,23 @@ static int check_attr(const struct fragbuf_chan_attr *attr, const struct ib_devi
 	return 0;
 }
 
+/* MRs with gaps cost more, so a channel takes them only if its I/Os are then longer. */
+static void try_gaps(struct fragbuf_chan_sizes *sizes, const struct fragbuf_chan_attr *attr,
+		     struct fragbuf_dev *dev, struct fragbuf_io_limits *limits)
+{
+	struct fragbuf_mr_pool_attr mrs = {
+		.max_len	= attr->mr_len,
+		.flags		= FRAGBUF_MR_POOL_GAPS,
+	};
+	struct fragbuf_io_limits with_gaps;
+
+	if (fragbuf_io_query(dev->ib, &attr->io, &mrs, &with_gaps) ||
+	    with_gaps.max_len <= limits->max_len)
+		return;
+	*limits = with_gaps;
+	sizes->mr_flags = mrs.flags;
+}
+
 static int size_mrs(struct fragbuf_chan_sizes *sizes, const struct fragbuf_chan_attr *attr,
 		    struct fragbuf_dev *dev)
 {
@@ -57,6 +74,8 @@ static int size_mrs(struct fragbuf_chan_sizes *sizes, const struct fragbuf_chan_
 				      "io.max_len is %zu, but io.max_segs is %u and a key of %s reaches %zu bytes",
 				      attr->io.max_len, sizes->io.max_segs, dev->name,
 				      limits.mr_len);
+	try_gaps(sizes, attr, dev, &limits);
+	sizes->max_io_len = limits.max_len;
 	sizes->mr_len = limits.mr_len;
 	sizes->mrs_per_io = limits.max_mrs;
 	return 0;
@@ -116,7 +135,8 @@ static int size_recvs(struct fragbuf_chan_sizes *sizes, const struct fragbuf_cha
 
 static void size_slots(struct fragbuf_chan_sizes *sizes, const struct fragbuf_chan_attr *attr)
 {
-	size_t size = min_t(size_t, attr->send_size, FRAGBUF_CHAN_MAX_SLOT);
+	size_t size = min_t(size_t, min_not_zero(attr->header_size, attr->send_size),
+			    FRAGBUF_CHAN_MAX_SLOT);
 	u64 wanted = (u64)attr->depth + MAX_UNSIGNALED + 1;
 
 	/* A sync of one slot must not touch a cache line of the next. */

@@ -50,6 +50,44 @@ static void every_poll_context(void)
 	read_and_write(set, IB_POLL_DIRECT, false);
 }
 
+/* Behind a bounce buffer the two pages have a gap between them, which mlx5 can bridge. */
+static void one_key_covers_what_was_said(void)
+{
+	struct page_set *set = new_page_set(2 * PAGE_SIZE, 0);
+	struct test_chan *c = NEW_CHAN(.depth = 1, .io = { .max_len = 2 * PAGE_SIZE, .max_segs = 1 });
+	size_t len = min_t(size_t, c->chan->max_io_len, PAGE_SIZE + 904);
+	struct call *call = new_call(c, 0, false);
+
+	if (!strcmp(env.adapter->profile->name, "mlx5"))
+		CHECK_EQ(c->chan->max_io_len, 2 * PAGE_SIZE);
+	CHECK_EQ(map_range(call, SOURCE, set, 100, len, GFP_KERNEL), len);
+	CHECK_OK(send_call(call, NULL, 0, GFP_KERNEL));
+	CHECK_OK(await_call(serve_call(c, false)));
+	close_chan(c);
+}
+
+/* A message above the header's size still goes, and many short ones need no pool. */
+static void short_headers_take_no_buffer(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 64, .send_size = SZ_4K, .header_size = HEADER_LEN);
+	struct iov_iter *data = source_of(scratch(300), 300);
+	long buffers = usage().buffers;
+	u32 i;
+
+	far_hold(c->far, true);
+	for (i = 0; i < 48; i++)
+		start_call(c, i, NULL, false);
+	CHECK_EQ(usage().buffers, buffers);
+	far_hold(c->far, false);
+	for (i = 0; i < 48; i++)
+		CHECK_OK(await_call(serve_call(c, false)));
+
+	CHECK_OK(send_call(new_call(c, 0, false), data, 0, GFP_KERNEL));
+	CHECK_OK(await_call(serve_call(c, false)));
+	CHECK_EQ(c->taken_len, HEADER_LEN + 300);
+	close_chan(c);
+}
+
 static void done_needs_the_reply(void)
 {
 	struct page_set *set = new_page_set(PAGE_SIZE, 0);
@@ -561,6 +599,8 @@ static void bad_sends(void)
 
 const struct test_case chan_calls_cases[] = {
 	CASE(every_poll_context, ON_ANY, "hns"),
+	CASE(one_key_covers_what_was_said, ON_ADAPTER, "mlx4"),
+	CASE(short_headers_take_no_buffer, ON_ADAPTER),
 	CASE(done_needs_the_reply, ON_ADAPTER),
 	CASE(one_way_call, ON_ADAPTER, "hns"),
 	CASE(messages_alone, ON_WIRE | ON_VARIED, "no-fastreg"),

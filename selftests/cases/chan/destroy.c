@@ -67,6 +67,21 @@ static void with_requests_in_every_state(void)
 	CHECK(!atomic_read(&c->failures));
 }
 
+static void drain_ends_requests_and_refuses_more(void)
+{
+	struct test_chan *c = new_busy_chan(pollings[random_below(ARRAY_SIZE(pollings))]);
+
+	fragbuf_chan_drain(c->chan);
+	CHECK_EQ(atomic_read(&c->calls[SERVED].test.dones), 1);
+	CHECK_EQ(atomic_read(&c->calls[UNSENT].test.dones), 1);
+	CHECK_EQ(await_call(&c->calls[WAITED]), -ECONNABORTED);
+	CHECK_EQ(send_call(&c->calls[MAPPED], NULL, 0, GFP_KERNEL), -ENOTCONN);
+	CHECK_EQ(fragbuf_chan_send(c->chan, NULL, "x", 1, NULL, 0, GFP_KERNEL), -ENOTCONN);
+	fragbuf_chan_drain(c->chan);
+	destroy_busy_chan(c);
+	CHECK(!atomic_read(&c->failures));
+}
+
 static void after_a_lost_connection(void)
 {
 	u32 i;
@@ -318,6 +333,7 @@ static void every_wait_ends(void)
 
 const struct test_case chan_destroy_cases[] = {
 	CASE(with_requests_in_every_state, ON_EVERY),
+	CASE(drain_ends_requests_and_refuses_more, ON_ANY),
 	CASE(after_a_lost_connection, ON_ANY, "ocrdma"),
 	CASE(requests_outlive_their_channel, ON_ADAPTER),
 	CASE(never_connected, ON_ANY, "qedr"),
