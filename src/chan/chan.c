@@ -356,7 +356,7 @@ static void quiesce(struct fragbuf_channel *chan)
  * The RECVs need no drain. Their buffers are the channel's own, and no completion comes once
  * the QP and the CQ have gone. This also ends a channel that has been made only in part.
  */
-static void destroy(struct fragbuf_channel *chan)
+static void free_chan(struct fragbuf_channel *chan)
 {
 	quiesce(chan);
 	if (chan->object.ops)
@@ -389,7 +389,8 @@ static int check_id(const struct ib_pd *pd, const struct rdma_cm_id *id, const c
 	if (id && id->device != pd->device)
 		return fragbuf_refuse(name, -EINVAL, "the ID is not bound to the PD's device");
 	if (id && (id->qp || id->qp_type != IB_QPT_RC))
-		return fragbuf_refuse(name, -EINVAL, "the ID must be for an RC QP, and have none yet");
+		return fragbuf_refuse(name, -EINVAL,
+				      "the ID must be for an RC QP, and have none yet");
 	return 0;
 }
 
@@ -448,7 +449,7 @@ struct fragbuf_chan *__fragbuf_chan_create(struct ib_pd *pd, const struct __frag
 	if (!err)
 		err = create_queues(chan, module);
 	if (err) {
-		destroy(chan);
+		free_chan(chan);
 		return ERR_PTR(err);
 	}
 
@@ -462,6 +463,6 @@ void fragbuf_chan_destroy(struct fragbuf_chan *chan)
 {
 	might_sleep();
 	if (!IS_ERR_OR_NULL(chan))
-		destroy(to_fragbuf_channel(chan));
+		free_chan(to_fragbuf_channel(chan));
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_destroy);

@@ -15,9 +15,12 @@ static noinline void note_invalidation(struct fragbuf_channel *chan)
 	u32 i;
 
 	spin_lock_irqsave(&sq->queue.lock, flags);
-	for (i = 0; chan->rkey_pending && i < ARRAY_SIZE(chan->stages); i++)
-		if (chan->stages[i].mrs && fragbuf_mr_pool_invalidated(chan->stages[i].mrs, chan->rkey))
+	for (i = 0; chan->rkey_pending && i < ARRAY_SIZE(chan->stages); i++) {
+		struct fragbuf_mr_pool *mrs = chan->stages[i].mrs;
+
+		if (mrs && fragbuf_mr_pool_invalidated(mrs, chan->rkey))
 			chan->rkey_pending = false;
+	}
 	if (chan->rkey_pending) {
 		chan->rkey_pending = false;
 		fragbuf_rq_stop(chan->pub.rq, NULL);
@@ -71,7 +74,8 @@ int fragbuf_chan_reply(struct fragbuf_chan *pub, struct fragbuf_req *req)
 	spin_lock_irqsave(&sq->queue.lock, flags);
 	if (likely(req && awaits_reply(sq, req))) {
 		/* Both pair with fragbuf_chan_received(). */
-		if (smp_load_acquire(&chan->rkey_pending) && fragbuf_req_invalidated(req, chan->rkey))
+		if (smp_load_acquire(&chan->rkey_pending) &&
+		    fragbuf_req_invalidated(req, chan->rkey))
 			smp_store_release(&chan->rkey_pending, false); /* see above */
 		req->flags |= FRAGBUF_REQ_REPLIED;
 		finish = end_request(chan, req);

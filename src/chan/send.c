@@ -372,7 +372,8 @@ static int try_post(struct fragbuf_chan_call *call, struct message *msg)
 	}
 	if (!fragbuf_sq_has_room(sq, nr_wrs))
 		fragbuf_chan_count_call(call);
-	err = fragbuf_sq_find_room(sq, nr_wrs, fragbuf_chan_may_wait(call) ? call->gfp : GFP_NOWAIT);
+	err = fragbuf_sq_find_room(sq, nr_wrs,
+				   fragbuf_chan_may_wait(call) ? call->gfp : GFP_NOWAIT);
 	if (err)
 		goto out;
 

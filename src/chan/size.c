@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A channel's attributes, and the sizes of its parts that follow from them. Nothing is made here. */
+/* A channel's attributes, and the sizes of its parts that follow from them. */
 #include "chan.h"
 
 #define ALL_FLAGS \
@@ -63,12 +63,14 @@ static int size_mrs(struct fragbuf_chan_sizes *sizes, const struct fragbuf_chan_
 
 	err = fragbuf_io_query(dev->ib, &attr->io, &mrs, &limits);
 	if (err)
-		return fragbuf_refuse(attr->name, err, "mr_len is %zu, but an MR of %s holds %llu bytes",
+		return fragbuf_refuse(attr->name, err,
+				      "mr_len is %zu, but an MR of %s holds %llu bytes",
 				      attr->mr_len, dev->name,
 				      (u64)dev->max_mr_pages * dev->page_size);
 	if (!limits.mr_len)
 		return fragbuf_refuse(attr->name, -EOPNOTSUPP,
-				      "io.max_len is not 0, but %s has no fast registration", dev->name);
+				      "io.max_len is not 0, but %s has no fast registration",
+				      dev->name);
 	if ((u64)limits.mr_len * sizes->io.max_segs < attr->io.max_len)
 		return fragbuf_refuse(attr->name, -EMSGSIZE,
 				      "io.max_len is %zu, but io.max_segs is %u and a key of %s reaches %zu bytes",
@@ -164,7 +166,8 @@ static int size_sends(struct fragbuf_chan_sizes *sizes, const struct fragbuf_cha
 				      2 * longest, dev->name, max_wr);
 
 	sizes->cap.max_send_wr = min_t(u64, max(usual, 2 * longest), max_wr);
-	sizes->cap.max_send_sge = count_sges(attr, dev, attr->send_size, worst, limits->max_send_sge);
+	sizes->cap.max_send_sge = count_sges(attr, dev, attr->send_size, worst,
+					     limits->max_send_sge);
 	sizes->sends_use_mrs = worst > sizes->cap.max_send_sge &&
 			       fragbuf_mr_can_hold(dev, attr->send_size, attr->frag_size);
 	return 0;

@@ -81,7 +81,7 @@ static inline bool mrs_have_ended(struct fragbuf_io *io, const struct ib_wc *wc)
 {
 	struct fragbuf_io_mr *slot;
 
-	fragbuf_io_for_each_mr(slot, io) {
+	for (slot = io->mrs; slot < io->mrs + io->nr_mrs; slot++) {
 		struct fragbuf_mr *mr = slot->mr;
 
 		if (!fragbuf_mr_may_be_valid(mr))
@@ -122,7 +122,7 @@ int fragbuf_io_cancel(struct fragbuf_io *io, const struct ib_send_wr *unposted)
 			unposted = unposted->next;
 		if (!unposted || fragbuf_io_mr_states(io) != BIT(FRAGBUF_MR_LIVE))
 			return -EBUSY;
-		fragbuf_io_for_each_mr(slot, io)
+		for (slot = io->mrs; slot < io->mrs + io->nr_mrs; slot++)
 			fragbuf_mr_reg_not_posted(slot->mr);
 	}
 
@@ -187,7 +187,7 @@ static int end_mrs(struct fragbuf_io *io)
 	int err = refcount_read(&io->map.refs) > 1 ? -EBUSY : 0;
 	struct fragbuf_io_mr *slot;
 
-	fragbuf_io_for_each_mr(slot, io) {
+	for (slot = io->mrs; slot < io->mrs + io->nr_mrs; slot++) {
 		int refusal = slot->mr ? abort_mr(io, slot) : 0;
 
 		if (refusal)
@@ -337,7 +337,7 @@ void fragbuf_io_hold_for_driver(struct fragbuf_io *io)
 	struct fragbuf_io_mr *slot;
 
 	fragbuf_map_hold(&io->map, true);
-	fragbuf_io_for_each_mr(slot, io) {
+	for (slot = io->mrs; slot < io->mrs + io->nr_mrs; slot++) {
 		struct fragbuf_mr *mr = slot->mr;
 
 		WRITE_ONCE(slot->mr, NULL);

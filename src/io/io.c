@@ -33,6 +33,7 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 		if (!mr)
 			continue;
 		mr_states |= BIT(READ_ONCE(mr->state));
+		/* The I/O's owner changes the state without a lock. */
 		nr_live += data_race(fragbuf_mr_may_be_valid(mr));
 	}
 	rcu_read_unlock();

@@ -141,16 +141,13 @@ static inline int fragbuf_io_out_of_order(const struct fragbuf_io *io)
 	return io->state < FRAGBUF_IO_MAPPED ? -EINVAL : -EBUSY;
 }
 
-#define fragbuf_io_for_each_mr(slot, io) \
-	for ((slot) = (io)->mrs; (slot) < (io)->mrs + (io)->nr_mrs; (slot)++)
-
 /* Returns BIT(state) for each state that one of its MRs is in. The I/O is at most REGISTERED. */
 static inline u32 fragbuf_io_mr_states(const struct fragbuf_io *io)
 {
 	const struct fragbuf_io_mr *slot;
 	u32 states = 0;
 
-	fragbuf_io_for_each_mr(slot, io)
+	for (slot = io->mrs; slot < io->mrs + io->nr_mrs; slot++)
 		states |= BIT(slot->mr->state);
 	return states;
 }

@@ -101,7 +101,7 @@ bool fragbuf_io_invalidated_by(struct fragbuf_io *io, const struct ib_wc *wc)
 	if (!fragbuf_wc_invalidates(wc))
 		return false;
 
-	fragbuf_io_for_each_mr(slot, io)
+	for (slot = io->mrs; slot < io->mrs + io->nr_mrs; slot++)
 		if (fragbuf_mr_remote_invalidated(slot->mr, wc->ex.invalidate_rkey))
 			return true;
 	return false;

@@ -91,7 +91,7 @@ static void tell_of_posts(struct fragbuf_rq *rq, u32 count)
 }
 
 /* Nothing orders a QP's two queues, so a RECV is posted only once its REG_MR has completed. */
-static void registered(struct fragbuf_req *req, int err)
+static void reg_mr_done(struct fragbuf_req *req, int err)
 {
 	struct fragbuf_recv *slot = container_of(req, struct fragbuf_recv_reg, req)->slot;
 	struct fragbuf_rq *rq = slot->rq;
@@ -131,7 +131,7 @@ static void registration_ended(struct fragbuf_req *req, int err)
 	spin_unlock_irqrestore(&rq->queue.lock, flags);
 }
 
-/* Returns -EINPROGRESS, and registered() takes the slot from there; or an error. */
+/* Returns -EINPROGRESS, and reg_mr_done() takes the slot from there; or an error. */
 static int start_registration(struct fragbuf_rq *rq, struct fragbuf_recv *slot)
 {
 	struct fragbuf_recv_reg *reg = &rq->regs[slot - rq->slots];
@@ -145,7 +145,7 @@ static int start_registration(struct fragbuf_rq *rq, struct fragbuf_recv *slot)
 		return PTR_ERR(mr);
 
 	*reg = (struct fragbuf_recv_reg){
-		.req	= { .done = registration_ended, .sent = registered, .mr = mr },
+		.req	= { .done = registration_ended, .sent = reg_mr_done, .mr = mr },
 		.sge	= *slot->wr.sg_list,
 		.slot	= slot,
 	};
@@ -183,9 +183,11 @@ static int supply(struct fragbuf_rq *rq, struct fragbuf_recv *slot, gfp_t gfp)
 /* Whether another slot should get a buffer, so that @count RECVs are there for the peer. */
 static bool needs_buffer(const struct fragbuf_rq *rq, u32 count)
 {
+	u32 unposted = rq->nr_idle + rq->nr_coming;
+
 	if (!fragbuf_rq_on_demand(rq))
-		return rq->nr_posted + rq->nr_idle + rq->nr_coming + rq->nr_in_stream < rq->nr_slots;
-	return fragbuf_rq_nr_unused(rq) + (int)(rq->nr_idle + rq->nr_coming) < (int)count;
+		return rq->nr_posted + unposted + rq->nr_in_stream < rq->nr_slots;
+	return fragbuf_rq_nr_unused(rq) + (int)unposted < (int)count;
 }
 
 /**

@@ -83,7 +83,9 @@ static int create_pools(struct fragbuf_rq *rq, const struct fragbuf_rq_config *c
 {
 	const struct fragbuf_rq_attr *given = &rq->attr;
 	struct fragbuf_pool_attr attr = {
-		.buf = { .size = given->size, .frag_size = given->frag_size, .dir = DMA_FROM_DEVICE },
+		.buf.size = given->size,
+		.buf.frag_size = given->frag_size,
+		.buf.dir = DMA_FROM_DEVICE,
 		.min = fragbuf_rq_on_demand(rq) ? given->nr_recvs : rq->nr_slots,
 	};
 	bool too_many = fragbuf_worst_frags(given->size, given->frag_size) > given->max_recv_sge;
@@ -189,7 +191,8 @@ static int check_attr(const struct ib_qp *qp, const struct fragbuf_rq_attr *attr
 	if (!attr->nr_recvs || !attr->size)
 		return fragbuf_refuse(name, -EINVAL, "nr_recvs and size must be at least 1");
 	if (attr->max_recv_wr <= attr->nr_recvs)
-		return fragbuf_refuse(name, -EINVAL, "max_recv_wr must be above nr_recvs, which is %u",
+		return fragbuf_refuse(name, -EINVAL,
+				      "max_recv_wr must be above nr_recvs, which is %u",
 				      attr->nr_recvs);
 	/* hns reports one entry fewer than its CQ was asked for. */
 	if (attr->max_recv_wr - 1 > (u32)qp->recv_cq->cqe)

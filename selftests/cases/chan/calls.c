@@ -54,7 +54,7 @@ static void every_poll_context(void)
 static void one_key_covers_what_was_said(void)
 {
 	struct page_set *set = new_page_set(2 * PAGE_SIZE, 0);
-	struct test_chan *c = NEW_CHAN(.depth = 1, .io = { .max_len = 2 * PAGE_SIZE, .max_segs = 1 });
+	struct test_chan *c = NEW_CHAN(.depth = 1, .io.max_len = 2 * PAGE_SIZE);
 	size_t len = min_t(size_t, c->chan->max_io_len, PAGE_SIZE + 904);
 	struct call *call = new_call(c, 0, false);
 
