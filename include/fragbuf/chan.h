@@ -24,6 +24,9 @@
  * Callbacks run with no lock of the channel's held. They may map, send, reply, cancel and fail,
  * but not drain or destroy. A call that would have to wait there returns an error instead. Only
  * received() may sleep, and only if a workqueue polls the CQ.
+ *
+ * With %__GFP_NORETRY a call may sleep, as some drivers do to map an MR, but it does not wait
+ * for what the channel lacks. It returns -EAGAIN instead, which has_room() follows.
  */
 
 /* How long fragbuf_chan_wait() waits for a cancelled request's keys to end, in jiffies. */

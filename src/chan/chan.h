@@ -198,7 +198,8 @@ static inline bool fragbuf_chan_in_callback(const struct fragbuf_channel *chan)
 
 static inline bool fragbuf_chan_may_wait(const struct fragbuf_chan_call *call)
 {
-	return gfpflags_allow_blocking(call->gfp) && !fragbuf_chan_in_callback(call->chan);
+	return gfpflags_allow_blocking(call->gfp) && !(call->gfp & __GFP_NORETRY) &&
+	       !fragbuf_chan_in_callback(call->chan);
 }
 
 /* A call that fails rings the doorbell, since its caller may have said that more follows. */
