@@ -61,13 +61,13 @@ static inline bool has_recvs(const struct fragbuf_channel *chan, bool expects_re
 }
 
 /* The client calls this or sends only on a connected QP, which can register the RECVs' MRs. */
-static void post_recvs(struct fragbuf_channel *chan, bool expects_reply, gfp_t gfp)
+static bool post_recvs(struct fragbuf_channel *chan, bool expects_reply, gfp_t gfp)
 {
 	struct fragbuf_rq *rq = chan->pub.rq;
 
 	if (unlikely(!READ_ONCE(rq->connected)))
 		WRITE_ONCE(rq->connected, true);
-	fragbuf_rq_fill(rq, fragbuf_chan_recvs_wanted(chan, expects_reply), gfp);
+	return fragbuf_rq_fill(rq, fragbuf_chan_recvs_wanted(chan, expects_reply), gfp);
 }
 
 static __always_inline void fill_slot(struct fragbuf_channel *chan, u32 chain, const void *header,
@@ -410,8 +410,9 @@ static noinline_for_stack int prepare_and_post(struct fragbuf_chan_call *call, s
 			continue;
 		}
 		if (err == -ENOSPC) {
-			post_recvs(chan, expects_reply, call->gfp);
-			if (has_recvs(chan, expects_reply))
+			/* No event follows a fill that worked, even if others take its RECVs. */
+			if (post_recvs(chan, expects_reply, call->gfp) ||
+			    has_recvs(chan, expects_reply))
 				continue;
 			err = -EAGAIN;
 		}

@@ -195,15 +195,18 @@ static bool needs_buffer(const struct fragbuf_rq *rq, u32 count)
  * @rq: the queue
  * @count: for a queue that posts on demand, how many RECVs should be there for the peer
  * @gfp: for buffers. Nothing waits for one to come back; the worker tries again instead.
+ *
+ * Return: False if the queue has stopped; or if RECVs are missing, and refilled() will follow.
  */
-void fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
+bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
 {
 	unsigned long flags;
 	u32 nr_posted = 0;
 	int err = 0;
+	bool filled;
 
 	spin_lock_irqsave(&rq->queue.lock, flags);
-	while (!err && !rq->stopped && rq->empty && needs_buffer(rq, count)) {
+	while (!rq->stopped && rq->empty && needs_buffer(rq, count)) {
 		struct fragbuf_recv *slot = rq->empty;
 
 		rq->empty = fragbuf_recv_next(slot);
@@ -217,23 +220,29 @@ void fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
 			continue;
 		}
 		rq->nr_coming--;
-		if (err)
+		if (err) {
 			fragbuf_recv_push(&rq->empty, slot);
-		else
-			add_idle(rq, slot);
+			break;
+		}
+		add_idle(rq, slot);
+		/* Another sender may have counted on this slot, and be waiting for it. */
+		if (unlikely(rq->is_short) && fragbuf_rq_on_demand(rq) && !rq->stopped)
+			mod_delayed_work(fragbuf_free_wq, &rq->work, 0);
 	}
 
 	if (err && err != -EAGAIN && err != -ENOMEM)
 		stop_locked(rq, "a RECV could not be prepared");
-	if (needs_buffer(rq, count))
+	if (err || needs_buffer(rq, count))
 		retry_later(rq);
-	else if (!fragbuf_rq_on_demand(rq))
+	else if (!fragbuf_rq_on_demand(rq) || rq->nr_coming)
 		WRITE_ONCE(rq->is_short, rq->nr_coming);
 	if (fragbuf_rq_nr_unused(rq) < (int)count || rq->nr_posted + rq->nr_in_stream < rq->low ||
 	    rq->nr_refusals)
 		nr_posted = post_idle(rq);
+	filled = !rq->is_short && !rq->stopped;
 	spin_unlock_irqrestore(&rq->queue.lock, flags);
 	tell_of_posts(rq, nr_posted);
+	return filled;
 }
 
 static void refill(struct fragbuf_rq *rq, gfp_t gfp)

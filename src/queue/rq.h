@@ -153,7 +153,7 @@ void fragbuf_rq_free(struct fragbuf_rq *rq, bool qp_has_stopped);
 
 /* recv.c */
 void fragbuf_rq_stop(struct fragbuf_rq *rq, const char *why);
-void fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp);
+bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp);
 void fragbuf_rq_recycle(struct fragbuf_rq *rq, struct fragbuf_recv *slot);
 void fragbuf_rq_recv_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_rq_work(struct work_struct *work);
