@@ -109,6 +109,18 @@ static void send_file(const char *from, const char *to)
 	expect(!close(out), "to close the copy");
 }
 
+/* Nothing touches the mapping first, so the write itself takes the page faults. */
+static void write_mapped(const char *from, const char *to)
+{
+	int in = open(from, O_RDONLY), out = open(to, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+	off_t len = lseek(in, 0, SEEK_END);
+	void *data = mmap(NULL, len, PROT_READ, MAP_PRIVATE, in, 0);
+
+	expect(data != MAP_FAILED, "to map the file");
+	expect(write(out, data, len) == len, "to write all of it");
+	expect(!close(out), "to close the copy");
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 2 && !strcmp(argv[1], "--page-size"))
@@ -121,8 +133,12 @@ int main(int argc, char **argv)
 		send_file(argv[2], argv[3]);
 		return 0;
 	}
+	if (argc == 4 && !strcmp(argv[1], "--write-mapped")) {
+		write_mapped(argv[2], argv[3]);
+		return 0;
+	}
 	expect(argc == 2 || (argc == 3 && !strcmp(argv[1], "--pinned")),
-	       "[--unprivileged|--pinned] DATA-FILE, --sendfile FROM TO, or --page-size");
+	       "[--unprivileged|--pinned] DATA-FILE, --sendfile|--write-mapped FROM TO, or --page-size");
 	odd_segments(argv[argc - 1]);
 	scattered_segments(argv[argc - 1]);
 	page_unmapped_halfway(argv[argc - 1], argc == 3);
