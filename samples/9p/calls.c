@@ -1,7 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The requests that await a reply, and matching each reply to its request. */
+/* The requests that the server has yet to answer, and matching each reply to one of them. */
 #include "compat/compat.h"
 #include "p9fb.h"
+
+struct tflush {
+	struct p9fb_header header;
+	__le16 old_tag;
+} __packed;
+
+/**
+ * struct p9fb_call - a request, until the server has answered or dropped it
+ * @link: in the connection's list, whose lock covers the other fields
+ * @req: the core's request. The call holds a reference, which keeps the tag from being reused.
+ * @zero_copy: the reply goes to @waiter, and not to the core
+ * @waiter: NULL once the thread has been killed, or the connection has failed
+ * @flush: the Tflush that names this call, or NULL
+ */
+struct p9fb_call {
+	struct list_head link;
+	struct p9_req_t *req;
+	bool zero_copy;
+	struct p9fb_waiter *waiter;
+	const struct p9fb_call *flush;
+};
 
 static struct p9fb_call *find_call(struct p9fb_conn *conn, u16 tag)
 {
@@ -14,135 +35,166 @@ static struct p9fb_call *find_call(struct p9fb_conn *conn, u16 tag)
 	return NULL;
 }
 
-/* Takes over the transport's reference to @req. A zero-copy request gives a @reply. */
-void p9fb_add_call(struct p9fb_conn *conn, struct p9_req_t *req, struct fragbuf **reply)
+/* If @call is a Tflush, this returns the unanswered call that it names. */
+static struct p9fb_call *find_flushed(struct p9fb_conn *conn, const struct p9fb_call *call)
 {
-	/* Small, and bounded by max_recvs; an error would disconnect the mount. */
-	struct p9fb_call *call = kzalloc(sizeof(*call), GFP_NOFS | __GFP_NOFAIL);
-	const struct p9fb_tflush *tflush = (void *)req->tc.sdata;
-	struct p9fb_call *old;
+	const struct tflush *tflush = (void *)call->req->tc.sdata;
 
-	call->req = req;
-	call->zero_copy = reply;
-	call->reply = reply;
-	WRITE_ONCE(req->status, REQ_STATUS_SENT);
-
-	spin_lock_irq(&conn->lock);
-	old = req->tc.id == P9_TFLUSH ? find_call(conn, le16_to_cpu(tflush->old_tag)) : NULL;
-	if (old)
-		old->flush = call;
-	list_add_tail(&call->link, &conn->calls);
-	spin_unlock_irq(&conn->lock);
-
-	/* An earlier failure has not seen this call. */
-	if (READ_ONCE(conn->failed))
-		p9fb_fail(conn, NULL);
+	if (call->req->tc.id != P9_TFLUSH)
+		return NULL;
+	return find_call(conn, le16_to_cpu(tflush->old_tag));
 }
 
-/* Makes a zero-copy request's reply go nowhere. Returns whether one is still to come. */
-bool p9fb_stop_waiting(struct p9fb_conn *conn, struct p9_req_t *req)
+static bool try_link_call(struct p9fb_conn *conn, struct p9fb_call *call)
+{
+	/* The last place is kept for a Tflush, so that a request can always be cancelled. */
+	u32 max = conn->depth - (call->req->tc.id != P9_TFLUSH);
+	struct p9fb_call *old;
+	bool linked = false;
+
+	spin_lock_irq(&conn->lock);
+	/* After a failure no call makes room, but the send that follows returns an error. */
+	if (conn->nr_calls < max || READ_ONCE(conn->failed)) {
+		old = find_flushed(conn, call);
+		if (old)
+			old->flush = call;
+		WRITE_ONCE(call->req->status, REQ_STATUS_SENT);
+		list_add_tail(&call->link, &conn->calls);
+		conn->nr_calls++;
+		linked = true;
+	}
+	spin_unlock_irq(&conn->lock);
+	return linked;
+}
+
+static void unlink_call(struct p9fb_conn *conn, struct p9fb_call *call)
+{
+	lockdep_assert_held(&conn->lock);
+	list_del(&call->link);
+	conn->nr_calls--;
+	wake_up_all(&conn->wait);
+}
+
+static void free_call(struct p9fb_conn *conn, struct p9fb_call *call)
+{
+	p9_req_put(conn->client, call->req);
+	kfree(call);
+}
+
+/* Waits until the server has room for @req, and lets a reply find it. Returns 0 or -EINTR. */
+int p9fb_add_call(struct p9fb_conn *conn, struct p9_req_t *req, struct p9fb_waiter *waiter,
+		  bool zero_copy)
+{
+	/* A call is small, and the core would take an error for the end of the mount. */
+	struct p9fb_call *call = kmalloc(sizeof(*call), GFP_NOFS | __GFP_NOFAIL);
+
+	*call = (struct p9fb_call){ .req = req, .zero_copy = zero_copy, .waiter = waiter };
+	p9_req_get(req);
+	if (wait_event_killable(conn->wait, try_link_call(conn, call))) {
+		free_call(conn, call);
+		return -EINTR;
+	}
+	return 0;
+}
+
+/* The waiter leaves without a reply. A call that was sent stays, since one may still come. */
+void p9fb_stop_waiting(struct p9fb_conn *conn, struct p9_req_t *req, bool was_sent)
 {
 	struct p9fb_call *call;
 
 	spin_lock_irq(&conn->lock);
 	call = find_call(conn, req->tc.tag);
-	if (call)
-		call->reply = NULL;
+	if (call && was_sent)
+		call->waiter = NULL;
+	else if (call)
+		unlink_call(conn, call);
 	spin_unlock_irq(&conn->lock);
-	return call;
+
+	if (call && !was_sent)
+		free_call(conn, call);
 }
 
-/* A Tflush has been answered. If the request that it names has not, it never will be. */
-static void note_flushed(struct p9fb_conn *conn, const struct p9fb_call *flush)
+/* Frees the calls that were never answered, once nothing else uses the connection. */
+void p9fb_free_calls(struct p9fb_conn *conn)
 {
-	struct p9fb_call *call;
+	struct p9fb_call *call, *next;
 
-	list_for_each_entry(call, &conn->calls, link) {
-		if (call->flush != flush)
-			continue;
-		call->flush = NULL;
-		call->flushed = true;
-		call->recv_unused = true;
-		queue_work(system_long_wq, &conn->flush_work);
-	}
-}
-
-/* Returns the tag of each flushed request once, and then -ENOENT. */
-int p9fb_next_flushed_tag(struct p9fb_conn *conn)
-{
-	struct p9fb_call *call;
-	int tag = -ENOENT;
-
-	spin_lock_irq(&conn->lock);
-	list_for_each_entry(call, &conn->calls, link) {
-		if (call->recv_unused) {
-			call->recv_unused = false;
-			tag = call->req->tc.tag;
-			break;
-		}
-	}
-	spin_unlock_irq(&conn->lock);
-	return tag;
+	list_for_each_entry_safe(call, next, &conn->calls, link)
+		free_call(conn, call);
 }
 
 /* Gives the core the first @len bytes of a reply. */
-int p9fb_copy_reply(struct p9fb_conn *conn, struct p9_req_t *req, struct fragbuf *buf, size_t len)
+int p9fb_copy_reply(struct p9fb_conn *conn, struct p9_req_t *req, struct fragbuf *msg, size_t len)
 {
 	if (len > req->rc.capacity) {
 		p9fb_fail(conn, "a reply is too long");
 		return -EIO;
 	}
-	req->rc.size = fragbuf_len(buf);
-	return fragbuf_read(buf, 0, req->rc.sdata, len);
+	req->rc.size = fragbuf_len(msg);
+	return fragbuf_read(msg, 0, req->rc.sdata, len);
 }
 
-static void end_call(struct p9fb_conn *conn, struct p9fb_call *call, struct fragbuf *buf)
+/* The core gets a reply even after a kill, since it has to know of a fid that the server made. */
+static void pass_to_core(struct p9fb_conn *conn, struct p9_req_t *req, struct fragbuf *msg)
 {
-	struct p9_req_t *req = call->req;
-
-	if (call->flushed) {
-		p9_client_cb(conn->client, req, REQ_STATUS_FLSHD);
-	} else if (call->zero_copy) {
-		/* Not marked as received: if its caller has given up, nothing was delivered. */
-		wake_up(&req->wq);
-		p9_req_put(conn->client, req);
-	} else {
-		req->t_err = p9fb_copy_reply(conn, req, buf, fragbuf_len(buf));
-		p9_client_cb(conn->client, req, req->t_err ? REQ_STATUS_ERROR : REQ_STATUS_RCVD);
-	}
-	kfree(call);
+	/* p9_client_cb() drops a reference. */
+	p9_req_get(req);
+	req->t_err = p9fb_copy_reply(conn, req, msg, fragbuf_len(msg));
+	if (req->t_err)
+		p9_client_cb(conn->client, req, REQ_STATUS_ERROR);
+	else
+		p9_client_cb(conn->client, req, REQ_STATUS_RCVD);
 }
 
-/* Takes over a message that has arrived. Runs in the completion handler. */
-void p9fb_reply(struct p9fb_conn *conn, struct fragbuf *buf)
+/* Takes a call off the list, and tells the channel that it needs no RECV any more. */
+static void end_call(struct p9fb_conn *conn, struct p9fb_call *call)
 {
+	/* If the thread has been killed, the channel has cancelled its request. */
+	if (!call->waiter || fragbuf_chan_reply(conn->chan, &call->waiter->chan_req))
+		fragbuf_chan_reply(conn->chan, NULL);
+	unlink_call(conn, call);
+}
+
+enum fragbuf_rq_action p9fb_received(void *ctx, struct fragbuf *msg, const struct ib_wc *wc)
+{
+	enum fragbuf_rq_action action = FRAGBUF_RQ_REPOST;
+	struct p9fb_call *call, *dropped;
+	struct p9fb_conn *conn = ctx;
 	struct p9fb_header header;
-	struct p9fb_call *call;
 	unsigned long flags;
 
-	if (fragbuf_read(buf, 0, &header, sizeof(header)) ||
-	    le32_to_cpu(header.size) != fragbuf_len(buf)) {
+	if (fragbuf_read(msg, 0, &header, sizeof(header)) ||
+	    le32_to_cpu(header.size) != fragbuf_len(msg)) {
 		p9fb_fail(conn, "a reply is not as long as it says");
-		goto out;
+		return action;
 	}
 
 	spin_lock_irqsave(&conn->lock, flags);
 	call = find_call(conn, le16_to_cpu(header.tag));
-	if (call) {
-		list_del(&call->link);
-		if (call->req->tc.id == P9_TFLUSH)
-			note_flushed(conn, call);
-		if (call->reply) {
-			WRITE_ONCE(*call->reply, buf);
-			buf = NULL;
-		}
+	if (!call) {
+		spin_unlock_irqrestore(&conn->lock, flags);
+		p9fb_fail(conn, "a reply has an unknown tag");
+		return action;
 	}
+
+	/* A request that is still unanswered when its Tflush is will never get a reply. */
+	dropped = find_flushed(conn, call);
+	if (dropped && dropped->flush == call)
+		end_call(conn, dropped);
+	else
+		dropped = NULL;
+
+	if (call->zero_copy && call->waiter) {
+		call->waiter->reply = msg;
+		action = FRAGBUF_RQ_KEEP;
+	}
+	end_call(conn, call);
 	spin_unlock_irqrestore(&conn->lock, flags);
 
-	if (call)
-		end_call(conn, call, buf);
-	else
-		p9fb_fail(conn, "a reply has an unknown tag");
-out:
-	fragbuf_free(buf);
+	if (dropped)
+		free_call(conn, dropped);
+	if (!call->zero_copy)
+		pass_to_core(conn, call->req, msg);
+	free_call(conn, call);
+	return action;
 }

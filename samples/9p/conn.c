@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A connection's life: connecting, losing its device, and closing. */
+/* A connection's life: connecting, failing, losing its device, and closing. */
 #undef pr_fmt
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -8,54 +8,64 @@
 #include "p9fb.h"
 
 #define RESOLVE_MS	30000
+/* A write, a request for a page fault on its payload, and a Tflush each need a place. */
+#define MIN_DEPTH	3U
+#define MAX_DEPTH	1024U
 
 static unsigned int depth = 32;
 module_param(depth, uint, 0644);
-MODULE_PARM_DESC(depth, "Requests that a new mount may have under way, 1 to 1024 (default 32)");
+MODULE_PARM_DESC(depth, "Requests that a new mount may have under way, 3 to 1024 (default 32)");
 
 static unsigned int max_sge = 16;
 module_param(max_sge, uint, 0644);
 MODULE_PARM_DESC(max_sge, "SGEs that a new mount uses before it registers instead (default 16)");
 
-static bool is_quiet(struct p9fb_conn *conn)
-{
-	bool quiet;
+static unsigned int frag_size;
+module_param(frag_size, uint, 0644);
+MODULE_PARM_DESC(frag_size, "Fragment size of a new mount (default 0: as large as comes cheaply)");
 
-	spin_lock_irq(&conn->lock);
-	quiet = !conn->users && !conn->recvs;
-	spin_unlock_irq(&conn->lock);
-	return quiet;
-}
+static bool reserve;
+module_param(reserve, bool, 0644);
+MODULE_PARM_DESC(reserve, "A new mount keeps buffers of msize for when memory runs out (default N)");
 
 /* Frees all that a failed connection has on its device, apart from the ID. */
-static void teardown(struct p9fb_conn *conn)
+static void release_work(struct work_struct *work)
 {
-	struct ib_qp_attr error = { .qp_state = IB_QPS_ERR };
+	struct p9fb_conn *conn = container_of(work, struct p9fb_conn, release_work);
 
-	mutex_lock(&conn->teardown_mutex);
-	if (!conn->pd)
-		goto out;
-
-	if (conn->id->qp) {
-		/* From here on, whatever is posted is flushed. */
+	if (conn->chan) {
 		rdma_disconnect(conn->id);
-		ib_modify_qp(conn->id->qp, &error, IB_QP_STATE);
-		wait_event(conn->wait, is_quiet(conn));
-		fragbuf_sq_destroy(conn->sq);
-		rdma_destroy_qp(conn->id);
+		fragbuf_chan_destroy(conn->chan);
 	}
-	if (conn->cq)
-		ib_free_cq(conn->cq);
-	p9fb_buffers_exit(conn);
-	ib_dealloc_pd(conn->pd);
-	conn->pd = NULL;
-out:
-	mutex_unlock(&conn->teardown_mutex);
+	if (conn->pd)
+		ib_dealloc_pd(conn->pd);
+	p9fb_free_calls(conn);
+	complete_all(&conn->released);
 }
 
-static void teardown_work(struct work_struct *work)
+void p9fb_put(struct p9fb_conn *conn)
 {
-	teardown(container_of(work, struct p9fb_conn, teardown_work));
+	if (refcount_dec_and_test(&conn->users))
+		queue_work(system_long_wq, &conn->release_work);
+}
+
+/* Ends every request with an error, from any context. @why is NULL for an unmount. */
+void p9fb_fail(struct p9fb_conn *conn, const char *why)
+{
+	if (xchg(&conn->failed, true))
+		return;
+	if (why)
+		pr_err("connection lost: %s\n", why);
+	p9_client_disconnect(conn->client);
+	if (conn->chan)
+		fragbuf_chan_fail(conn->chan, why);
+	wake_up_all(&conn->wait);
+	p9fb_put(conn);
+}
+
+static void chan_failed(void *ctx, const char *why)
+{
+	p9fb_fail(ctx, why);
 }
 
 static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -81,69 +91,91 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 	/* The mount stays, but must let go of the device. On an error, rdma_cm destroys the ID. */
 	p9fb_fail(conn, "the device has gone");
-	teardown(conn);
+	wait_for_completion(&conn->released);
 	return atomic_xchg(&conn->id_taken, 1) ? 0 : -ENODEV;
 }
 
-static int await_event(struct p9fb_conn *conn)
+/* Waits for the end of a step of connecting, unless @err says that it has not begun. */
+static int await_step(struct p9fb_conn *conn, int err)
 {
-	return wait_for_completion_killable(&conn->event) ? -EINTR : conn->event_err;
+	if (err)
+		return err;
+	if (wait_for_completion_killable(&conn->event))
+		return -EINTR;
+	return conn->event_err;
 }
 
-static int create_pd(struct p9fb_conn *conn)
+/* Lowers msize to what the device can still post when memory is at its most fragmented. */
+static void limit_msize(struct p9_client *client, struct ib_device *dev,
+			const struct fragbuf_chan_attr *attr)
 {
-	struct ib_device *dev = conn->id->device;
-	struct ib_pd *pd = ib_alloc_pd(dev, 0);
-	u32 sge = max(READ_ONCE(max_sge), 1U);
+	u32 sges = min_t(u32, attr->max_sge, min(dev->attrs.max_send_sge, dev->attrs.max_recv_sge));
+	u64 longest = (u64)sges * max_t(size_t, attr->frag_size, PAGE_SIZE);
+	struct fragbuf_device_limits limits;
 
+	/* The server never learns the key of a message's MR, so only a LOCAL_INV can end it. */
+	fragbuf_query_device(dev, &limits);
+	if (limits.local_inv)
+		longest = max_t(u64, longest, limits.max_mr_len);
+	if (client->msize <= longest)
+		return;
+	pr_info("limiting msize to %llu, the most that %s can always post\n", longest,
+		dev_name(&dev->dev));
+	client->msize = longest;
+}
+
+/* A request waits for its buffers, so buffers that cannot be had at all must fail the mount. */
+static int try_buffer(struct ib_pd *pd, size_t size, size_t frag_len)
+{
+	struct fragbuf_attr attr = { .size = size, .frag_size = frag_len, .dir = DMA_FROM_DEVICE };
+	struct fragbuf *buf = fragbuf_alloc(pd, &attr, GFP_KERNEL | __GFP_NOWARN);
+
+	if (IS_ERR(buf)) {
+		pr_err("no buffers for msize %zu on %s (%pe); try a smaller one\n", size,
+		       dev_name(&pd->device->dev), buf);
+		return PTR_ERR(buf);
+	}
+	fragbuf_free(buf);
+	return 0;
+}
+
+static int create_chan(struct p9fb_conn *conn)
+{
+	struct fragbuf_chan_attr attr = {
+		.name		= "9p",
+		.depth		= conn->depth,
+		/* An MR can hold only fragments of whole pages. */
+		.frag_size	= PAGE_ALIGN((size_t)READ_ONCE(frag_size)),
+		.max_sge	= max(READ_ONCE(max_sge), 1U),
+		.flags		= FRAGBUF_CHAN_RECV_PER_REQUEST,
+		.received	= p9fb_received,
+		.failed		= chan_failed,
+		.ctx		= conn,
+	};
+	struct fragbuf_chan *chan;
+	struct ib_pd *pd;
+	int err;
+
+	pd = ib_alloc_pd(conn->id->device, 0);
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
 	conn->pd = pd;
 
-	/* One RECV is kept for a Tflush, so there are at least two. */
-	conn->max_recvs = clamp(READ_ONCE(depth), 2U, 1024U);
-	conn->send_sge = min_t(u32, sge, dev->attrs.max_send_sge);
-	conn->recv_sge = min_t(u32, sge, dev->attrs.max_recv_sge);
-	return 0;
-}
-
-static void send_failed(void *conn, const char *why)
-{
-	p9fb_fail(conn, why);
-}
-
-static int create_qp(struct p9fb_conn *conn)
-{
-	/* An operation is a REG_MR and a SEND at most. */
-	struct fragbuf_sq_attr sq = {
-		.max_send_wr = 2 * P9FB_MAX_SENDS + 1, .failed = send_failed, .ctx = conn,
-	};
-	struct ib_qp_init_attr attr = {
-		.cap		= {
-			.max_send_wr	= sq.max_send_wr,
-			.max_recv_wr	= conn->max_recvs,
-			.max_send_sge	= conn->send_sge,
-			.max_recv_sge	= conn->recv_sge,
-		},
-		.sq_sig_type	= IB_SIGNAL_REQ_WR,
-		.qp_type	= IB_QPT_RC,
-	};
-	struct ib_cq *cq;
-	int err;
-
-	cq = ib_alloc_cq_any(conn->pd->device, conn, attr.cap.max_send_wr + attr.cap.max_recv_wr,
-			     IB_POLL_SOFTIRQ);
-	if (IS_ERR(cq))
-		return PTR_ERR(cq);
-	conn->cq = cq;
-
-	attr.send_cq = cq;
-	attr.recv_cq = cq;
-	err = rdma_create_qp(conn->id, conn->pd, &attr);
+	/* The core checks msize only after this, and the server can then only lower it. */
+	limit_msize(conn->client, pd->device, &attr);
+	attr.send_size = clamp_t(size_t, conn->client->msize, SZ_4K, P9FB_MAX_MSIZE);
+	attr.recv_size = attr.send_size;
+	if (!READ_ONCE(reserve))
+		attr.flags |= FRAGBUF_CHAN_NO_RESERVE;
+	err = try_buffer(pd, attr.recv_size, attr.frag_size);
 	if (err)
 		return err;
-	conn->sq = fragbuf_sq_create(conn->id->qp, &sq);
-	return PTR_ERR_OR_ZERO(conn->sq);
+
+	chan = fragbuf_chan_create(pd, conn->id, &attr);
+	if (IS_ERR(chan))
+		return PTR_ERR(chan);
+	conn->chan = chan;
+	return 0;
 }
 
 static int establish(struct p9fb_conn *conn, struct sockaddr *server)
@@ -151,16 +183,16 @@ static int establish(struct p9fb_conn *conn, struct sockaddr *server)
 	struct rdma_conn_param param = { .retry_count = 7, .rnr_retry_count = 7 };
 	int err;
 
-	err = rdma_resolve_addr(conn->id, NULL, server, RESOLVE_MS) ?: await_event(conn);
+	err = await_step(conn, rdma_resolve_addr(conn->id, NULL, server, RESOLVE_MS));
 	if (err)
 		return err;
-	err = rdma_resolve_route(conn->id, RESOLVE_MS) ?: await_event(conn);
+	err = await_step(conn, rdma_resolve_route(conn->id, RESOLVE_MS));
 	if (err)
 		return err;
-	err = create_pd(conn) ?: p9fb_buffers_init(conn) ?: create_qp(conn);
+	err = create_chan(conn);
 	if (err)
 		return err;
-	return rdma_connect(conn->id, &param) ?: await_event(conn);
+	return await_step(conn, rdma_connect(conn->id, &param));
 }
 
 int p9fb_connect(struct p9_client *client, struct net *net, const char *address, u16 port)
@@ -180,13 +212,16 @@ int p9fb_connect(struct p9_client *client, struct net *net, const char *address,
 	if (!conn)
 		return -ENOMEM;
 	conn->client = client;
+	conn->depth = clamp(READ_ONCE(depth), MIN_DEPTH, MAX_DEPTH);
+	/* This thread is a user until it has finished connecting. */
+	refcount_set(&conn->users, 2);
+	INIT_WORK(&conn->release_work, release_work);
+	init_completion(&conn->released);
+	sema_init(&conn->writers, conn->depth - (MIN_DEPTH - 1));
 	spin_lock_init(&conn->lock);
 	INIT_LIST_HEAD(&conn->calls);
 	init_waitqueue_head(&conn->wait);
-	INIT_WORK(&conn->flush_work, p9fb_use_up_recvs);
 	init_completion(&conn->event);
-	mutex_init(&conn->teardown_mutex);
-	INIT_WORK(&conn->teardown_work, teardown_work);
 
 	conn->id = rdma_create_id(net, cm_event, conn, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(conn->id)) {
@@ -198,6 +233,7 @@ int p9fb_connect(struct p9_client *client, struct net *net, const char *address,
 	client->status = Connected;
 
 	err = establish(conn, (struct sockaddr *)&server);
+	p9fb_put(conn);
 	if (err)
 		p9fb_close(client);
 	return err;
@@ -208,11 +244,10 @@ void p9fb_close(struct p9_client *client)
 	struct p9fb_conn *conn = client->trans;
 
 	p9fb_fail(conn, NULL);
-	teardown(conn);
+	wait_for_completion(&conn->released);
+	flush_work(&conn->release_work);
 	if (!atomic_xchg(&conn->id_taken, 1))
 		rdma_destroy_id(conn->id);
-	cancel_work_sync(&conn->flush_work);
-	cancel_work_sync(&conn->teardown_work);
 	kfree(conn);
 	client->trans = NULL;
 }

@@ -11,7 +11,7 @@ static int p9fb_cancel(struct p9_client *client, struct p9_req_t *req)
 
 static struct p9_trans_module p9fb_trans = {
 	.name		= "fragbuf",
-	.maxsize	= SZ_1M,
+	.maxsize	= P9FB_MAX_MSIZE,
 	.owner		= THIS_MODULE,
 	.create		= p9fb_create,
 	.close		= p9fb_close,

@@ -32,6 +32,17 @@ by_registrations()
 	unmount_cleanly
 }
 
+# A bounce buffer is small and serves every device, so no more than 4 MiB stay mapped in it.
+idle_buffers_have_a_cap()
+{
+	needs swiotlb bounces
+	serve
+	burst_of_six
+	has_line "$POOLS" '^name=9p-rx .* buffers=[0-4] '
+	write_and_read $M 1M
+	unmount_cleanly
+}
+
 # limit_mrs PAGES: makes rxe0 anew, with MRs of that length; -1 for its own.
 limit_mrs()
 {
@@ -61,6 +72,7 @@ need_9p
 begin
 check by_sge_lists
 check by_registrations
+check idle_buffers_have_a_cap
 check short_mrs 32 131072
 check short_mrs 0 65536
 TEST='' check unloads

@@ -125,6 +125,57 @@ write_and_read()
 	rm "$1/long"
 }
 
+# outstanding COUNT: the server has that many requests to answer, which is more than one.
+outstanding()
+{
+	[ "$(tail -n 1 "$RELAY.out")" = "outstanding $1" ]
+}
+
+is_waiting()
+{
+	grep -q '^State:.*D' "/proc/$1/status"
+}
+
+# stall COUNT: stops diod, and starts that many processes that send a request. Sets $pids.
+stall()
+{
+	pids=
+	kill -STOP "$(last_diod)"
+	eventually is_stopped "$(last_diod)"
+	for name in $(seq "$1"); do
+		: >"$EXPORT/$name"
+		: <"$M/$name" &
+		pids="$pids $!"
+	done
+}
+
+is_stopped()
+{
+	! grep -h '^State:' "/proc/$1"/task/*/status | grep -qv 'T ('
+}
+
+# reply_buffers_out COUNT
+reply_buffers_out()
+{
+	pattern='^name=9p-rx .* buffers=([0-9]+) idle=([0-9]+) temporary=([0-9]+) .*'
+	[ $(($(sed -En "s/$pattern/\1 - \2 + \3/p" "$POOLS"))) = "$1" ]
+}
+
+# Has six requests under way at once on $M, with an msize of 1 MiB, and lets them end.
+burst_of_six()
+{
+	mount_9p fragbuf "$M" msize=1048576
+	has_line /proc/mounts ' 9p .*msize=1048576'
+	stall 6
+	eventually outstanding 6
+	reply_buffers_out 6
+	kill -CONT "$(last_diod)"
+	for pid in $pids; do
+		wait "$pid"
+	done
+	eventually reply_buffers_out 0
+}
+
 unloads()
 {
 	rmmod 9pnet_fragbuf

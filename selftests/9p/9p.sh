@@ -104,7 +104,7 @@ parallel_writers()
 {
 	serve
 	write_in_parallel
-	same "$(grep -c '^name=9p-rx ' "$POOLS")" 1
+	same "$(grep -c '^name=9p-rx ' "$POOLS")" 2
 	fails grep '^name=9p-mrs-rx .* hits=[1-9]' "$POOLS"
 	unmount_cleanly
 }
@@ -117,35 +117,6 @@ through_registrations()
 	write_in_parallel
 	same "$(grep -c '^name=9p-mrs-[rt]x .* replaced=0 hits=[1-9]' "$POOLS")" 4
 	unmount_cleanly
-}
-
-# outstanding COUNT: the server has that many requests to answer, which is more than one.
-outstanding()
-{
-	[ "$(tail -n 1 "$RELAY.out")" = "outstanding $1" ]
-}
-
-is_waiting()
-{
-	grep -q '^State:.*D' "/proc/$1/status"
-}
-
-# stall COUNT: stops diod, and starts that many processes that send a request. Sets $pids.
-stall()
-{
-	pids=
-	kill -STOP "$(last_diod)"
-	eventually is_stopped "$(last_diod)"
-	for name in $(seq "$1"); do
-		: >"$EXPORT/$name"
-		: <"$M/$name" &
-		pids="$pids $!"
-	done
-}
-
-is_stopped()
-{
-	! grep -h '^State:' "/proc/$1"/task/*/status | grep -qv 'T ('
 }
 
 # Kills a reader and a writer whose requests the server has not answered yet. The writes are
@@ -196,14 +167,8 @@ depth_is_a_limit()
 	unmount_cleanly
 }
 
-# reply_buffers_out COUNT
-reply_buffers_out()
-{
-	pattern='^name=9p-rx .* buffers=([0-9]+) idle=([0-9]+) temporary=([0-9]+) .*'
-	[ $(($(sed -En "s/$pattern/\1 - \2 + \3/p" "$POOLS"))) = "$1" ]
-}
-
-# dropped_request DEPTH: the server answers only the Tflush, which leaves a RECV over.
+# dropped_request DEPTH: the server answers only the Tflush. That leaves a RECV over, for the next
+# request to use. Three such requests would use up the smallest depth if they kept their places.
 dropped_request()
 {
 	serve
@@ -211,32 +176,47 @@ dropped_request()
 	mount_9p fragbuf $M
 	cp "$TMP/random" $EXPORT/in
 	exec 3<$M/in
-	echo read-drop >"$TMP/fault"
-	dd bs=5000 of=/dev/null <&3 &
-	eventually [ ! -e "$TMP/fault" ]
-	kill -KILL $!
-	eventually is_gone $!
-	eventually reply_buffers_out 0
+	for _ in 1 2 3; do
+		echo read-drop >"$TMP/fault"
+		dd bs=5000 of=/dev/null <&3 &
+		eventually [ ! -e "$TMP/fault" ]
+		kill -KILL $!
+		eventually is_gone $!
+		eventually reply_buffers_out 1
+	done
 	exec 3<&-
+	eventually reply_buffers_out 0
 	dd if=$M/in bs=1M | cmp "$TMP/random"
 	unmount_cleanly
 }
 
-# After six requests at once with an msize of 1 MiB, no more than 4 MiB stay mapped.
-pools_have_a_cap()
+idle_buffers_go_back()
 {
 	serve
-	mount_9p fragbuf $M msize=1048576
-	has_line /proc/mounts ' 9p .*msize=1048576'
-	stall 6
-	eventually outstanding 6
-	kill -CONT "$(last_diod)"
+	burst_of_six
+	eventually grep -q '^name=9p-rx .* buffers=0 ' "$POOLS"
+	write_and_read $M 1M
+	unmount_cleanly
+}
+
+# Each write faults on its payload, which takes another request on the same mount.
+writes_from_own_mappings()
+{
+	serve
+	echo 1 >"$PARAMETERS/depth"
+	mount_9p fragbuf $M
+	pids=
+	for name in a b c d; do
+		cp "$TMP/random" $EXPORT/$name
+		timeout -s KILL 60 "$HERE/user_io" --write-mapped $M/$name $M/$name.copy &
+		pids="$pids $!"
+	done
 	for pid in $pids; do
 		wait "$pid"
 	done
-	eventually reply_buffers_out 0
-	has_line "$POOLS" '^name=9p-rx .* buffers=[0-4] '
-	write_and_read $M 1M
+	for name in a b c d; do
+		cmp "$TMP/random" $EXPORT/$name.copy
+	done
 	unmount_cleanly
 }
 
@@ -266,7 +246,7 @@ server_takes_nothing()
 	eventually reply_buffers_out 3
 	kill -KILL $!
 	eventually is_gone $!
-	contains "$(dmesg)" "connection lost: the server takes no more requests"
+	contains "$(dmesg)" "connection lost: a request that was given up could not be ended"
 	exec 4>&-
 	unmount_cleanly
 }
@@ -377,7 +357,7 @@ fragmented_memory()
 	echo Y >"$PARAMETERS/reserve"
 	mount_9p fragbuf $M msize=1048576
 	has_line "$POOLS" 'name=9p-tx .* min=1 .*frag_sizes=[0-9]{4,6}:'
-	has_line "$POOLS" 'name=9p-rx .* min=1 .*frag_sizes=[0-9]{4,6}:'
+	has_line "$POOLS" 'name=9p-rx .* min=2 .*frag_sizes=[0-9]{4,6}:'
 	echo N >"$PARAMETERS/reserve"
 
 	mount_9p fragbuf ${M}-cached $CACHED
@@ -406,7 +386,8 @@ check signal_in_io
 check depth_is_a_limit
 check dropped_request 32
 check dropped_request 1
-check pools_have_a_cap
+check idle_buffers_go_back
+check writes_from_own_mappings
 check read_error_of_9p2000u
 check server_takes_nothing
 check bad_reply tag "a reply has an unknown tag"

@@ -20,8 +20,8 @@ static_assert(sizeof(typeof(iov_iter_get_pages_alloc) *));
 #endif
 
 /*
- * The iterator to move a payload through. A core from before the advancing
- * iov_iter_get_pages_alloc2() advances @iter itself, so there it is @copy.
+ * Returns the iterator to move a payload through. A core from before iov_iter_get_pages_alloc2()
+ * advances @iter itself, so on such a kernel the transport works on @copy.
  */
 static inline struct iov_iter *p9fb_payload(struct iov_iter *iter, struct iov_iter *copy)
 {
@@ -41,7 +41,7 @@ static inline struct iov_iter *p9fb_payload(struct iov_iter *iter, struct iov_it
 static inline int p9fb_pass_rerror(struct fragbuf *buf, size_t header_len, struct iov_iter *copy)
 {
 #ifndef HAVE_GET_PAGES_ALLOC2
-	/* It cannot read a pipe back, and would warn. */
+	/* The core cannot read a pipe back, and would warn. */
 	if (iov_iter_is_pipe(copy))
 		return -EREMOTEIO;
 	if (fragbuf_len(buf) > header_len)
