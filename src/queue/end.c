@@ -5,6 +5,17 @@
 /* The task that is in a done() on this CPU. The lowest bit is set if it is in an interrupt. */
 static DEFINE_PER_CPU(unsigned long, in_done);
 
+static inline unsigned long this_caller(void)
+{
+	return (unsigned long)current | !in_task();
+}
+
+/* It can miss a done() that has been interrupted by another, or has moved to another CPU. */
+bool fragbuf_sq_in_done(void)
+{
+	return this_cpu_read(in_done) == this_caller();
+}
+
 static void post_invs(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_mrs)
 {
 	struct fragbuf_chain chain = { .req = req, .nr_wrs = nr_mrs, .invalidates = true };
@@ -421,7 +432,7 @@ void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum frag
 	 * could overflow. A task that moves to another CPU meanwhile gets just one level deeper.
 	 */
 	unsigned long *running = raw_cpu_ptr(&in_done);
-	unsigned long caller = (unsigned long)current | !in_task();
+	unsigned long caller = this_caller();
 
 	if (unlikely(req->flags & (FRAGBUF_REQ_DEREG | FRAGBUF_REQ_HELD) ||
 		     READ_ONCE(*running) == caller)) {

@@ -24,7 +24,7 @@ bool fragbuf_sq_in_callback(const struct fragbuf_sq *sq)
 {
 	const struct work_struct *work;
 
-	if (fragbuf_poller_in_handler(sq->queue.poller))
+	if (fragbuf_poller_in_handler(sq->queue.poller) || fragbuf_sq_in_done())
 		return true;
 	work = current_work();
 	return work == &sq->room_work || work == &sq->idle_work.work || work == &sq->finish_work ||

@@ -290,6 +290,7 @@ void fragbuf_sq_signal_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_sq_quiet_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum fragbuf_context ctx);
 void fragbuf_sq_finish_work(struct work_struct *work);
+bool fragbuf_sq_in_done(void);
 
 /* flush.c; the first two are called with the lock. */
 void fragbuf_sq_fail(struct fragbuf_sq *sq, const char *why);

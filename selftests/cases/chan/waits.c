@@ -280,6 +280,26 @@ static void callbacks_cannot_wait(void)
 	}
 }
 
+/* This done() runs in the case's own thread, and not in the CQ's handler or a worker. */
+static void done_within_a_cancel_cannot_wait(void)
+{
+	int *results = (int *)scratch(NR_TRIES * sizeof(*results));
+	struct test_chan *c = NEW_CHAN(.depth = 2);
+	struct call *call = start_call(c, 0, NULL, false);
+
+	c->arg = results;
+	call->on_done = wait_in_done;
+	start_call(c, 1, NULL, true);
+	far_hold(c->far, true);
+	CHECK_OK(fragbuf_chan_cancel(c->chan, &call->test.req));
+	CHECK_EQ(await_call(call), -ECANCELED);
+	CHECK_EQ(results[WAIT_FOR_ONE], -EDEADLK);
+	CHECK_EQ(results[WAIT_FOR_ALL], -EDEADLK);
+	CHECK_EQ(results[READ_STREAM], -EDEADLK);
+	CHECK_EQ(results[SEND_TO_FULL], -EAGAIN);
+	close_chan(c);
+}
+
 static void cancel_the_next(struct call *call)
 {
 	struct call *next = call + 1;
@@ -351,6 +371,7 @@ const struct test_case chan_waits_cases[] = {
 	CASE(user_pages, ON_ANY),
 	CASE(done_sends_the_next, ON_ANY),
 	CASE(callbacks_cannot_wait, ON_ADAPTER),
+	CASE(done_within_a_cancel_cannot_wait, ON_ADAPTER),
 	CASE(done_cancels_another, ON_ADAPTER),
 	CASE(received_fails_the_channel, ON_ADAPTER, "hns"),
 	{}
