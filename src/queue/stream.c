@@ -38,11 +38,21 @@ static ssize_t copy_stream(struct fragbuf_rq *rq, struct iov_iter *to)
 	return done;
 }
 
+/* The bytes that a reader waits for may be the answer to a SEND that has been held back. */
+static void ring_doorbell(struct fragbuf_sq *sq)
+{
+	spin_lock_irq(&sq->queue.lock);
+	fragbuf_sq_post_batch(sq);
+	spin_unlock_irq(&sq->queue.lock);
+}
+
 static int wait_for_bytes(struct fragbuf_rq *rq, struct fragbuf_wait *wait)
 {
 	DECLARE_WAITQUEUE(entry, current);
 	int err = 0;
 
+	if (rq->attr.sq)
+		ring_doorbell(rq->attr.sq);
 	add_wait_queue(&rq->wait, &entry);
 	spin_lock_irq(&rq->queue.lock);
 	while (!rq->stream && !err) {

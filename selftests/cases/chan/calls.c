@@ -311,6 +311,19 @@ static void nothing_else_is_delayed(void)
 	CHECK_EQ(await_call(call), -ECONNABORTED);
 }
 
+static void read_rings_the_doorbell(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 1);
+	struct kvec vec = { scratch(1), 1 };
+	struct iov_iter iter;
+
+	iov_iter_kvec(&iter, READ, &vec, 1, 1);
+	CHECK_OK(fragbuf_chan_send(c->chan, NULL, "x", 1, NULL, FRAGBUF_SEND_MORE, GFP_KERNEL));
+	CHECK_EQ(fragbuf_rq_read(c->chan->rq, &iter, 1), -ETIMEDOUT);
+	CHECK_EQ(c->far->adapter.arrived, 1);
+	close_chan(c);
+}
+
 /* A burst that is longer than the send queue must not wait for its own doorbell. */
 static void endless_burst(void)
 {
@@ -609,6 +622,7 @@ const struct test_case chan_calls_cases[] = {
 	CASE(registers_a_filled_io, ON_ANY),
 	CASE(one_doorbell_for_a_burst, ON_ADAPTER),
 	CASE(nothing_else_is_delayed, ON_ADAPTER),
+	CASE(read_rings_the_doorbell, ON_ADAPTER),
 	CASE(endless_burst, ON_ADAPTER),
 	CASE(room_and_all_sent, ON_ADAPTER, "hns"),
 	CASE(more_than_the_depth, ON_ADAPTER),
