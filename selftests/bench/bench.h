@@ -118,6 +118,7 @@ struct fragbuf *bench_alloc(struct bench *b, size_t size, size_t frag_size,
 /* The rows, in the order in which they are printed. */
 void bench_counted_requests(struct bench *b);
 void bench_timed_requests(struct bench *b);
+void bench_scale(struct bench *b);
 void bench_pools(struct bench *b);
 void bench_mr_pools(struct bench *b);
 void bench_buffers(struct bench *b);

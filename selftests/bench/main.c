@@ -32,6 +32,10 @@ static void all_rows(struct bench *b)
 	if (IS_ENABLED(CONFIG_UML))
 		bench_timed_requests(b);
 
+	b->table = "Channels at scale";
+	if (IS_ENABLED(CONFIG_INFINIBAND_ADDR_TRANS) && clock_counts_instructions())
+		bench_scale(b);
+
 	b->table = "Their parts";
 	bench_io(b);
 	bench_mr_pools(b);

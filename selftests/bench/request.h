@@ -76,6 +76,14 @@ void client_free(struct client *client);
 int client_create_qp(struct client *client);
 void client_destroy_qp(struct client *client);
 
+/* The instructions of @code, without those of reading the clock. */
+#define COUNTED(code) ({						\
+	u64 __t0 = ktime_get_ns(), __t1 = ktime_get_ns();		\
+									\
+	code;								\
+	ktime_get_ns() - __t1 - (__t1 - __t0);				\
+})
+
 static inline int client_start(struct client *client, u32 count)
 {
 	client->answered = 0;

@@ -46,14 +46,6 @@ static int counting_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 	return drivers_post_send(qp, wr, bad);
 }
 
-/* The instructions of @code, without those of reading the clock. */
-#define COUNTED(code) ({						\
-	u64 __t0 = ktime_get_ns(), __t1 = ktime_get_ns();		\
-									\
-	code;								\
-	ktime_get_ns() - __t1 - (__t1 - __t0);				\
-})
-
 static void run_engine(void)
 {
 	while (model->step())
