@@ -7,22 +7,27 @@
 #include "chan.h"
 
 /* The device's lock is held, which nests inside the send queue's. So that one is only tried. */
+static void try_to_find_oldest(struct fragbuf_channel *chan, struct fragbuf_sq *sq)
+{
+	struct fragbuf_req *req;
+
+	if (!spin_trylock(&sq->queue.lock))
+		return;
+	list_for_each_entry(req, &sq->open, link) {
+		chan->oldest = req->since;
+		if (req->flags & FRAGBUF_REQ_CHAN)
+			break;
+	}
+	spin_unlock(&sq->queue.lock);
+}
+
 static void show(struct fragbuf_object *object, struct seq_file *seq)
 {
 	struct fragbuf_channel *chan = container_of(object, struct fragbuf_channel, object);
 	struct fragbuf_sq *sq = chan->pub.sq;
 	u32 requests = READ_ONCE(chan->nr_awaiting);
-	struct fragbuf_req *req;
 
-	if (spin_trylock(&sq->queue.lock)) {
-		requests = chan->nr_awaiting;
-		list_for_each_entry(req, &sq->open, link) {
-			chan->oldest = req->since;
-			if (req->flags & FRAGBUF_REQ_CHAN)
-				break;
-		}
-		spin_unlock(&sq->queue.lock);
-	}
+	try_to_find_oldest(chan, sq);
 	if (READ_ONCE(sq->state) == FRAGBUF_SQ_FLUSHED)
 		requests = 0;
 
@@ -425,6 +430,7 @@ static struct fragbuf_channel *alloc_chan(struct ib_pd *pd, const struct __fragb
 	chan->pd = pd;
 	chan->cm = *cm;
 	INIT_LIST_HEAD(&chan->line);
+	INIT_LIST_HEAD(&chan->refused_place.link);
 	init_waitqueue_head(&chan->wait);
 	INIT_DELAYED_WORK(&chan->event_work, fragbuf_chan_event_work);
 	return chan;

@@ -65,6 +65,16 @@ struct fragbuf_chan_stage {
 };
 
 /**
+ * struct fragbuf_turn_waiter - a place in the line for a turn
+ * @link: in that line, until it has been given a turn
+ * @task: a sender that sleeps; NULL for the place that all who got -EAGAIN share
+ */
+struct fragbuf_turn_waiter {
+	struct list_head link;
+	struct task_struct *task;
+};
+
+/**
  * struct fragbuf_channel - a channel
  * @pub: what the client sees
  * @nr_turns: requests that await a reply, or have been given their turn to be sent
@@ -76,6 +86,8 @@ struct fragbuf_chan_stage {
  * @refused: someone has got -EAGAIN, and has not been told has_room() since
  * @events: counts the times that a pool or a queue may have had more to give
  * @line: senders that wait for their turn, oldest first
+ * @refused_place: the place in @line of all who got -EAGAIN for want of a turn
+ * @nr_set_aside: turns that are kept for them until has_room() is called
  * @slots: the memory for short messages. A chain's place in the ring says which is its slot.
  * @stages: see there
  * @attr: the client's, with the defaults filled in
@@ -109,6 +121,8 @@ struct fragbuf_channel {
 	bool refused;
 	u32 events;
 	struct list_head line;
+	struct fragbuf_turn_waiter refused_place;
+	u32 nr_set_aside;
 	struct fragbuf *slots;
 	struct fragbuf_chan_stage stages[FRAGBUF_REQ_IOS];
 	struct fragbuf_chan_attr attr;

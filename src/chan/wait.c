@@ -5,34 +5,59 @@
 /* No event tells that memory or DMA addresses are free again, so a call retries this often. */
 #define MEMORY_RETRY_PERIOD	DIV_ROUND_UP(HZ, 20)
 
-/* A sender in the line for a turn. It has been given one when it is off the list. */
-struct turn_waiter {
-	struct list_head link;
-	struct task_struct *task;
-};
+/* Returns the first sender that sleeps in the line for a turn, or NULL. */
+static struct fragbuf_turn_waiter *first_sleeper(struct fragbuf_channel *chan)
+{
+	struct fragbuf_turn_waiter *waiter;
+
+	list_for_each_entry(waiter, &chan->line, link)
+		if (waiter->task)
+			return waiter;
+	return NULL;
+}
+
+/* Gives the line the turns that has_room() has left unused. */
+static void pass_free_turns(struct fragbuf_channel *chan)
+{
+	struct fragbuf_sq *sq = chan->pub.sq;
+	unsigned long flags;
+
+	spin_lock_irqsave(&sq->queue.lock, flags);
+	while (chan->nr_turns < chan->attr.depth && !list_empty(&chan->line)) {
+		chan->nr_turns++;
+		fragbuf_chan_pass_turn(chan);
+	}
+	spin_unlock_irqrestore(&sq->queue.lock, flags);
+}
 
 /* Tells all who wait, or have got -EAGAIN, to try again. */
 void fragbuf_chan_event(void *ctx)
 {
 	struct fragbuf_channel *chan = ctx;
 	struct fragbuf_sq *sq = chan->pub.sq;
-	struct turn_waiter *waiter;
+	struct fragbuf_turn_waiter *waiter;
 	unsigned long flags;
-	bool refused;
+	bool refused, had_turn;
 
 	spin_lock_irqsave(&sq->queue.lock, flags);
 	WRITE_ONCE(chan->events, chan->events + 1);
 	wake_up_all(&chan->wait);
 	if (fragbuf_sq_has_failed(sq)) {
 		list_for_each_entry(waiter, &chan->line, link)
-			wake_up_process(waiter->task);
+			if (waiter->task)
+				wake_up_process(waiter->task);
 	}
 	refused = chan->refused;
 	chan->refused = false;
+	had_turn = chan->nr_set_aside;
+	chan->nr_turns -= chan->nr_set_aside;
+	chan->nr_set_aside = 0;
 	spin_unlock_irqrestore(&sq->queue.lock, flags);
 
 	if (refused && chan->attr.has_room)
 		chan->attr.has_room(chan->attr.ctx);
+	if (had_turn)
+		pass_free_turns(chan);
 }
 
 /* The same, for a caller that holds a lock. */
@@ -129,23 +154,18 @@ int fragbuf_chan_wait_for_event(struct fragbuf_chan_call *call, int lack)
 	return err;
 }
 
-static struct turn_waiter *first_in_line(struct fragbuf_channel *chan)
-{
-	return list_first_entry_or_null(&chan->line, struct turn_waiter, link);
-}
-
-/* Where a waiter has to poll the CQ, only the first in line does. */
+/* Where a waiter has to poll the CQ, only the first that sleeps in line does. */
 static void wake_next_poller(struct fragbuf_channel *chan)
 {
-	if (first_in_line(chan) && chan->pub.sq->queue.poller->by_waiter)
-		wake_up_process(first_in_line(chan)->task);
+	if (first_sleeper(chan) && chan->pub.sq->queue.poller->by_waiter)
+		wake_up_process(first_sleeper(chan)->task);
 }
 
 /* Gets one of the depth turns that a request needs from its send to its reply. */
 int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 {
 	struct fragbuf_wait wait = FRAGBUF_WAIT(TASK_KILLABLE, MAX_SCHEDULE_TIMEOUT);
-	struct turn_waiter waiter = { .task = current };
+	struct fragbuf_turn_waiter waiter = { .task = current };
 	struct fragbuf_channel *chan = call->chan;
 	struct fragbuf_sq *sq = chan->pub.sq;
 	int err = 0;
@@ -158,6 +178,8 @@ int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 	}
 	if (!fragbuf_chan_may_wait(call)) {
 		chan->refused = true;
+		if (chan->attr.has_room && list_empty(&chan->refused_place.link))
+			list_add_tail(&chan->refused_place.link, &chan->line);
 		return -EAGAIN;
 	}
 
@@ -167,7 +189,7 @@ int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 	while (!list_empty(&waiter.link)) {
 		struct fragbuf_poller *poller = NULL;
 
-		if (first_in_line(chan) == &waiter)
+		if (first_sleeper(chan) == &waiter)
 			poller = sq->queue.poller;
 		if (fragbuf_sq_has_failed(sq))
 			err = -ENOTCONN;
@@ -182,19 +204,26 @@ int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 	return 0;
 }
 
-/* Ends a turn that someone else wants. Those that have got -EAGAIN go after those that sleep. */
+/* Ends a turn that someone else may want. No new send takes it before has_room() can. */
 void fragbuf_chan_pass_turn(struct fragbuf_channel *chan)
 {
-	struct turn_waiter *waiter = first_in_line(chan);
+	struct fragbuf_turn_waiter *waiter;
 
+	waiter = list_first_entry_or_null(&chan->line, struct fragbuf_turn_waiter, link);
 	if (!waiter) {
 		chan->nr_turns--;
 		fragbuf_chan_event_soon(chan);
 		return;
 	}
 	list_del_init(&waiter->link);
-	wake_up_process(waiter->task);
-	wake_next_poller(chan);
+	if (waiter->task) {
+		wake_up_process(waiter->task);
+		wake_next_poller(chan);
+	} else {
+		chan->nr_set_aside++;
+		chan->refused = true;
+		fragbuf_chan_event_soon(chan);
+	}
 }
 
 __poll_t fragbuf_chan_poll(struct fragbuf_chan *pub)

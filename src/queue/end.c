@@ -7,7 +7,7 @@ static DEFINE_PER_CPU(unsigned long, in_done);
 
 static inline unsigned long this_caller(void)
 {
-	return (unsigned long)current | !in_task();
+	return (unsigned long)current + (in_task() ? 0 : 1);
 }
 
 /* It can miss a done() that has been interrupted by another, or has moved to another CPU. */

@@ -410,6 +410,38 @@ static void more_than_the_depth(void)
 	close_chan(c);
 }
 
+static void send_from_done(struct call *call)
+{
+	int *err = call->c->arg;
+
+	*err = send_call(&call->c->calls[2], NULL, 0, GFP_NOWAIT);
+}
+
+static void send_from_has_room(struct test_chan *c)
+{
+	c->on_room = NULL;
+	if (send_call(&c->calls[1], NULL, 0, GFP_NOWAIT))
+		c->fault = "has_room() found no turn";
+}
+
+/* Otherwise a done() that always sends the next request would keep the turn for ever. */
+static void refused_sender_is_not_passed(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 1, .poll_ctx = IB_POLL_DIRECT);
+	int *err = (int *)scratch(sizeof(*err));
+
+	c->arg = err;
+	c->on_room = send_from_has_room;
+	new_call(c, 2, false);
+	start_call(c, 0, NULL, false)->on_done = send_from_done;
+	CHECK_EQ(send_call(new_call(c, 1, false), NULL, 0, GFP_NOWAIT), -EAGAIN);
+
+	CHECK_OK(await_call(serve_call(c, false)));
+	CHECK_EQ(*err, -EAGAIN);
+	CHECK(take_call(c) == &c->calls[1]);
+	close_chan(c);
+}
+
 static enum fragbuf_rq_action ignore_message(struct test_chan *c, struct fragbuf *msg)
 {
 	return FRAGBUF_RQ_REPOST;
@@ -626,6 +658,7 @@ const struct test_case chan_calls_cases[] = {
 	CASE(endless_burst, ON_ADAPTER),
 	CASE(room_and_all_sent, ON_ADAPTER, "hns"),
 	CASE(more_than_the_depth, ON_ADAPTER),
+	CASE(refused_sender_is_not_passed, ON_ADAPTER),
 	CASE(peer_invalidates, ON_ADAPTER, "hns"),
 	CASE(peer_invalidates_another_calls_key, ON_ADAPTER),
 	CASE(peer_invalidates_a_foreign_key, ON_ADAPTER),
