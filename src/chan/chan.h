@@ -24,6 +24,8 @@
 #define FRAGBUF_CHAN_SMALL	SZ_4K
 /* The doorbell is rung once the held-back SENDs have this many SGEs. */
 #define FRAGBUF_CHAN_BATCH	32
+/* The channel remembers this many rkeys of cancelled requests. */
+#define FRAGBUF_CHAN_OLD_RKEYS	32
 
 /**
  * struct fragbuf_chan_sizes - what the attributes come to on one device
@@ -104,6 +106,8 @@ struct fragbuf_turn_waiter {
  * @nr_listeners: how many are in use
  * @wait: for a change of @events
  * @event_work: raises @events where the lock cannot be taken, or no callback may run
+ * @cancelled_rkeys: a ring of the latest rkeys of cancelled requests
+ * @nr_cancelled_rkeys: counts them
  * @oldest: when the oldest request was sent, as debugfs last saw it
  * @name: for the kernel log
  * @object: in debugfs
@@ -140,6 +144,8 @@ struct fragbuf_channel {
 	u32 nr_listeners;
 	wait_queue_head_t wait;
 	struct delayed_work event_work;
+	u32 cancelled_rkeys[FRAGBUF_CHAN_OLD_RKEYS];
+	u64 nr_cancelled_rkeys;
 	unsigned long oldest;
 	char name[FRAGBUF_NAME_LEN];
 	struct fragbuf_object object;

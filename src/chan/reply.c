@@ -8,6 +8,17 @@
  */
 #include "chan.h"
 
+/* A cancel may destroy an MR whose invalidation by the peer is still in the CQ. */
+static bool was_cancelled(const struct fragbuf_channel *chan, u32 rkey)
+{
+	u32 i;
+
+	for (i = 0; i < FRAGBUF_CHAN_OLD_RKEYS && i < chan->nr_cancelled_rkeys; i++)
+		if (chan->cancelled_rkeys[i] == rkey)
+			return true;
+	return false;
+}
+
 static noinline void note_invalidation(struct fragbuf_channel *chan)
 {
 	struct fragbuf_sq *sq = chan->pub.sq;
@@ -21,11 +32,11 @@ static noinline void note_invalidation(struct fragbuf_channel *chan)
 		if (mrs && fragbuf_mr_pool_invalidated(mrs, chan->rkey))
 			chan->rkey_pending = false;
 	}
-	if (chan->rkey_pending) {
-		chan->rkey_pending = false;
+	if (chan->rkey_pending && !was_cancelled(chan, chan->rkey)) {
 		fragbuf_rq_stop(chan->pub.rq, NULL);
 		fragbuf_sq_fail(sq, "the peer has invalidated a key that is not the channel's");
 	}
+	chan->rkey_pending = false;
 	spin_unlock_irqrestore(&sq->queue.lock, flags);
 }
 
@@ -94,6 +105,11 @@ EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_reply);
 
 static bool cancel_request(struct fragbuf_channel *chan, struct fragbuf_req *req)
 {
+	const struct fragbuf_mr *mr;
+
+	for (mr = req->mrs; mr; mr = mr->next)
+		chan->cancelled_rkeys[chan->nr_cancelled_rkeys++ % FRAGBUF_CHAN_OLD_RKEYS] =
+			mr->ib->rkey;
 	/* Its reply may still come. At the depth, every RECV that can be wanted is posted. */
 	if (chan->nr_cancelled < chan->attr.depth)
 		WRITE_ONCE(chan->nr_cancelled, chan->nr_cancelled + 1);

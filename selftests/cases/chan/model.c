@@ -66,10 +66,16 @@ static size_t random_len(size_t max)
 
 static void note_refusal(int err, int rooms)
 {
-	if (err == -EAGAIN)
+	if (err == -EAGAIN) {
 		m->rooms_at_refusal = rooms;
-	else
-		CHECK(m->broken && err == -ENOTCONN);
+		return;
+	}
+	CHECK_EQ(err, -ENOTCONN);
+	if (!m->broken) {
+		AWAIT(m->c, atomic_read(&m->c->failures));
+		test_log("the channel has failed: %s", m->c->why);
+	}
+	CHECK(m->broken);
 }
 
 static bool map_random(struct slot *s, enum call_io which)
