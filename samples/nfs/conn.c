@@ -5,7 +5,7 @@
 #include "rpcfb.h"
 
 #define RESOLVE_MS	5000
-/* For each step of connecting. rdma_cm itself tries a silent server for over a minute. */
+/* Each step of connecting gets this long. rdma_cm would try a silent server for over a minute. */
 #define STEP_TIMEOUT	(20 * HZ)
 
 /* What each side says of itself while connecting (RFC 8797). Sizes are in KiB, less one. */
@@ -61,10 +61,13 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		read_greeting(conn, &event->param.conn);
-		conn->established = true;
+		WRITE_ONCE(conn->established, true);
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		conn->event_err = event->status == IB_CM_REJ_STALE_CONN ? -ESTALE : -ECONNREFUSED;
+		if (event->status == IB_CM_REJ_STALE_CONN)
+			conn->event_err = -ESTALE;
+		else
+			conn->event_err = -ECONNREFUSED;
 		break;
 	default:
 		conn->event_err = -EHOSTUNREACH;
@@ -73,94 +76,61 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	return 0;
 }
 
-static int await_event(struct rpcfb_conn *conn)
+/* Waits for the end of a step of connecting, unless @err says that it has not begun. */
+static int await_step(struct rpcfb_conn *conn, int err)
 {
+	if (err)
+		return err;
 	if (!wait_for_completion_timeout(&conn->event, STEP_TIMEOUT))
 		return -ETIMEDOUT;
 	return conn->event_err;
 }
 
-static int resolve(struct rpcfb_conn *conn)
+static void chan_failed(void *ctx, const char *why)
 {
-	struct sockaddr *server = (struct sockaddr *)&conn->fx->xprt.addr;
+	struct rpcfb_conn *conn = ctx;
 
-	return rdma_resolve_addr(conn->id, NULL, server, RESOLVE_MS) ?: await_event(conn) ?:
-	       rdma_resolve_route(conn->id, RESOLVE_MS) ?: await_event(conn);
+	/* A rejection also flushes the RECVs. That must not close the connection's next try. */
+	if (READ_ONCE(conn->established))
+		rpcfb_conn_fail(conn, why);
 }
 
-static int create_qp(struct rpcfb_conn *conn)
+static int create_chan(struct rpcfb_conn *conn)
 {
-	struct ib_qp_init_attr attr = {
-		.qp_type	= IB_QPT_RC,
-		.sq_sig_type	= IB_SIGNAL_REQ_WR,
-		.cap = {
-			.max_send_wr	= RPCFB_SEND_WRS,
-			/* Draining takes one more. */
-			.max_recv_wr	= RPCFB_RECVS + 1,
-			.max_send_sge	= 1,
-			.max_recv_sge	= 1,
-		},
+	struct fragbuf_chan_attr attr = {
+		.name		= "nfs",
+		.depth		= RPCFB_CREDITS,
+		.send_size	= RPCFB_INLINE,
+		.recv_size	= RPCFB_INLINE,
+		.nr_recvs	= RPCFB_CALLBACKS,
+		/* A message is parsed in place, so it has to be in one fragment. */
+		.frag_size	= RPCFB_INLINE,
+		.flags		= FRAGBUF_CHAN_RECV_PER_REQUEST,
+		/* The RPC layer's locks must not be taken in a softirq. */
+		.poll_ctx	= IB_POLL_WORKQUEUE,
+		.received	= rpcfb_received,
+		.has_room	= rpcfb_has_room,
+		.failed		= chan_failed,
+		.ctx		= conn,
 	};
+	struct fragbuf_chan *chan;
 	struct ib_pd *pd;
-	struct ib_cq *cq;
+	int err;
+
+	err = rpcfb_limit_chunks(conn, &attr);
+	if (err)
+		return err;
 
 	pd = ib_alloc_pd(conn->id->device, 0);
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
 	conn->pd = pd;
 
-	cq = ib_alloc_cq_any(pd->device, conn, attr.cap.max_send_wr + attr.cap.max_recv_wr,
-			     IB_POLL_WORKQUEUE);
-	if (IS_ERR(cq))
-		return PTR_ERR(cq);
-	conn->cq = cq;
-
-	attr.send_cq = cq;
-	attr.recv_cq = cq;
-	return rdma_create_qp(conn->id, pd, &attr);
-}
-
-/*
- * An idle connection holds buffers, in posted RECVs and unsignaled SENDs, so in a shared pool
- * it would use up another's reserve. Each reserve here is one more than that can be.
- */
-static int create_pools(struct rpcfb_conn *conn)
-{
-	struct fragbuf_pool_attr attr = {
-		.name	= "nfs-send",
-		.buf	= { .size = RPCFB_INLINE, .frag_size = RPCFB_INLINE, .dir = DMA_TO_DEVICE },
-		.min	= RPCFB_UNSIGNALED + 1,
-	};
-
-	conn->send_pool = fragbuf_pool_create(conn->pd->device, &attr);
-	if (IS_ERR(conn->send_pool))
-		return PTR_ERR(conn->send_pool);
-
-	attr.name = "nfs-recv";
-	attr.buf.dir = DMA_FROM_DEVICE;
-	attr.min = RPCFB_CALLBACKS + 1;
-	conn->recv_pool = fragbuf_pool_create(conn->pd->device, &attr);
-	return PTR_ERR_OR_ZERO(conn->recv_pool);
-}
-
-static void sq_failed(void *conn, const char *why)
-{
-	rpcfb_conn_fail(conn, why);
-}
-
-static int create_sq(struct rpcfb_conn *conn)
-{
-	struct fragbuf_sq_attr attr = {
-		.max_send_wr	= RPCFB_SEND_WRS,
-		.max_unsignaled	= RPCFB_UNSIGNALED,
-		.mr_pool	= conn->mrs,
-		.has_room	= rpcfb_has_room,
-		.failed		= sq_failed,
-		.ctx		= conn,
-	};
-
-	conn->sq = fragbuf_sq_create(conn->id->qp, &attr);
-	return PTR_ERR_OR_ZERO(conn->sq);
+	chan = fragbuf_chan_create(pd, conn->id, &attr);
+	if (IS_ERR(chan))
+		return PTR_ERR(chan);
+	conn->chan = chan;
+	return 0;
 }
 
 static int connect(struct rpcfb_conn *conn)
@@ -180,34 +150,51 @@ static int connect(struct rpcfb_conn *conn)
 		.retry_count		= 7,
 	};
 
-	return rdma_connect(conn->id, &param) ?: await_event(conn);
+	return await_step(conn, rdma_connect(conn->id, &param));
 }
 
-static struct rpcfb_conn *conn_alloc(struct rpcfb_xprt *fx)
+static int establish(struct rpcfb_conn *conn)
 {
-	struct rpcfb_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL);
+	struct sockaddr *server = (struct sockaddr *)&conn->fx->xprt.addr;
+	struct rpcfb_call *call;
+	int err;
 
-	if (!conn)
-		return NULL;
-	conn->fx = fx;
-	init_completion(&conn->event);
-	INIT_KFIFO(conn->aside);
-	init_waitqueue_head(&conn->keys_ended);
-	conn->received.done = rpcfb_received;
-	atomic_set(&conn->recvs_owed, RPCFB_CALLBACKS);
-	spin_lock_init(&conn->lock);
-	/* Until the first reply grants more. */
-	conn->credits = 1;
-	return conn;
+	/* One call is in reserve, so that write-back goes on without free memory. */
+	call = kmem_cache_zalloc(rpcfb_call_cache, GFP_KERNEL);
+	if (!call)
+		return -ENOMEM;
+	list_add(&call->link, &conn->idle);
+
+	err = await_step(conn, rdma_resolve_addr(conn->id, NULL, server, RESOLVE_MS));
+	if (err)
+		return err;
+	err = await_step(conn, rdma_resolve_route(conn->id, RESOLVE_MS));
+	if (err)
+		return err;
+	err = create_chan(conn);
+	if (err)
+		return err;
+	return connect(conn);
 }
 
+/* Returns -ESTALE if the server has rejected the connection as stale. */
 struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx)
 {
-	struct rpcfb_conn *conn = conn_alloc(fx);
+	struct rpcfb_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL);
 	int err;
 
 	if (!conn)
 		return ERR_PTR(-ENOMEM);
+	conn->fx = fx;
+	init_completion(&conn->event);
+	INIT_KFIFO(conn->aside);
+	init_waitqueue_head(&conn->call_done);
+	spin_lock_init(&conn->lock);
+	/* The first reply grants more. */
+	conn->credits = 1;
+	INIT_LIST_HEAD(&conn->active);
+	INIT_LIST_HEAD(&conn->idle);
+
 	conn->id = rdma_create_id(fx->xprt.xprt_net, cm_event, conn, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(conn->id)) {
 		err = PTR_ERR(conn->id);
@@ -215,8 +202,7 @@ struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx)
 		return ERR_PTR(err);
 	}
 
-	err = resolve(conn) ?: create_qp(conn) ?: create_pools(conn) ?: rpcfb_chunks_create(conn) ?:
-	      create_sq(conn) ?: connect(conn);
+	err = establish(conn);
 	if (err) {
 		rpcfb_conn_destroy(conn);
 		return ERR_PTR(err);
@@ -224,33 +210,22 @@ struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx)
 	return conn;
 }
 
-/* Needs nothing of the server. Afterwards no key reaches any RPC's memory. */
+/* This needs nothing of the server. Afterwards no rkey reaches any RPC's memory. */
 void rpcfb_conn_destroy(struct rpcfb_conn *conn)
 {
-	int i;
+	struct rpcfb_call *call, *next;
 
 	WRITE_ONCE(conn->failed, true);
-	if (conn->id->qp) {
+	if (conn->chan) {
 		rdma_disconnect(conn->id);
-		/*
-		 * A handler that missed the failure has returned by the end of the drain. A QP that
-		 * never connected has no RECVs, and qedr would never flush the drain's own.
-		 */
-		if (conn->established)
-			ib_drain_rq(conn->id->qp);
-		fragbuf_sq_destroy(conn->sq);
-		rdma_destroy_qp(conn->id);
+		fragbuf_chan_destroy(conn->chan);
 	}
-	if (conn->cq)
-		ib_free_cq(conn->cq);
-	rpcfb_chunks_destroy(conn);
-	for (i = 0; i < RPCFB_RECVS; i++)
-		fragbuf_free(conn->recvs[i]);
-	fragbuf_free(conn->spare);
-	fragbuf_pool_destroy(conn->recv_pool);
-	fragbuf_pool_destroy(conn->send_pool);
 	if (conn->pd)
 		ib_dealloc_pd(conn->pd);
 	rdma_destroy_id(conn->id);
+
+	list_splice(&conn->active, &conn->idle);
+	list_for_each_entry_safe(call, next, &conn->idle, link)
+		kmem_cache_free(rpcfb_call_cache, call);
 	kfree(conn);
 }

@@ -112,7 +112,7 @@ const char *rpcfb_header_parse(struct rpcfb_header *hdr, const __be32 *p, u32 le
 
 	*hdr = (struct rpcfb_header){ .xid = p[0], .proc = proc };
 	/* A grant of 0 is forbidden, as no call could follow to bring another. */
-	hdr->credits = be32_to_cpu(p[2]) ?: 1;
+	hdr->credits = max_t(u32, be32_to_cpu(p[2]), 1);
 	if (proc != RPCFB_ERROR) {
 		fault = parse_lists(hdr, p + 4, p + len / sizeof(*p));
 		if (fault)
@@ -125,7 +125,9 @@ const char *rpcfb_header_parse(struct rpcfb_header *hdr, const __be32 *p, u32 le
 		hdr->callback = hdr->body[1] == cpu_to_be32(RPC_CALL);
 	}
 
-	return hdr->callback && (hdr->write || hdr->reply) ? "a callback has chunks" : NULL;
+	if (hdr->callback && (hdr->write || hdr->reply))
+		return "a callback has chunks";
+	return NULL;
 }
 
 /* The bytes must start where @sink does and leave no hole, or stale memory would be read. */
@@ -157,16 +159,18 @@ static const char *count_written(const __be32 *p, const struct rpcfb_offer *sink
 /* Compares a parsed reply with what its call offered, and sets @hdr->written. */
 const char *rpcfb_header_match(struct rpcfb_header *hdr, const struct rpcfb_offer *sink)
 {
-	const __be32 *chunk = hdr->write ?: hdr->reply;
+	const __be32 *chunk = hdr->write ? hdr->write : hdr->reply;
 	const char *fault;
 
 	if ((hdr->write && (!sink || sink->whole)) || (hdr->reply && (!sink || !sink->whole)))
 		return "a reply has a chunk that was not offered";
 
 	hdr->written = 0;
-	fault = chunk ? count_written(chunk, sink, &hdr->written) : NULL;
-	if (fault)
-		return fault;
+	if (chunk) {
+		fault = count_written(chunk, sink, &hdr->written);
+		if (fault)
+			return fault;
+	}
 
 	if (hdr->proc == RPCFB_MSG && hdr->reply && hdr->written)
 		return "a reply is both inline and in a chunk";

@@ -36,6 +36,12 @@ struct rpcfb_offer {
 	struct fragbuf_seg seg[RPCFB_MAX_SEGS];
 };
 
+/* Returns @offer, or NULL if it has no segment. */
+static inline const struct rpcfb_offer *rpcfb_offered(const struct rpcfb_offer *offer)
+{
+	return offer->nr ? offer : NULL;
+}
+
 /**
  * struct rpcfb_header - a message from the server; the pointers lead into it
  * @xid: the RPC that it belongs to

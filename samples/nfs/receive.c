@@ -9,25 +9,6 @@
 /* A LOCAL_INV can wait behind a SEND that nobody acknowledges. */
 #define INVALIDATE_TIMEOUT	(5 * HZ)
 
-/* Posts the RECVs that are owed, and @extra for the reply to a call that is about to go. */
-int rpcfb_post_recvs(struct rpcfb_conn *conn, int extra)
-{
-	while (atomic_read_acquire(&conn->recvs_owed) + extra > 0) {
-		struct fragbuf *buf = xchg(&conn->spare, NULL);
-		struct ib_recv_wr wr = { .wr_cqe = &conn->received };
-
-		buf = buf ?: fragbuf_pool_get(conn->recv_pool, conn->pd, RPCFB_GFP);
-		if (IS_ERR(buf))
-			return PTR_ERR(buf);
-		conn->recvs[conn->recv_head] = buf;
-		conn->recv_head = (conn->recv_head + 1) % RPCFB_RECVS;
-		atomic_dec(&conn->recvs_owed);
-		if (fragbuf_prep_recv(buf, &wr) || ib_post_recv(conn->id->qp, &wr, NULL))
-			return -EIO;
-	}
-	return 0;
-}
-
 static void bad_message(struct rpcfb_conn *conn, const char *fault)
 {
 	conn->fx->stats.bad_messages++;
@@ -69,7 +50,9 @@ static int place_error(struct rpc_rqst *req)
 	};
 
 	req->rq_task->tk_garb_retry = 0;
-	return write_bytes_to_xdr_buf(&req->rq_rcv_buf, 0, body, sizeof(body)) ?: sizeof(body);
+	if (write_bytes_to_xdr_buf(&req->rq_rcv_buf, 0, body, sizeof(body)))
+		return -EMSGSIZE;
+	return sizeof(body);
 }
 
 /* Completes the reply in @req's memory. Returns its length, or a negative error. */
@@ -80,8 +63,11 @@ static int place(struct rpc_rqst *req, const struct rpcfb_header *hdr)
 
 	if (hdr->proc == RPCFB_ERROR)
 		return place_error(req);
-	if (hdr->proc == RPCFB_NOMSG)
-		return *(__be32 *)xdr->head->iov_base == hdr->xid ? hdr->written : -EBADMSG;
+	if (hdr->proc == RPCFB_NOMSG) {
+		if (*(__be32 *)xdr->head->iov_base != hdr->xid)
+			return -EBADMSG;
+		return hdr->written;
+	}
 	if (hdr->written)
 		return place_around_payload(req, hdr);
 
@@ -91,7 +77,9 @@ static int place(struct rpc_rqst *req, const struct rpcfb_header *hdr)
 	}
 	/* As over TCP, what the caller has left no room for is dropped. */
 	len = min(hdr->body_len, rpcfb_xdr_size(xdr));
-	return write_bytes_to_xdr_buf(xdr, 0, (void *)hdr->body, len) ? -EMSGSIZE : len;
+	if (write_bytes_to_xdr_buf(xdr, 0, (void *)hdr->body, len))
+		return -EMSGSIZE;
+	return len;
 }
 
 static void deliver(struct rpcfb_conn *conn, const struct rpcfb_header *hdr)
@@ -131,17 +119,15 @@ void rpcfb_has_room(void *ctx)
 	xprt_write_space(&conn->fx->xprt);
 }
 
-/* @call has its reply, and no keys. */
+/* Delivers the reply of a call whose rkeys have ended, and returns its credit. */
 static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call)
 {
-	if (!READ_ONCE(call->abandoned))
+	if (!READ_ONCE(call->abandoned) && !READ_ONCE(conn->failed))
 		deliver(conn, &call->hdr);
-	fragbuf_free(xchg(&conn->spare, call->reply));
 
 	spin_lock(&conn->lock);
 	call->reply = NULL;
-	call->keys = 0;
-	__clear_bit(call->index, conn->active);
+	list_move(&call->link, &conn->idle);
 	conn->nr_active--;
 	conn->nr_abandoned -= call->abandoned;
 	conn->releases++;
@@ -149,167 +135,167 @@ static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call)
 	xprt_write_space(&conn->fx->xprt);
 }
 
-/* After any error the connection is closed, and only then does the RPC get its memory back. */
-void rpcfb_keys_ended(struct fragbuf_req *req, int err)
+/* The channel has ended a call's rkeys: after its reply, its abandoning, or a failure. */
+void rpcfb_call_done(struct fragbuf_req *req, int err)
 {
 	struct rpcfb_call *call = container_of(req, struct rpcfb_call, req);
 	struct rpcfb_conn *conn = call->conn;
-	bool replied;
+	struct fragbuf *reply;
 
+	/* The server can still reach the RPC's memory, until the connection has been closed. */
 	if (err == -EBUSY)
-		rpcfb_conn_fail(conn, "the driver will not end a key");
-	if (!err && !READ_ONCE(conn->failed)) {
-		spin_lock(&conn->lock);
-		replied = call->reply;
-		if (!replied)
-			call->keys = 0;
-		spin_unlock(&conn->lock);
-		if (replied)
-			finish_call(conn, call);
+		rpcfb_conn_fail(conn, "the driver will not destroy an MR");
+
+	spin_lock(&conn->lock);
+	WRITE_ONCE(call->done, true);
+	reply = call->reply;
+	spin_unlock(&conn->lock);
+
+	if (reply) {
+		finish_call(conn, call);
+		fragbuf_free(reply);
 	}
-	if (wq_has_sleeper(&conn->keys_ended))
-		wake_up(&conn->keys_ended);
+	if (wq_has_sleeper(&conn->call_done))
+		wake_up(&conn->call_done);
 }
 
-/* Needs the lock. */
 static struct rpcfb_call *find_call(struct rpcfb_conn *conn, __be32 xid)
 {
-	unsigned long i;
+	struct rpcfb_call *call;
 
-	for_each_set_bit(i, conn->active, RPCFB_CREDITS)
-		if (conn->calls[i]->xid == xid)
-			return conn->calls[i];
+	lockdep_assert_held(&conn->lock);
+	list_for_each_entry(call, &conn->active, link)
+		if (call->xid == xid)
+			return call;
 	return NULL;
 }
 
-/* Needs the lock. Gives @buf to @call, unless it returns what is wrong with the reply in there. */
-static const char *match_reply(struct rpcfb_call *call, struct fragbuf *buf,
-			       const struct rpcfb_header *hdr)
+static bool has_rkey(const struct rpcfb_offer *offer, u32 rkey)
 {
+	u32 i;
+
+	for (i = 0; i < offer->nr; i++)
+		if (offer->seg[i].rkey == rkey)
+			return true;
+	return false;
+}
+
+/* Notes a reply in @call, which may be NULL. Returns NULL, or what is wrong with the reply. */
+static const char *match_reply(struct rpcfb_conn *conn, struct rpcfb_call *call,
+			       const struct rpcfb_header *hdr, const struct ib_wc *wc)
+{
+	bool remote = wc->wc_flags & IB_WC_WITH_INVALIDATE;
+	struct rpcfb_stats *stats = &conn->fx->stats;
 	const char *fault;
 
 	if (!call || call->reply)
 		return "a reply has an unknown XID";
+	if (remote && !has_rkey(&call->sink, wc->ex.invalidate_rkey) &&
+	    !has_rkey(&call->source, wc->ex.invalidate_rkey))
+		return "a reply invalidated a key that is not its call's";
 	call->hdr = *hdr;
-	fault = rpcfb_header_match(&call->hdr, call->sink.nr ? &call->sink : NULL);
-	if (!fault)
-		call->reply = buf;
-	return fault;
-}
-
-/* Takes over @buf, unless it returns what is wrong with the reply in there. */
-static const char *take_reply(struct rpcfb_conn *conn, struct fragbuf *buf,
-			      struct rpcfb_header *hdr, const struct ib_wc *wc)
-{
-	struct rpcfb_stats *stats = &conn->fx->stats;
-	bool remote = wc->wc_flags & IB_WC_WITH_INVALIDATE;
-	struct rpcfb_call *call;
-	const char *fault;
-	bool abandoned;
-	u32 keys;
-
-	spin_lock(&conn->lock);
-	call = find_call(conn, hdr->xid);
-	conn->credits = min_t(u32, hdr->credits, RPCFB_CREDITS);
-	fault = match_reply(call, buf, hdr);
-	if (fault) {
-		spin_unlock(&conn->lock);
+	fault = rpcfb_header_match(&call->hdr, rpcfb_offered(&call->sink));
+	if (fault)
 		return fault;
-	}
-	keys = call->keys;
-	abandoned = call->abandoned;
+
+	conn->credits = min_t(u32, hdr->credits, RPCFB_CREDITS);
 	stats->written += call->hdr.written;
 	stats->copied_in += hdr->body_len;
-	if (keys && !abandoned) {
+	if (!call->abandoned) {
 		stats->remote_invalidations += remote;
-		stats->local_invalidations += keys - remote;
+		stats->local_invalidations += call->sink.nr + call->source.nr - remote;
 	}
-	spin_unlock(&conn->lock);
-
-	/* An abandoned call's keys have been ended already. */
-	if (!abandoned && (keys ? fragbuf_sq_end(conn->sq, &call->req, wc) : remote))
-		bad_message(conn, "a reply invalidated a key that is not its call's");
-	else if (!keys)
-		finish_call(conn, call);
 	return NULL;
 }
 
-/* As take_reply(). */
-static const char *take_message(struct rpcfb_conn *conn, struct fragbuf *buf,
-				const struct ib_wc *wc)
+static enum fragbuf_rq_action take_reply(struct rpcfb_conn *conn, struct fragbuf *msg,
+					 const struct rpcfb_header *hdr, const struct ib_wc *wc)
 {
-	struct rpcfb_header hdr;
+	struct rpcfb_call *call;
 	const char *fault;
-	const __be32 *p;
+	bool done;
 
-	if (fragbuf_received_wc(buf, wc))
-		return "a message is longer than its buffer";
-	p = fragbuf_peek(buf, 0, fragbuf_len(buf));
-	if (IS_ERR(p))
-		return "a message is empty";
-	fault = rpcfb_header_parse(&hdr, p, fragbuf_len(buf));
-	if (fault)
-		return fault;
-	if (!hdr.callback)
-		return take_reply(conn, buf, &hdr, wc);
+	spin_lock(&conn->lock);
+	call = find_call(conn, hdr->xid);
+	fault = match_reply(conn, call, hdr, wc);
+	spin_unlock(&conn->lock);
+	if (fault) {
+		bad_message(conn, fault);
+		return FRAGBUF_RQ_REPOST;
+	}
 
-	if (wc->wc_flags & IB_WC_WITH_INVALIDATE)
-		return "a callback invalidated a key";
-	/* The answer to it will replace this RECV. Its place in the ring is free by now. */
-	atomic_inc_return_release(&conn->recvs_owed);
-	fault = rpcfb_callback(conn, &hdr);
-	if (!fault)
-		fragbuf_free(buf);
-	return fault;
+	/* If the call has been abandoned, its request has been cancelled. */
+	if (fragbuf_chan_reply(conn->chan, &call->req))
+		fragbuf_chan_reply(conn->chan, NULL);
+
+	/* Unless an rkey needs a LOCAL_INV, the request is done by now. */
+	spin_lock(&conn->lock);
+	done = call->done;
+	if (!done)
+		call->reply = msg;
+	spin_unlock(&conn->lock);
+	if (!done)
+		return FRAGBUF_RQ_KEEP;
+
+	finish_call(conn, call);
+	return FRAGBUF_RQ_REPOST;
 }
 
-void rpcfb_received(struct ib_cq *cq, struct ib_wc *wc)
+enum fragbuf_rq_action rpcfb_received(void *ctx, struct fragbuf *msg, const struct ib_wc *wc)
 {
-	struct rpcfb_conn *conn = cq->cq_context;
-	struct fragbuf *buf;
+	const __be32 *p = fragbuf_peek(msg, 0, fragbuf_len(msg));
+	struct rpcfb_conn *conn = ctx;
+	struct rpcfb_header hdr;
 	const char *fault;
 
-	if (wc->status != IB_WC_SUCCESS)
-		rpcfb_conn_fail(conn, ib_wc_status_msg(wc->status));
 	if (READ_ONCE(conn->failed))
-		return;
+		return FRAGBUF_RQ_REPOST;
 
-	buf = conn->recvs[conn->recv_tail];
-	conn->recvs[conn->recv_tail] = NULL;
-	conn->recv_tail = (conn->recv_tail + 1) % RPCFB_RECVS;
+	if (IS_ERR(p))
+		fault = "a message is empty";
+	else
+		fault = rpcfb_header_parse(&hdr, p, fragbuf_len(msg));
+	if (fault)
+		goto out;
+	if (!hdr.callback)
+		return take_reply(conn, msg, &hdr, wc);
 
-	fault = take_message(conn, buf, wc);
-	if (fault) {
-		fragbuf_free(buf);
+	if (wc->wc_flags & IB_WC_WITH_INVALIDATE)
+		fault = "a callback invalidated a key";
+	else
+		fault = rpcfb_callback(conn, &hdr);
+out:
+	if (fault)
 		bad_message(conn, fault);
-	}
+	return FRAGBUF_RQ_REPOST;
 }
 
 /*
- * An RPC is ending without its reply. Its call loses its keys, and keeps the credit until the
+ * An RPC is ending without its reply. Its call loses its rkeys, and keeps the credit until the
  * reply comes. Needs the mutex. Returns false if the server may still reach the RPC's memory.
  */
 bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid)
 {
 	struct rpcfb_call *call;
-	bool end = false;
 
 	spin_lock(&conn->lock);
 	call = find_call(conn, xid);
 	if (call && !call->abandoned) {
-		end = call->keys && !call->reply;
-		conn->fx->stats.local_invalidations += end ? call->keys : 0;
-		call->abandoned = true;
+		if (!call->reply && !call->done)
+			conn->fx->stats.local_invalidations += call->sink.nr + call->source.nr;
+		WRITE_ONCE(call->abandoned, true);
 		conn->nr_abandoned++;
 	}
 	spin_unlock(&conn->lock);
-	if (!call)
-		return true;
 
-	rpcfb_has_room(conn);
-	if (end)
-		fragbuf_sq_end(conn->sq, &call->req, NULL);
-	wait_event_timeout(conn->keys_ended, !READ_ONCE(call->keys) || READ_ONCE(conn->failed),
-			   INVALIDATE_TIMEOUT);
-	return !READ_ONCE(call->keys);
+	if (call) {
+		/* A sender that waits for a credit has to see whether all are abandoned now. */
+		rpcfb_has_room(conn);
+		fragbuf_chan_cancel(conn->chan, &call->req);
+		if (!wait_event_timeout(conn->call_done, READ_ONCE(call->done), INVALIDATE_TIMEOUT))
+			return false;
+	}
+	/* Pairs with the xchg() in rpcfb_conn_fail(), which precedes done for a stuck MR. */
+	smp_rmb();
+	return !READ_ONCE(conn->failed);
 }

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * RPC-over-RDMA for the kernel's NFS client, on fragbuf.
+ * RPC-over-RDMA for the kernel's NFS client, on a fragbuf channel.
  *
- * Three actors share a connection:
+ * Three parties share a connection:
  *
  * - The sender holds the transport's mutex. It never waits for the server.
- * - The receive handler and the send queue's callbacks do not take the mutex, and
- *   deliver nothing once the connection has failed.
- * - Whoever destroys the connection holds the mutex, and stops those first.
- *   It frees all that the other two have left, so neither cleans up after a failure.
+ * - The channel's callbacks do not take the mutex, and deliver nothing once the
+ *   connection has failed.
+ * - Whoever destroys the connection holds the mutex.
  */
 #ifndef RPCFB_RPCFB_H
 #define RPCFB_RPCFB_H
@@ -18,7 +17,6 @@
 #include <linux/sched/mm.h>
 #include <linux/sunrpc/clnt.h>
 #include <linux/sunrpc/xprt.h>
-#include <rdma/rdma_cm.h>
 #include <fragbuf/fragbuf.h>
 
 #include "header.h"
@@ -34,14 +32,8 @@
 /* The most calls, and the most callbacks, that are under way at once. */
 #define RPCFB_CREDITS		64
 #define RPCFB_CALLBACKS		2
-#define RPCFB_RECVS		(RPCFB_CREDITS + RPCFB_CALLBACKS)
 /* RPCs that the RPC layer may have at once. */
 #define RPCFB_SLOTS		(2 * RPCFB_CREDITS)
-
-#define RPCFB_SEND_WRS		128
-#define RPCFB_MRS		128
-/* Work requests in a row that have no completion. */
-#define RPCFB_UNSIGNALED	15
 
 /* Flat buffers that a transport keeps for the RPC layer to encode into. */
 #define RPCFB_SPARES		2
@@ -49,77 +41,60 @@
 /* Sending must not wait for memory: it may be what frees some. */
 #define RPCFB_GFP		(GFP_NOWAIT | __GFP_NOWARN)
 
-/* A call's two I/Os: what the server reads, and what it writes. */
-enum { RPCFB_SOURCE, RPCFB_SINK };
-
 /**
  * struct rpcfb_call - one credit, from a call's SEND until its reply is delivered
+ * @link: in one of the connection's two lists, whose lock covers @abandoned to @reply
  * @conn: its connection
- * @index: its place in there
  * @xid: the RPC
  * @abandoned: the RPC has ended without its reply
- * @keys: how many it has; 0 once the RPC's memory is out of the server's reach
- * @req: the send queue's side, if it has keys
+ * @done: the channel has ended @req, so the server cannot reach the RPC's memory
+ * @reply: the buffer of a reply that has to wait for @done, or NULL
+ * @hdr: the reply's header
+ * @req: the channel's side
+ * @source: what the server may read
  * @sink: what the server may write
- * @reply: the buffer that the reply came in; NULL until then
- * @hdr: its header
  */
 struct rpcfb_call {
+	struct list_head link;
 	struct rpcfb_conn *conn;
-	u32 index;
 	__be32 xid;
 	bool abandoned;
-	u32 keys;
-	struct fragbuf_req req;
-	struct rpcfb_offer sink;
+	bool done;
 	struct fragbuf *reply;
 	struct rpcfb_header hdr;
+	struct fragbuf_req req;
+	struct rpcfb_offer source;
+	struct rpcfb_offer sink;
 };
 
 /**
  * struct rpcfb_conn - one connection, and all that lives on its device
  * @fx: its transport
  * @id: destroyed last, which makes a device's removal wait for the rest
- * @pd: its own, so that its keys are of no use on another connection
- * @cq: for both queues
- * @sq: does all the posting to the send queue
- * @send_pool: buffers for inline messages to the server
- * @recv_pool: and from it
- * @mrs: for chunks
+ * @pd: its own, so that its rkeys are of no use on another connection
+ * @chan: registers, sends and receives
  * @failed: set once; nothing is sent or delivered from then on
  * @event: a step of connecting has ended
- * @event_err: how
+ * @event_err: that step's result
  * @established: connecting is over
  * @send_inline: the longest message that the server takes
- * @recv_inline: the longest that it sends
- * @wants_pad: it may be from before RFC 8166, and write XDR padding into a Write chunk
- * @source: what the server may read, for the message that is being sent
- * @header: and that message's header
+ * @recv_inline: the longest message that the server sends
+ * @wants_pad: the server may be older than RFC 8166, and write XDR padding into a Write chunk
  * @aside: the XIDs of calls that found no memory, and wait outside the RPC layer's queue
- * @keys_ended: woken when an abandoned call's have
- * @received: for RECVs
- * @recvs_owed: RECVs to post before the server has one for each message that it may send
- * @recv_head: where in @recvs the sender puts the next buffer
- * @recv_tail: where the handler finds the next
- * @recvs: the buffers of posted RECVs, in order
- * @spare: the latest reply's buffer, for the next RECV; from the pool it would be cleared
- * @lock: for the fields from here on
+ * @call_done: woken when the channel has ended a call's request
+ * @lock: protects the fields from here on
  * @releases: counts the times that something came back which a sender may wait for
  * @credits: the server's latest grant
- * @nr_active: calls that were sent
+ * @active: the calls that have been sent
+ * @nr_active: the length of @active
  * @nr_abandoned: how many of those are abandoned
- * @active: a bit for each of them
- * @calls: one for each credit, made when it is first needed
+ * @idle: the other calls. None is freed before the connection, or reused without the mutex.
  */
 struct rpcfb_conn {
 	struct rpcfb_xprt *fx;
 	struct rdma_cm_id *id;
 	struct ib_pd *pd;
-	struct ib_cq *cq;
-	struct fragbuf_sq *sq;
-	struct fragbuf_pool *send_pool;
-	struct fragbuf_pool *recv_pool;
-	struct fragbuf_mr_pool *mrs;
+	struct fragbuf_chan *chan;
 	int failed;
 
 	struct completion event;
@@ -128,35 +103,26 @@ struct rpcfb_conn {
 	u32 send_inline;
 	u32 recv_inline;
 	bool wants_pad;
-	struct rpcfb_offer source;
-	__be32 header[RPCFB_HEADER_MAX / 4];
 	DECLARE_KFIFO(aside, __be32, RPCFB_SLOTS);
-	wait_queue_head_t keys_ended;
-
-	struct ib_cqe received;
-	atomic_t recvs_owed;
-	u32 recv_head;
-	u32 recv_tail;
-	struct fragbuf *recvs[RPCFB_RECVS];
-	struct fragbuf *spare;
+	wait_queue_head_t call_done;
 
 	spinlock_t lock;	/* see above */
 	u32 releases;
 	u32 credits;
+	struct list_head active;
 	u32 nr_active;
 	u32 nr_abandoned;
-	DECLARE_BITMAP(active, RPCFB_CREDITS);
-	struct rpcfb_call *calls[RPCFB_CREDITS];
+	struct list_head idle;
 };
 
 /* docs/nfs.md explains these. Each has one writer at a time, unless it is atomic. */
 struct rpcfb_stats {
 	struct rpcfb_chunk_stats {
-		unsigned long chunks, keys;
+		unsigned long chunks, segments;
 	} read, write, reply;
 	u64 offered, written, copied_out, copied_in;
 	atomic_long_t allocated;
-	unsigned long long_calls, callbacks;
+	unsigned long long_calls, callbacks, batched;
 	unsigned long local_invalidations, remote_invalidations;
 	unsigned long waits, set_aside, refused, bad_messages;
 };
@@ -164,10 +130,11 @@ struct rpcfb_stats {
 /**
  * struct rpcfb_xprt - a transport, which outlives its connections and their devices
  * @xprt: the RPC layer's side; it must come first
- * @mutex: for @conn
+ * @mutex: protects @conn and @message
  * @conn: NULL while there is none
- * @connect_work: makes one
- * @retry_work: sends the calls that it has set aside
+ * @unflushed: the channel of @conn, while it may hold back SENDs; otherwise NULL
+ * @connect_work: makes a connection
+ * @retry_work: sends the calls that the connection has set aside
  * @max_callback: the longest callback, or reply to one, on the latest connection
  * @nr_callbacks: callbacks that the NFS client has not finished with
  * @spares: see RPCFB_SPARES
@@ -179,11 +146,13 @@ struct rpcfb_stats {
  * @release_ciphertext: what RPCSEC_GSS frees an encrypted call with
  * @stats: over all of its connections
  * @counters: its file in debugfs
+ * @message: the header and the inline part that are being sent
  */
 struct rpcfb_xprt {
 	struct rpc_xprt xprt;
 	struct mutex mutex;	/* see above */
 	struct rpcfb_conn *conn;
+	struct fragbuf_chan *unflushed;
 	struct delayed_work connect_work;
 	struct delayed_work retry_work;
 	u32 max_callback;
@@ -197,7 +166,10 @@ struct rpcfb_xprt {
 	void (*release_ciphertext)(struct rpc_rqst *req);
 	struct rpcfb_stats stats;
 	struct dentry *counters;
+	__be32 message[RPCFB_INLINE / sizeof(__be32)];
 };
+
+extern struct kmem_cache *rpcfb_call_cache;
 
 static inline struct rpcfb_xprt *rpcfb_xprt(struct rpc_xprt *xprt)
 {
@@ -240,7 +212,7 @@ static inline void rpcfb_conn_fail(struct rpcfb_conn *conn, const char *why)
 	xprt_force_disconnect(xprt);
 }
 
-/* The RPC that awaits the reply to @xid, or NULL. It stays as it is until it is unpinned. */
+/* Returns the RPC that awaits the reply to @xid, or NULL. It cannot end until it is unpinned. */
 static inline struct rpc_rqst *rpcfb_pin(struct rpc_xprt *xprt, __be32 xid)
 {
 	struct rpc_rqst *req;
@@ -258,23 +230,19 @@ struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx);
 void rpcfb_conn_destroy(struct rpcfb_conn *conn);
 
 /* send.c: calls, and replies to callbacks */
-int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req);
+int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req, bool more);
 void rpcfb_retry(struct work_struct *work);
 
 /* receive.c: replies, and calls that will not get theirs */
-int rpcfb_post_recvs(struct rpcfb_conn *conn, int extra);
-void rpcfb_received(struct ib_cq *cq, struct ib_wc *wc);
+enum fragbuf_rq_action rpcfb_received(void *ctx, struct fragbuf *msg, const struct ib_wc *wc);
+void rpcfb_call_done(struct fragbuf_req *req, int err);
 void rpcfb_has_room(void *ctx);
-void rpcfb_keys_ended(struct fragbuf_req *req, int err);
 void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid);
 bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid);
 
 /* chunk.c: an RPC's memory, registered */
-struct rpcfb_call *rpcfb_call_alloc(struct rpcfb_conn *conn, u32 index, gfp_t gfp);
-int rpcfb_chunks_create(struct rpcfb_conn *conn);
-void rpcfb_chunks_destroy(struct rpcfb_conn *conn);
-int rpcfb_register(struct rpcfb_call *call, int which, const struct xdr_buf *xdr, bool whole,
-		   struct rpcfb_offer *offer);
+int rpcfb_limit_chunks(struct rpcfb_conn *conn, struct fragbuf_chan_attr *attr);
+int rpcfb_offer_chunks(struct rpcfb_call *call, struct rpc_rqst *req);
 
 /* callback.c: the backchannel of NFS 4.1 */
 const char *rpcfb_callback(struct rpcfb_conn *conn, const struct rpcfb_header *hdr);

@@ -18,7 +18,7 @@ void rpcfb_print_stats(struct rpc_xprt *xprt, struct seq_file *seq)
 		xprt->stat.connect_time / HZ, idle / HZ,
 		xprt->stat.sends, xprt->stat.recvs, xprt->stat.bad_xids,
 		xprt->stat.req_u, xprt->stat.bklog_u,
-		stats->read.keys, stats->write.keys, stats->reply.keys,
+		stats->read.segments, stats->write.segments, stats->reply.segments,
 		stats->offered, stats->written, stats->copied_out, stats->copied_in,
 		atomic_long_read(&stats->allocated),
 		stats->refused, stats->bad_messages, stats->long_calls,
@@ -44,8 +44,8 @@ static int counters_show(struct seq_file *seq, void *unused)
 	seq_printf(seq, "port %u\nserver %pISpc\n", fx->local_port, &fx->xprt.addr);
 	seq_printf(seq, "read_chunks %lu\nwrite_chunks %lu\nreply_chunks %lu\n",
 		   stats->read.chunks, stats->write.chunks, stats->reply.chunks);
-	seq_printf(seq, "remote_invalidations %lu\ncallbacks %lu\nset_aside %lu\n",
-		   stats->remote_invalidations, stats->callbacks, stats->set_aside);
+	seq_printf(seq, "remote_invalidations %lu\ncallbacks %lu\nset_aside %lu\nbatched %lu\n",
+		   stats->remote_invalidations, stats->callbacks, stats->set_aside, stats->batched);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(counters);

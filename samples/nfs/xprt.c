@@ -17,6 +17,7 @@
 #define STALE_TRIES	64
 
 static struct xprt_class rpcfb_class;
+struct kmem_cache *rpcfb_call_cache;
 
 /*
  * After a reboot or the loss of a device, our QPs get numbers that the server still knows from old
@@ -55,12 +56,15 @@ static void connect_work(struct work_struct *work)
 		xprt->stat.connect_count++;
 		xprt->stat.connect_time += jiffies - xprt->stat.connect_start;
 		xprt_set_connected(xprt);
+		status = -EAGAIN;
+	} else if (status == -ENOMEM) {
+		status = -ENOBUFS;
 	} else if (status != -ECONNREFUSED && status != -ETIMEDOUT && status != -ENOTCONN) {
 		/* An error that the RPC layer does not know would end a hard mount's writes. */
-		status = status == -ENOMEM ? -ENOBUFS : -EHOSTUNREACH;
+		status = -EHOSTUNREACH;
 	}
 	xprt_clear_connecting(xprt);
-	xprt_wake_pending_tasks(xprt, status ?: -EAGAIN);
+	xprt_wake_pending_tasks(xprt, status);
 	xprt_unlock_connect(xprt, fx);
 }
 
@@ -79,6 +83,11 @@ static void rpcfb_connect(struct rpc_xprt *xprt, struct rpc_task *task)
 static void drop_conn(struct rpcfb_xprt *fx)
 {
 	unsigned int flags = rpcfb_memalloc_save(fx);
+
+	/* rpcfb_release_xprt() uses the channel under this lock, and without the mutex. */
+	spin_lock(&fx->xprt.transport_lock);
+	fx->unflushed = NULL;
+	spin_unlock(&fx->xprt.transport_lock);
 
 	if (fx->conn)
 		rpcfb_conn_destroy(fx->conn);
@@ -117,7 +126,7 @@ static void take_back(struct rpc_rqst *req)
 		return;
 	mutex_lock(&fx->mutex);
 	if (fx->conn && !rpcfb_abandon(fx->conn, req->rq_xid)) {
-		rpcfb_conn_fail(fx->conn, "the keys of an abandoned call have not ended");
+		rpcfb_conn_fail(fx->conn, "the rkeys of an abandoned call have not ended");
 		drop_conn(fx);
 	}
 	mutex_unlock(&fx->mutex);
@@ -128,6 +137,26 @@ static void release_ciphertext(struct rpc_rqst *req)
 {
 	take_back(req);
 	rpcfb_xprt(req->rq_xprt)->release_ciphertext(req);
+}
+
+/* Whether the RPC layer has other messages queued, which it will offer right after @req. */
+static bool more_follows(struct rpc_rqst *req)
+{
+	/* The answer is only a hint, so the queue's lock is not worth taking. */
+	return data_race(!list_is_singular(&req->rq_xprt->xmit_queue) ||
+			 !list_empty(&req->rq_xmit2));
+}
+
+/* The RPC layer can stop sending before its queue is empty, and then always comes here. */
+static void rpcfb_release_xprt(struct rpc_xprt *xprt, struct rpc_task *task)
+{
+	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
+
+	if (xprt->snd_task == task && fx->unflushed) {
+		fragbuf_chan_flush(fx->unflushed);
+		fx->unflushed = NULL;
+	}
+	xprt_release_xprt(xprt, task);
 }
 
 static int rpcfb_send_request(struct rpc_rqst *req)
@@ -149,7 +178,7 @@ static int rpcfb_send_request(struct rpc_rqst *req)
 		if (RPC_WAS_SENT(req->rq_task) && req->rq_connect_cookie == fx->xprt.connect_cookie)
 			rpcfb_conn_fail(fx->conn, "a call has to be sent again");
 		if (!READ_ONCE(fx->conn->failed))
-			err = rpcfb_send(fx->conn, req);
+			err = rpcfb_send(fx->conn, req, more_follows(req));
 	}
 	mutex_unlock(&fx->mutex);
 	return err;
@@ -245,7 +274,7 @@ static void rpcfb_destroy(struct rpc_xprt *xprt)
 
 static const struct rpc_xprt_ops rpcfb_ops = {
 	.reserve_xprt		= xprt_reserve_xprt,
-	.release_xprt		= xprt_release_xprt,
+	.release_xprt		= rpcfb_release_xprt,
 	.alloc_slot		= xprt_alloc_slot,
 	.free_slot		= xprt_free_slot,
 	.wait_for_reply_request	= xprt_wait_for_reply_request_def,
@@ -292,9 +321,11 @@ static int set_address(struct rpcfb_xprt *fx, const struct xprt_create *args)
 	strings[RPC_DISPLAY_PORT] = fx->port;
 	strings[RPC_DISPLAY_PROTO] = "rdma";
 	strings[RPC_DISPLAY_NETID] = args->dstaddr->sa_family == AF_INET6 ? "rdma6" : "rdma";
-	/* Allocated, because a write to sysfs frees and replaces it. */
+	/* The address is allocated, because a write to sysfs frees and replaces it. */
 	strings[RPC_DISPLAY_ADDR] = kstrdup(text, GFP_KERNEL);
-	return strings[RPC_DISPLAY_ADDR] ? 0 : -ENOMEM;
+	if (!strings[RPC_DISPLAY_ADDR])
+		return -ENOMEM;
+	return 0;
 }
 
 static struct rpc_xprt *rpcfb_setup(struct xprt_create *args)
@@ -315,7 +346,7 @@ static struct rpc_xprt *rpcfb_setup(struct xprt_create *args)
 
 	rpcfb_set_class(xprt, &rpcfb_class);
 	xprt->ops = &rpcfb_ops;
-	/* For rpcbind, which is asked over TCP. */
+	/* The protocol is only for rpcbind, which is asked over TCP. */
 	xprt->prot = IPPROTO_TCP;
 	xprt->max_payload = RPCFB_MAX_PAYLOAD;
 	xprt->timeout = &timeout;
@@ -350,10 +381,14 @@ static struct xprt_class rpcfb_class = {
 
 static int __init rpcfb_init(void)
 {
+	rpcfb_call_cache = KMEM_CACHE(rpcfb_call, 0);
+	if (!rpcfb_call_cache)
+		return -ENOMEM;
 	rpcfb_stats_init();
 	if (!xprt_register_transport(&rpcfb_class))
 		return 0;
 	rpcfb_stats_exit();
+	kmem_cache_destroy(rpcfb_call_cache);
 	pr_err("another module serves proto=rdma; unmount what uses it, then \"rmmod rpcrdma\"\n");
 	return -EBUSY;
 }
@@ -363,9 +398,10 @@ static void __exit rpcfb_exit(void)
 {
 	xprt_unregister_transport(&rpcfb_class);
 	rpcfb_stats_exit();
+	kmem_cache_destroy(rpcfb_call_cache);
 }
 module_exit(rpcfb_exit);
 
-/* It has no alias, so that no mount loads it unasked. */
+/* The module has no alias, so that no mount loads it unasked. */
 MODULE_DESCRIPTION("RPC-over-RDMA for the NFS client, on fragbuf");
 MODULE_LICENSE("GPL");

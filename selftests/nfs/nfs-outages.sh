@@ -142,7 +142,7 @@ key_that_will_not_end()
 	echo 1 >/sys/module/rdma_rxe/parameters/rxe_refusals
 	cmp - "$TMP/part" <&4
 	exec 4<&-
-	logged 'ends: the driver will not end a key'
+	logged 'ends: the driver will not destroy an MR'
 	same "connects $(counter connects)" "connects 2"
 	end
 	pose_as_hns N
@@ -196,10 +196,10 @@ bounce_buffer_full()
 	end
 }
 
-# fail_allocations PERCENT: fragbuf's buffers and MRs, and the cache that chunks come from.
+# fail_allocations PERCENT: fragbuf's buffers and MRs, and the cache that calls come from.
 fail_allocations()
 {
-	echo $(($1 > 0)) | tee /sys/kernel/slab/kmalloc-512/failslab >"$DEBUGFS/failslab/cache-filter"
+	echo $(($1 > 0)) | tee /sys/kernel/slab/rpcfb_call/failslab >"$DEBUGFS/failslab/cache-filter"
 	for dir in "$DEBUGFS/fragbuf/fail_alloc" "$DEBUGFS/fragbuf/fail_mr" "$DEBUGFS/failslab"; do
 		echo 0 >"$dir/verbose"
 		echo -1 >"$dir/times"

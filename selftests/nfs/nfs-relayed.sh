@@ -26,6 +26,8 @@ plain_server()
 	same "$(counter remote_invalidations)" 0
 	same "$(on_server 'grep outstanding /tmp/relay.log | sort -u')" "outstanding 2"
 	fails relay_logged 'too long'
+	# The ten WRITEs of the last file had to queue for those two credits.
+	has_used batched
 	end
 }
 

@@ -211,27 +211,23 @@ mr_len_too_short()
 	trap clean_up EXIT
 	echo 4096 >$MR_LEN
 	fails mount_any 3 $M
-	logged 'cannot register 64 KiB in 16 keys with mr_len=4096'
+	logged 'cannot register 64 KiB in 16 MRs with mr_len=4096'
 	eventually is_unused
 	nothing_is_held
 }
 
-# qedr flushes nothing on a QP that never connected, so draining that QP would wait for ever.
+# qedr flushes nothing on a QP that never connected, so ib_drain_qp() would wait for ever.
 no_server()
 {
-	drains=/sys/kernel/tracing/events/rdma_core/cq_drain_complete/enable
+	events=/sys/kernel/tracing/events/rdma_core
 	: >/sys/kernel/tracing/trace
-	echo 1 >$drains
+	echo 1 | tee $events/cq_drain_complete/enable >$events/cq_free/enable
 	fails mount_any 4.2 $M port=20051
 	eventually is_unused
 	nothing_is_held
+	echo 0 | tee $events/cq_drain_complete/enable >$events/cq_free/enable
+	has_line /sys/kernel/tracing/trace cq_free
 	fails grep cq_drain_complete /sys/kernel/tracing/trace
-
-	# The trace does show the drain of a QP that has connected.
-	start 3
-	end
-	echo 0 >$drains
-	has_line /sys/kernel/tracing/trace cq_drain_complete
 }
 
 # Neither the call that sets it nor the reply that gets it fits inline.
@@ -323,7 +319,7 @@ many_calls()
 	dd if="$DATA" of=$M/file bs=1M oflag=direct
 	server_has file "$DATA"
 	dd if=$M/file bs=1M iflag=direct | cmp - "$DATA"
-	has_used waits
+	has_used waits batched
 	end
 }
 
