@@ -36,6 +36,8 @@
 #define RLCREATE	15
 #define TVERSION	100
 #define RVERSION	101
+#define TFLUSH		108
+#define RFLUSH		109
 #define RREAD		117
 #define DOTL_DIRECT	040000
 #define USAGE		"usage: 9p-relay [-f FAULT-FILE] [-r RECVS] [-s SERVER] ADDRESS EXPORT"
@@ -47,6 +49,7 @@ struct conn {
 	atomic_uint msize;	/* what the client has proposed */
 	int outstanding;
 	bool unanswered[1 << 16];	/* by tag */
+	__u16 flushed[1 << 16];		/* by a Tflush's tag, the tag that it names */
 	char bufs[][BUF_LEN];	/* one for each receive, and the last for sending */
 };
 
@@ -127,15 +130,27 @@ static void widen_msize(const struct conn *conn, char *reply, size_t len)
 		put_le32(reply + len - 4, MSIZE - IO_HEADER_LEN);
 }
 
-/* Counts tags, because a flushed request gets no reply: it ends when its tag is used again. */
+/* Returns how that changes the count of unanswered requests. */
+static int set_unanswered(struct conn *conn, __u16 tag, bool unanswered)
+{
+	int change = unanswered - conn->unanswered[tag];
+
+	conn->unanswered[tag] = unanswered;
+	return change;
+}
+
+/* A request that has been flushed may get no reply, and then ends with the Rflush. */
 static void count_outstanding(struct conn *conn, const char *message, bool is_request)
 {
-	bool *unanswered = &conn->unanswered[get_le32(message + 3) >> 16];
+	__u16 tag = get_le32(message + 3) >> 16;
 	int change;
 
 	flockfile(stdout);
-	change = is_request - *unanswered;
-	*unanswered = is_request;
+	change = set_unanswered(conn, tag, is_request);
+	if (message[4] == TFLUSH)
+		conn->flushed[tag] = get_le32(message + 5) >> 16;
+	else if (message[4] == RFLUSH)
+		change += set_unanswered(conn, conn->flushed[tag], false);
 	conn->outstanding += change;
 	if (conn->outstanding > 1 || conn->outstanding - change > 1)
 		printf("outstanding %d\n", conn->outstanding);
