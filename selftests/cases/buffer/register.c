@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Registration: ranges, access, keys and stale bytes. */
+#include "files.h"
 #include "helpers.h"
 
 static struct fragbuf_mr *try_register(struct fragbuf *buf, size_t offset, size_t len, int access)
@@ -95,6 +96,8 @@ static void driver_maps_short(void)
 	struct fragbuf *pages = NEW_BUF(.size = 4 * PAGE_SIZE, .frag_size = PAGE_SIZE);
 	struct fragbuf *odd = NEW_BUF(.size = 12000, .frag_size = 6000);
 
+	/* Pages that happen to be adjacent would otherwise take fewer entries. */
+	set_large_pages("off");
 	env.adapter->missing_entries = 1;
 	CHECK_ERR(try_register(odd, 0, 12000, 0), -EIO);
 	CHECK(IS_ERR(try_register(pages, 0, 4 * PAGE_SIZE, 0)));
