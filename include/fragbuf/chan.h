@@ -261,7 +261,7 @@ int fragbuf_chan_reply(struct fragbuf_chan *chan, struct fragbuf_req *req);
  * The connection lives on, unless the peer then reads or writes through one of the keys.
  *
  * Context: Any context.
- * Return: 0; -EINVAL if @req is idle; or -EBUSY if it has been ended before.
+ * Return: 0; -EINVAL if @req is idle; or -EBUSY if it has been ended, or expects no reply.
  */
 int fragbuf_chan_cancel(struct fragbuf_chan *chan, struct fragbuf_req *req);
 
@@ -298,8 +298,8 @@ __poll_t fragbuf_chan_poll(struct fragbuf_chan *chan);
  * @chan: the channel. Nothing happens if it has failed already.
  * @why: a lasting string, for failed()
  *
- * No more messages are delivered, every wait ends, and each request that is under way gets
- * -ECONNABORTED.
+ * No more messages are delivered, and every wait ends. Each request that is under way gets
+ * -ECONNABORTED, unless the client passes its reply on first.
  *
  * Context: Any context.
  */

@@ -9,6 +9,8 @@
 #define DEFAULT_SGES	8
 /* The slots' memory is held while the channel is idle. */
 #define MAX_SLOT_BYTES	SZ_16K
+/* A SEND completes long before its reply, so however deep a channel is, few are under way. */
+#define USUAL_SENDS	64U
 /* That is one completion for 16 requests, if each has a REG_MR and a SEND. */
 #define MAX_UNSIGNALED	31U
 
@@ -139,11 +141,10 @@ static void size_slots(struct fragbuf_chan_sizes *sizes, const struct fragbuf_ch
 {
 	size_t size = min_t(size_t, min_not_zero(attr->header_size, attr->send_size),
 			    FRAGBUF_CHAN_MAX_SLOT);
-	u64 wanted = (u64)attr->depth + MAX_UNSIGNALED + 1;
 
 	/* A sync of one slot must not touch a cache line of the next. */
 	sizes->slot_size = roundup_pow_of_two(max_t(size_t, size, fragbuf_cache_line()));
-	sizes->nr_slots = roundup_pow_of_two(min_t(u64, wanted, MAX_SLOT_BYTES / sizes->slot_size));
+	sizes->nr_slots = min(USUAL_SENDS, MAX_SLOT_BYTES / sizes->slot_size);
 	sizes->max_short = size;
 	sizes->max_unsignaled = min(MAX_UNSIGNALED, sizes->nr_slots / 2 - 1);
 }
@@ -158,7 +159,10 @@ static int size_sends(struct fragbuf_chan_sizes *sizes, const struct fragbuf_cha
 			   PFN_UP(attr->send_size) + 2 * sizes->io.max_parts);
 	/* A post has the REG_MRs for the peer, perhaps one for the message, and a SEND. */
 	u64 longest = (sizes->mr_len ? (u64)attr->max_ios * sizes->io.max_segs : 0) + 2;
-	u64 usual = (u64)attr->depth * (sizes->mr_len ? 2 : 1) + sizes->max_unsignaled + 1;
+	u32 each = sizes->mr_len ? 2 : 1;
+	/* The entries of requests that are over may not have been retired yet. */
+	u64 usual = max_t(u64, (u64)attr->depth * each,
+			  min(attr->depth, USUAL_SENDS) * each + sizes->max_unsignaled + 1);
 
 	if (2 * longest > max_wr)
 		return fragbuf_refuse(attr->name, -E2BIG,
