@@ -275,6 +275,7 @@ static int create_mrs(struct fragbuf_channel *chan, struct fragbuf_mr_pool **whe
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 	*where = pool;
+	pool->doubles_to = min_t(u64, (u64)chan->attr.depth * attr.count, U32_MAX);
 	listen(chan, &pool->core);
 	return fragbuf_mr_pool_set_max(pool, INT_MAX);
 }

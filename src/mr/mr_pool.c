@@ -75,6 +75,7 @@ static int request_growth(struct fragbuf_mr_pool *pool, const struct fragbuf_get
 		if (waiter != get)
 			demand += waiter->want;
 	}
+	demand = max(demand, min_t(u64, 2 * (demand - get->want), pool->doubles_to));
 	demand = min_t(u64, demand, core->max);
 	if (demand > pool->target) {
 		pool->target = demand;

@@ -29,6 +29,8 @@
  * @list_lock: protects @list
  * @list: room for a scatterlist, which the MRs share; see list.h
  * @target: how many MRs the core should have, between its reserve and its cap
+ * @doubles_to: up to this count, a miss asks for twice the MRs that are out. A channel sets it,
+ *	since its gets never wait in the pool, and so do not show how many more will follow.
  * @cannot_grow: the last attempt to make an MR has failed, or too many are stuck
  * @nr_dereg_pending: its MRs in %FRAGBUF_MR_DEREG_PENDING, on a list below or still with an I/O
  * @nr_dereg_failed: those of them that are stuck; see dereg.c
@@ -58,6 +60,7 @@ struct fragbuf_mr_pool {
 	spinlock_t list_lock ____cacheline_aligned;	/* see above */
 	struct sg_table list;
 	u32 target;
+	u32 doubles_to;
 	bool cannot_grow;
 	u32 nr_dereg_pending;
 	u32 nr_dereg_failed;

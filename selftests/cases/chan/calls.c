@@ -88,6 +88,23 @@ static void short_headers_take_no_buffer(void)
 	close_chan(c);
 }
 
+/* A block driver tries again only every few milliseconds, so one more MR each time is too few. */
+static void burst_doubles_the_mrs(void)
+{
+	struct page_set *set = new_page_set(6 * PAGE_SIZE, 0);
+	struct test_chan *c = NEW_CHAN(.depth = 6, PAGE_IO);
+	long mrs = usage().mrs - 1;
+	u32 i;
+
+	for (i = 0; i < 3; i++)
+		start_call(c, i, set, false);
+	EVENTUALLY(usage().mrs == mrs + 4);
+	for (; i < 5; i++)
+		start_call(c, i, set, false);
+	EVENTUALLY(usage().mrs == mrs + 6);
+	close_chan(c);
+}
+
 static void done_needs_the_reply(void)
 {
 	struct page_set *set = new_page_set(PAGE_SIZE, 0);
@@ -646,6 +663,7 @@ const struct test_case chan_calls_cases[] = {
 	CASE(every_poll_context, ON_ANY, "hns"),
 	CASE(one_key_covers_what_was_said, ON_ADAPTER, "mlx4"),
 	CASE(short_headers_take_no_buffer, ON_ADAPTER),
+	CASE(burst_doubles_the_mrs, ON_ADAPTER),
 	CASE(done_needs_the_reply, ON_ADAPTER),
 	CASE(one_way_call, ON_ADAPTER, "hns"),
 	CASE(messages_alone, ON_WIRE | ON_VARIED, "no-fastreg"),
