@@ -40,6 +40,8 @@ static void no_free_memory(void)
 	struct hog *hog;
 	u32 i;
 
+	if (IS_ENABLED(CONFIG_DMA_API_DEBUG))
+		test_leave_out("needs a kernel without DMA debugging, which needs memory");
 	for (i = 0; i < ARRAY_SIZE(chans); i++)
 		chans[i] = NEW_CHAN(.depth = 8, .send_size = 3 * PAGE_SIZE,
 				    .recv_size = 3 * PAGE_SIZE, .frag_size = PAGE_SIZE,
