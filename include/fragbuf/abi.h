@@ -11,7 +11,7 @@
 #include <linux/module.h>
 
 /* client.mk passes a checksum of the headers. Any other build goes by the version. */
-#define __FRAGBUF_RELEASE	fragbuf_0_3_0_differs_so_rebuild_client
+#define __FRAGBUF_RELEASE	fragbuf_0_4_0_differs_so_rebuild_client
 #ifdef FRAGBUF_HEADERS_SUM
 #define __FRAGBUF_ABI	__PASTE(__PASTE(fragbuf_, FRAGBUF_HEADERS_SUM), _differs_so_rebuild_client)
 #else

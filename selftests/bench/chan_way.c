@@ -33,7 +33,8 @@ static int chan_start(struct client *client, u32 count)
 			struct iov_iter iter = client->iters[i];
 			u32 nr = 1;
 
-			if (fragbuf_chan_map(c->chan, req, &iter, &command->seg, &nr, GFP_NOIO) != len)
+			if (fragbuf_chan_map(c->chan, req, &iter, &command->seg, &nr,
+					     GFP_NOIO) != len)
 				return -EIO;
 		}
 		err = fragbuf_chan_send(c->chan, req, command, sizeof(*command), NULL,

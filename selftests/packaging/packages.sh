@@ -56,7 +56,7 @@ build_rpms()
 
 # The last release's tree, from the clone's history.
 # shellcheck disable=SC2034 # for dkms.sh
-RELEASED=92fc05a RELEASED_VERSION=0.2.0
+RELEASED=d8c70b8 RELEASED_VERSION=0.3.0
 
 # unpack_released DIR [PATH...]
 unpack_released()
