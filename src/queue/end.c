@@ -2,7 +2,10 @@
 /* The send queue: a request's way from its end, through its completions, to its done(). */
 #include "sq.h"
 
-/* The task that is in a done() on this CPU. The lowest bit is set if it is in an interrupt. */
+/*
+ * The task that is in a done() on this CPU. The lowest bit is set if it is in an interrupt.
+ * PREEMPT_RT can preempt one done() by another, after which the first goes unrecognized.
+ */
 static DEFINE_PER_CPU(unsigned long, in_done);
 
 static inline unsigned long this_caller(void)
@@ -10,7 +13,6 @@ static inline unsigned long this_caller(void)
 	return (unsigned long)current + (in_task() ? 0 : 1);
 }
 
-/* It can miss a done() that has been interrupted by another, or has moved to another CPU. */
 bool fragbuf_sq_in_done(void)
 {
 	return this_cpu_read(in_done) == this_caller();
@@ -407,6 +409,24 @@ static __always_inline bool finish_io(struct fragbuf_req *req, u32 index, enum f
 	return true;
 }
 
+/* @outer is what in_done held before: a done() that this one has interrupted, or 0. */
+static __always_inline void call_done(struct fragbuf_req *req, unsigned long outer)
+{
+	bool preemptible = IS_ENABLED(CONFIG_PREEMPT_RT);
+
+	if (preemptible)
+		migrate_disable();
+	else
+		preempt_disable();
+	this_cpu_write(in_done, this_caller());
+	req->done(req, req->err);
+	this_cpu_write(in_done, preemptible ? 0 : outer);
+	if (preemptible)
+		migrate_enable();
+	else
+		preempt_enable();
+}
+
 static noinline void leave_result_for_waiter(struct fragbuf_sq *sq, struct fragbuf_req *req)
 {
 	unsigned long flags;
@@ -427,15 +447,11 @@ static noinline void leave_result_for_waiter(struct fragbuf_sq *sq, struct fragb
  */
 void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum fragbuf_context ctx)
 {
-	/*
-	 * A done() that ends another request must not run that one's done() too, or the stack
-	 * could overflow. A task that moves to another CPU meanwhile gets just one level deeper.
-	 */
-	unsigned long *running = raw_cpu_ptr(&in_done);
-	unsigned long caller = this_caller();
+	unsigned long outer = this_cpu_read(in_done);
 
+	/* A done() that ends a request must not run the next done() too, or the stack overflows. */
 	if (unlikely(req->flags & (FRAGBUF_REQ_DEREG | FRAGBUF_REQ_HELD) ||
-		     READ_ONCE(*running) == caller)) {
+		     outer == this_caller())) {
 		if (ctx == FRAGBUF_ATOMIC) {
 			finish_later(sq, req);
 			return;
@@ -457,9 +473,7 @@ void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum frag
 	if (req->done) {
 		req->flags = 0;
 		WRITE_ONCE(req->state, FRAGBUF_REQ_IDLE);
-		WRITE_ONCE(*running, caller);
-		req->done(req, req->err);
-		WRITE_ONCE(*running, 0);
+		call_done(req, outer);
 	} else {
 		leave_result_for_waiter(sq, req);
 	}

@@ -186,7 +186,8 @@ static void relay_done(struct fragbuf_req *req, int err)
 {
 	struct relay *r = container_of(req, struct relay, test.req);
 
-	r->nested = READ_ONCE(r->inside) == current;
+	/* The queue knows a done() by its CPU, so a move to another would let the next one nest. */
+	r->nested = READ_ONCE(r->inside) == current || preemptible();
 	if (!err && !r->nested && r->left--) {
 		WRITE_ONCE(r->inside, current);
 		err = send_some(r->q, &r->test, GFP_ATOMIC);
