@@ -242,7 +242,8 @@ void fragbuf_chan_flush(struct fragbuf_chan *chan);
  * fragbuf_chan_reply() - say that a request's reply has come
  * @chan: the channel
  * @req: the request. %NULL stands for a cancelled one whose reply has come after all, or never
- *	will; that only spares a RECV with %FRAGBUF_CHAN_RECV_PER_REQUEST.
+ *	will; that only spares a RECV with %FRAGBUF_CHAN_RECV_PER_REQUEST. A call that fails
+ *	counts as such a reply too.
  *
  * Call it from received(), or later. The channel knows which keys the peer has invalidated,
  * and ends the others. If nothing is left to wait for, done() runs within the call.

@@ -100,8 +100,11 @@ static void destroy(struct fragbuf_pool *pool)
 	fragbuf_pool_core_unref(core);
 }
 
+enum pool_users { ONE_CLIENT, MANY_CLIENTS, ONE_CONNECTION };
+
 static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_pool_attr *attr,
-				   const struct fragbuf_geometry *geo, const char *module)
+				   const struct fragbuf_geometry *geo, enum pool_users users,
+				   const char *module)
 {
 	struct fragbuf_dev *dev = fragbuf_dev_of(ib);
 	struct fragbuf_pool_core *core;
@@ -118,7 +121,7 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 		return ERR_PTR(-ENOMEM);
 	core = &pool->core;
 	if (fragbuf_pool_core_init(core, &fragbuf_buffer_pool_ops, attr->name, attr->min,
-				   cap_of(attr))) {
+				   cap_of(attr), users == ONE_CONNECTION)) {
 		fragbuf_pool_core_unref(core);
 		return ERR_PTR(-ENOMEM);
 	}
@@ -207,7 +210,7 @@ static struct fragbuf_pool *share(struct ib_device *ib, const struct fragbuf_poo
 		return pool;
 
 	/* Another caller may be making the same pool; the first to finish shares it. */
-	new = create(ib, attr, geo, module);
+	new = create(ib, attr, geo, MANY_CLIENTS, module);
 	pool = join(ib, attr, IS_ERR(new) ? NULL : new);
 	if (!pool)
 		return new;
@@ -218,7 +221,7 @@ static struct fragbuf_pool *share(struct ib_device *ib, const struct fragbuf_poo
 
 /* The caller needs no PD, so nothing but the reference taken here keeps the device from going. */
 static struct fragbuf_pool *open_pool(struct ib_device *ib, const struct fragbuf_pool_attr *attr,
-				      bool shared, const char *module)
+				      enum pool_users users, const char *module)
 {
 	struct fragbuf_geometry geo;
 	struct fragbuf_pool *pool;
@@ -232,10 +235,10 @@ static struct fragbuf_pool *open_pool(struct ib_device *ib, const struct fragbuf
 	err = check_attr(ib, attr, &geo);
 	if (err)
 		pool = ERR_PTR(err);
-	else if (shared)
+	else if (users == MANY_CLIENTS)
 		pool = share(ib, attr, &geo, module);
 	else
-		pool = create(ib, attr, &geo, module);
+		pool = create(ib, attr, &geo, users, module);
 	ib_device_put(ib);
 	return IS_ERR(pool) ? fragbuf_failed_ptr(PTR_ERR(pool)) : pool;
 }
@@ -243,16 +246,23 @@ static struct fragbuf_pool *open_pool(struct ib_device *ib, const struct fragbuf
 struct fragbuf_pool *__fragbuf_pool_create(struct ib_device *dev,
 					   const struct fragbuf_pool_attr *attr, const char *module)
 {
-	return open_pool(dev, attr, false, module);
+	return open_pool(dev, attr, ONE_CLIENT, module);
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_create);
 
 struct fragbuf_pool *__fragbuf_pool_share(struct ib_device *dev,
 					  const struct fragbuf_pool_attr *attr, const char *module)
 {
-	return open_pool(dev, attr, true, module);
+	return open_pool(dev, attr, MANY_CLIENTS, module);
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_pool_share);
+
+struct fragbuf_pool *fragbuf_pool_create_for_qp(struct ib_device *dev,
+						const struct fragbuf_pool_attr *attr,
+						const char *module)
+{
+	return open_pool(dev, attr, ONE_CONNECTION, module);
+}
 
 void fragbuf_pool_destroy(struct fragbuf_pool *pool)
 {

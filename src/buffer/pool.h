@@ -47,6 +47,11 @@ struct fragbuf_pool {
 	u32 users;
 };
 
+/* pool.c */
+struct fragbuf_pool *fragbuf_pool_create_for_qp(struct ib_device *dev,
+						const struct fragbuf_pool_attr *attr,
+						const char *module);
+
 /* pool_get.c */
 extern const struct fragbuf_pool_core_ops fragbuf_buffer_pool_ops;
 struct fragbuf *fragbuf_pool_make_buffer(struct fragbuf_pool *pool, bool temporary, gfp_t gfp);

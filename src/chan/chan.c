@@ -255,7 +255,7 @@ static int create_buffers(struct fragbuf_channel *chan, struct fragbuf_pool **wh
 		return err;
 
 	attr.name = fragbuf_part_name(name, chan->name, is_small ? "small" : "tx");
-	pool = __fragbuf_pool_create(chan->pd->device, &attr, module);
+	pool = fragbuf_pool_create_for_qp(chan->pd->device, &attr, module);
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 	*where = pool;
@@ -271,7 +271,7 @@ static int create_mrs(struct fragbuf_channel *chan, struct fragbuf_mr_pool **whe
 	struct fragbuf_mr_pool *pool;
 
 	attr.name = fragbuf_part_name(name, chan->name, part);
-	pool = __fragbuf_mr_pool_create(chan->pd, &attr, module);
+	pool = fragbuf_mr_pool_create_for_qp(chan->pd, &attr, module);
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 	*where = pool;

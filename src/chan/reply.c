@@ -90,10 +90,12 @@ int fragbuf_chan_reply(struct fragbuf_chan *pub, struct fragbuf_req *req)
 			smp_store_release(&chan->rkey_pending, false); /* see above */
 		req->flags |= FRAGBUF_REQ_REPLIED;
 		finish = end_request(chan, req);
-	} else if (req) {
-		err = fragbuf_sq_why_not_open(sq, req);
-	} else if (chan->nr_cancelled) {
-		WRITE_ONCE(chan->nr_cancelled, chan->nr_cancelled - 1);
+	} else {
+		/* This is the late reply of a cancelled request, and has used up its RECV. */
+		if (chan->nr_cancelled)
+			WRITE_ONCE(chan->nr_cancelled, chan->nr_cancelled - 1);
+		if (req)
+			err = fragbuf_sq_why_not_open(sq, req);
 	}
 	spin_unlock_irqrestore(&sq->queue.lock, flags);
 

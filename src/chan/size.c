@@ -7,6 +7,7 @@
 
 /* Each SGE makes every entry of a queue larger, and few messages have more than these. */
 #define DEFAULT_SGES	8
+#define FEW_SGES	4
 /* The slots' memory is held while the channel is idle. */
 #define MAX_SLOT_BYTES	SZ_16K
 /* A SEND completes long before its reply, so however deep a channel is, few are under way. */
@@ -113,6 +114,20 @@ static u32 count_sges(const struct fragbuf_chan_attr *attr, const struct fragbuf
 	return min_t(size_t, worst, max);
 }
 
+/*
+ * The receive queue's entries are most of what a driver holds for an idle channel. If an MR can
+ * take over when memory is fragmented, they need only the SGEs that a buffer usually has.
+ */
+static u32 usual_recv_sges(const struct fragbuf_chan_attr *attr, const struct fragbuf_dev *dev)
+{
+	struct fragbuf_attr buf = { .size = attr->recv_size, .frag_size = attr->frag_size };
+	struct fragbuf_geometry geo;
+
+	if (!fragbuf_mr_can_hold(dev, buf.size, buf.frag_size) || fragbuf_query(dev->ib, &buf, &geo))
+		return U32_MAX;
+	return max_t(u32, geo.min_sge, FEW_SGES);
+}
+
 static int size_recvs(struct fragbuf_chan_sizes *sizes, const struct fragbuf_chan_attr *attr,
 		      const struct fragbuf_dev *dev)
 {
@@ -134,6 +149,7 @@ static int size_recvs(struct fragbuf_chan_sizes *sizes, const struct fragbuf_cha
 	sizes->cap.max_recv_sge = count_sges(attr, dev, attr->recv_size,
 					     fragbuf_worst_frags(attr->recv_size, attr->frag_size),
 					     limits->max_recv_sge);
+	sizes->cap.max_recv_sge = min(sizes->cap.max_recv_sge, usual_recv_sges(attr, dev));
 	return 0;
 }
 

@@ -115,7 +115,7 @@ struct fragbuf_io_pool *fragbuf_io_pool_create(struct ib_pd *pd, const struct fr
 	pool->module = module;
 	INIT_LIST_HEAD(&pool->all);
 
-	err = fragbuf_pool_core_init(&pool->core, &core_ops, name, 1, U32_MAX);
+	err = fragbuf_pool_core_init(&pool->core, &core_ops, name, 1, U32_MAX, true);
 	io = err ? ERR_PTR(err) : make_io(pool, FRAGBUF_GFP_RESERVE);
 	if (IS_ERR(io)) {
 		fragbuf_pool_core_unref(&pool->core);

@@ -410,7 +410,7 @@ static int alloc_shared_list(struct fragbuf_mr_pool *pool)
 }
 
 static struct fragbuf_mr_pool *alloc_pool(struct fragbuf_dev *dev, struct ib_pd *pd,
-					  const struct fragbuf_mr_pool_attr *attr)
+					  const struct fragbuf_mr_pool_attr *attr, bool one_cache)
 {
 	struct fragbuf_mr_pool *pool;
 	struct fragbuf_shape shape;
@@ -445,7 +445,8 @@ static struct fragbuf_mr_pool *alloc_pool(struct fragbuf_dev *dev, struct ib_pd 
 	INIT_WORK(&pool->dereg_work, fragbuf_mr_pool_dereg_work);
 	INIT_DELAYED_WORK(&pool->retry, fragbuf_mr_pool_retry_work);
 
-	err = fragbuf_pool_core_init(&pool->core, &core_ops, attr->name, attr->count, attr->count);
+	err = fragbuf_pool_core_init(&pool->core, &core_ops, attr->name, attr->count, attr->count,
+				     one_cache);
 	if (err)
 		goto err_unref;
 	err = alloc_shared_list(pool);
@@ -458,9 +459,8 @@ err_unref:
 	return ERR_PTR(err);
 }
 
-struct fragbuf_mr_pool *__fragbuf_mr_pool_create(struct ib_pd *pd,
-						 const struct fragbuf_mr_pool_attr *attr,
-						 const char *module)
+static struct fragbuf_mr_pool *create(struct ib_pd *pd, const struct fragbuf_mr_pool_attr *attr,
+				      bool one_cache, const char *module)
 {
 	struct fragbuf_mr_pool *pool;
 	struct fragbuf_dev *dev;
@@ -471,7 +471,7 @@ struct fragbuf_mr_pool *__fragbuf_mr_pool_create(struct ib_pd *pd,
 	dev = fragbuf_dev_of(pd->device);
 	if (!dev)
 		return fragbuf_failed_ptr(-ENODEV);
-	pool = alloc_pool(dev, pd, attr);
+	pool = alloc_pool(dev, pd, attr, one_cache);
 	if (IS_ERR(pool))
 		return fragbuf_failed_ptr(PTR_ERR(pool));
 
@@ -488,7 +488,21 @@ err_destroy:
 	fragbuf_mr_pool_destroy(pool);
 	return fragbuf_failed_ptr(err);
 }
+
+struct fragbuf_mr_pool *__fragbuf_mr_pool_create(struct ib_pd *pd,
+						 const struct fragbuf_mr_pool_attr *attr,
+						 const char *module)
+{
+	return create(pd, attr, false, module);
+}
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_mr_pool_create);
+
+struct fragbuf_mr_pool *fragbuf_mr_pool_create_for_qp(struct ib_pd *pd,
+						      const struct fragbuf_mr_pool_attr *attr,
+						      const char *module)
+{
+	return create(pd, attr, true, module);
+}
 
 int fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max)
 {

@@ -19,6 +19,12 @@
 /* One visit to the pool's lock moves at most this many items into a cache, or out of it. */
 #define BATCH	(FRAGBUF_CACHE_SLOTS / 4)
 
+/* The CPU whose cache the caller uses. */
+static int cache_owner(const struct fragbuf_pool_core *core)
+{
+	return core->only_cache ? 0 : raw_smp_processor_id();
+}
+
 static void add_idle(struct fragbuf_pool_core *core, struct fragbuf_item *item)
 {
 	list_add(&item->link, &core->idle);
@@ -51,7 +57,7 @@ static void refill_cache(struct fragbuf_pool_core *core, struct fragbuf_cache *c
 
 static void close_cache(struct fragbuf_pool_core *core, int cpu)
 {
-	struct fragbuf_cache *cache = per_cpu_ptr(core->cache, cpu);
+	struct fragbuf_cache *cache = fragbuf_cache_of(core, cpu);
 	int i;
 
 	for (i = 0; i < FRAGBUF_CACHE_SLOTS; i++) {
@@ -65,7 +71,7 @@ static void close_cache(struct fragbuf_pool_core *core, int cpu)
 
 static void open_cache(struct fragbuf_pool_core *core, int cpu)
 {
-	struct fragbuf_cache *cache = per_cpu_ptr(core->cache, cpu);
+	struct fragbuf_cache *cache = fragbuf_cache_of(core, cpu);
 	int i;
 
 	WRITE_ONCE(cache->top, 0);
@@ -77,8 +83,8 @@ static void open_cache(struct fragbuf_pool_core *core, int cpu)
 /* Makes this CPU's cache ready for both gets and puts, unless every put has to take the lock. */
 static void balance_cache(struct fragbuf_pool_core *core)
 {
-	int cpu = raw_smp_processor_id();
-	struct fragbuf_cache *cache = per_cpu_ptr(core->cache, cpu);
+	int cpu = cache_owner(core);
+	struct fragbuf_cache *cache = fragbuf_cache_of(core, cpu);
 	unsigned int top;
 
 	if (core->dead || fragbuf_pool_core_has_demand(core) || fragbuf_pool_core_over_limit(core))
@@ -99,20 +105,20 @@ static void balance_cache(struct fragbuf_pool_core *core)
  */
 bool fragbuf_pool_core_gather(struct fragbuf_pool_core *core, u32 want)
 {
-	int this_cpu = raw_smp_processor_id(), cpu;
+	int this_cpu = cache_owner(core), cpu;
 
 	lockdep_assert_held(&core->lock);
 
 	if (core->nr_idle >= want)
 		return true;
 	for_each_cpu_wrap(cpu, core->open, this_cpu) {
-		struct fragbuf_cache *cache = per_cpu_ptr(core->cache, cpu);
+		struct fragbuf_cache *cache = fragbuf_cache_of(core, cpu);
 
 		drain_cache(core, cache, want);
 		if (core->nr_idle < want)
 			continue;
 		if (cpu != this_cpu)
-			WRITE_ONCE(raw_cpu_ptr(core->cache)->supplier, cache);
+			WRITE_ONCE(fragbuf_this_cache(core)->supplier, cache);
 		return true;
 	}
 

@@ -141,9 +141,14 @@ void fragbuf_format_name(char name[FRAGBUF_NAME_LEN], const char *given)
 			*name = '_';
 }
 
+static const struct cpumask *cache_owners(const struct fragbuf_pool_core *core)
+{
+	return core->only_cache ? cpumask_of(0) : cpu_possible_mask;
+}
+
 /* @core starts zeroed. Undo this with fragbuf_pool_core_unref(), also if it fails. */
 int fragbuf_pool_core_init(struct fragbuf_pool_core *core, const struct fragbuf_pool_core_ops *ops,
-			   const char *name, u32 min, u32 max)
+			   const char *name, u32 min, u32 max, bool one_cache)
 {
 	int cpu, i;
 
@@ -160,12 +165,15 @@ int fragbuf_pool_core_init(struct fragbuf_pool_core *core, const struct fragbuf_
 	INIT_LIST_HEAD(&core->waiters);
 	INIT_LIST_HEAD(&core->listeners);
 
-	core->cache = alloc_percpu(struct fragbuf_cache);
-	if (!core->cache || !zalloc_cpumask_var(&core->open, GFP_KERNEL))
+	if (one_cache)
+		core->only_cache = kzalloc(sizeof(*core->only_cache), GFP_KERNEL);
+	else
+		core->cache = alloc_percpu(struct fragbuf_cache);
+	if ((!core->only_cache && !core->cache) || !zalloc_cpumask_var(&core->open, GFP_KERNEL))
 		return -ENOMEM;
-	for_each_possible_cpu(cpu)
+	for_each_cpu(cpu, cache_owners(core))
 		for (i = 0; i < FRAGBUF_CACHE_SLOTS; i++)
-			per_cpu_ptr(core->cache, cpu)->slots[i] = FRAGBUF_SLOT_CLOSED;
+			fragbuf_cache_of(core, cpu)->slots[i] = FRAGBUF_SLOT_CLOSED;
 	return 0;
 }
 
@@ -197,6 +205,7 @@ static void release(struct kref *refs)
 		fragbuf_object_del(&core->object);
 	free_cpumask_var(core->open);
 	free_percpu(core->cache);
+	kfree(core->only_cache);
 	core->ops->release(core);
 }
 
@@ -216,7 +225,7 @@ u32 fragbuf_pool_core_count_idle(struct fragbuf_pool_core *core)
 
 	for_each_cpu(cpu, core->open)
 		for (i = 0; i < FRAGBUF_CACHE_SLOTS; i++)
-			count += !!READ_ONCE(per_cpu_ptr(core->cache, cpu)->slots[i]);
+			count += !!READ_ONCE(fragbuf_cache_of(core, cpu)->slots[i]);
 	return min(count, core->total);
 }
 
@@ -244,8 +253,8 @@ void fragbuf_pool_core_show_gets(struct fragbuf_pool_core *core, struct seq_file
 	unsigned long hits = 0;
 	int cpu;
 
-	for_each_possible_cpu(cpu)
-		hits += READ_ONCE(per_cpu_ptr(core->cache, cpu)->hits);
+	for_each_cpu(cpu, cache_owners(core))
+		hits += READ_ONCE(fragbuf_cache_of(core, cpu)->hits);
 	seq_printf(seq, " hits=%lu misses=%ld waits=%ld failures=%ld", hits,
 		   atomic_long_read(&core->misses), atomic_long_read(&core->waits),
 		   atomic_long_read(&core->failures));

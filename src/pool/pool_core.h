@@ -10,6 +10,9 @@
  * will see each that follows. All caches stay closed while a get waits, the pool is over
  * a limit or it is dead, so the fast paths need not check for any of those.
  *
+ * A pool that belongs to one connection has a single cache, which counts as CPU 0's. Its users
+ * share that connection's lock anyway, and its memory must not grow with the machine.
+ *
  * Lock order: core->shrink_mutex, dev->lock, core->lock.
  */
 #ifndef FRAGBUF_POOL_CORE_H
@@ -58,7 +61,7 @@ struct fragbuf_item {
  * struct fragbuf_cache - one CPU's stack of idle items
  * @top: the index of the first empty slot, most of the time
  * @supplier: the other CPU's cache in which this CPU last found an item, or NULL
- * @hits: gets on this CPU that were served from what was idle
+ * @hits: gets on this CPU that were served from what was idle. An only cache can miss some.
  * @slots: each an item, NULL, or FRAGBUF_SLOT_CLOSED
  *
  * An item enters and leaves its slot by one cmpxchg(), so any CPU and any context may push
@@ -132,7 +135,8 @@ struct fragbuf_pool_core_ops {
 
 /**
  * struct fragbuf_pool_core - the shared part of a pool
- * @cache: each CPU's cache
+ * @cache: each CPU's cache, unless there is an @only_cache
+ * @only_cache: the cache of a pool that belongs to one connection, or NULL
  * @ib: the device, for a get to compare with its PD's
  * @object: the pool's place on that device
  * @ops: the kind of pool
@@ -162,6 +166,7 @@ struct fragbuf_pool_core_ops {
  */
 struct fragbuf_pool_core {
 	struct fragbuf_cache __percpu *cache;
+	struct fragbuf_cache *only_cache;
 	struct ib_device *ib;
 	struct fragbuf_object object;
 	const struct fragbuf_pool_core_ops *ops;
@@ -194,7 +199,7 @@ struct fragbuf_pool_core {
 /* pool_core.c */
 void fragbuf_format_name(char name[FRAGBUF_NAME_LEN], const char *given);
 int fragbuf_pool_core_init(struct fragbuf_pool_core *core, const struct fragbuf_pool_core_ops *ops,
-			   const char *name, u32 min, u32 max);
+			   const char *name, u32 min, u32 max, bool one_cache);
 void fragbuf_pool_core_shut_down(struct fragbuf_pool_core *core);
 void fragbuf_pool_core_unref(struct fragbuf_pool_core *core);
 void fragbuf_pool_core_add(struct fragbuf_pool_core *core, struct fragbuf_item *item);
@@ -270,6 +275,17 @@ static inline bool fragbuf_is_out(const struct fragbuf_item *item, const char *w
 	return false;
 }
 
+static inline struct fragbuf_cache *fragbuf_cache_of(const struct fragbuf_pool_core *core, int cpu)
+{
+	return core->only_cache ? core->only_cache : per_cpu_ptr(core->cache, cpu);
+}
+
+/* The caller may migrate meanwhile, which costs only locality. */
+static inline struct fragbuf_cache *fragbuf_this_cache(const struct fragbuf_pool_core *core)
+{
+	return core->only_cache ? core->only_cache : raw_cpu_ptr(core->cache);
+}
+
 static __always_inline struct fragbuf_item *fragbuf_cache_pop(struct fragbuf_cache *cache)
 {
 	unsigned int top = READ_ONCE(cache->top);
@@ -302,17 +318,17 @@ static __always_inline bool fragbuf_cache_push(struct fragbuf_cache *cache,
 
 static inline void fragbuf_pool_core_count_hit(struct fragbuf_pool_core *core)
 {
-	this_cpu_inc(core->cache->hits);
+	if (core->only_cache)
+		data_race(core->only_cache->hits++);
+	else
+		this_cpu_inc(core->cache->hits);
 	fragbuf_count(FRAGBUF_HITS, 1);
 }
 
-/*
- * Takes an item from this CPU's cache, or returns NULL if the slow path is needed. The
- * caller may migrate meanwhile, which costs only locality.
- */
+/* Takes an item from this CPU's cache, or returns NULL if the slow path is needed. */
 static __always_inline struct fragbuf_item *fragbuf_pool_core_get(struct fragbuf_pool_core *core)
 {
-	struct fragbuf_cache *cache = raw_cpu_ptr(core->cache);
+	struct fragbuf_cache *cache = fragbuf_this_cache(core);
 	struct fragbuf_item *item = fragbuf_cache_pop(cache);
 
 	if (unlikely(!item)) {
@@ -335,7 +351,7 @@ static __always_inline bool fragbuf_pool_core_put(struct fragbuf_pool_core *core
 						  struct fragbuf_item *item,
 						  enum fragbuf_context ctx)
 {
-	if (likely(fragbuf_cache_push(raw_cpu_ptr(core->cache), item)))
+	if (likely(fragbuf_cache_push(fragbuf_this_cache(core), item)))
 		return true;
 	return fragbuf_pool_core_put_slow(core, item, ctx);
 }

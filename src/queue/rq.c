@@ -71,7 +71,7 @@ static int create_mrs(struct fragbuf_rq *rq, const struct fragbuf_rq_config *con
 	if (!rq->regs)
 		return -ENOMEM;
 	attr.name = fragbuf_part_name(name, config->name, "mrs-rx");
-	mrs = __fragbuf_mr_pool_create(rq->pd, &attr, config->module);
+	mrs = fragbuf_mr_pool_create_for_qp(rq->pd, &attr, config->module);
 	if (IS_ERR(mrs))
 		return PTR_ERR(mrs);
 	rq->mrs = mrs;
@@ -106,7 +106,7 @@ static int create_pools(struct fragbuf_rq *rq, const struct fragbuf_rq_config *c
 	if (fragbuf_rq_on_demand(rq) && !config->no_reserve)
 		attr.min += SPARE_BUFFERS;
 	attr.name = fragbuf_part_name(name, config->name, "rx");
-	pool = __fragbuf_pool_create(rq->pd->device, &attr, config->module);
+	pool = fragbuf_pool_create_for_qp(rq->pd->device, &attr, config->module);
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 	rq->pool = pool;
