@@ -80,7 +80,10 @@ struct fragbuf_req {
 	size_t received;
 	/* private: */
 	struct fragbuf_sq *sq;
-	struct list_head link;
+	union {
+		struct hlist_node node;
+		struct list_head link;
+	};
 	struct fragbuf_mr *mrs;
 	struct task_struct *waiter;
 	unsigned long since;
@@ -91,6 +94,7 @@ struct fragbuf_req {
 	int err;
 	u8 state;
 	u8 flags;
+	u8 nr_unregistered;
 };
 
 struct fragbuf_sq *__fragbuf_sq_create(struct ib_qp *qp, const struct fragbuf_sq_attr *attr,

@@ -10,6 +10,7 @@ struct chan_call {
 struct chan_client {
 	struct client client;
 	struct fragbuf_chan *chan;
+	bool keeps;
 	struct chan_call calls[BURST];
 };
 
@@ -56,7 +57,10 @@ static enum fragbuf_rq_action on_reply(void *ctx, struct fragbuf *msg, const str
 
 	if (!fragbuf_read(msg, 0, c->client.reply, REPLY_LEN))
 		fragbuf_chan_reply(c->chan, &c->calls[c->client.answered++].req);
-	return FRAGBUF_RQ_REPOST;
+	if (!c->keeps)
+		return FRAGBUF_RQ_REPOST;
+	fragbuf_free(msg);
+	return FRAGBUF_RQ_KEEP;
 }
 
 static int chan_open(struct client *client)
@@ -73,6 +77,9 @@ static int chan_open(struct client *client)
 	};
 	int i;
 
+	if (client->shape->on_demand)
+		attr.flags = FRAGBUF_CHAN_RECV_PER_REQUEST;
+	c->keeps = client->shape->keeps;
 	for (i = 0; i < BURST; i++)
 		c->calls[i] = (struct chan_call){ .req.done = on_done, .client = client };
 	c->chan = fragbuf_chan_create(client->pd, NULL, &attr);

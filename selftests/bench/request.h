@@ -26,6 +26,8 @@ struct shape {
 	size_t len;			/* 0 for a command and its reply alone */
 	bool is_write;
 	bool local_inv;			/* the server invalidates no key */
+	bool on_demand;			/* a channel posts a RECV for each request */
+	bool keeps;			/* its client keeps each reply, and then frees it */
 };
 
 /* A contender's own structure begins with this one. */

@@ -51,7 +51,7 @@ buffer_mutants()
 	mutant no_new_list_for_a_new_key iommu pool/buffers buffer/handover.c \
 		's/ && buf->sge\[0\].lkey == lkey//'
 	mutant one_threshold_for_all iommu buffer/wrap.default_thresholds buffer/pool.c '/costly_dma_map =/d'
-	mutant immediate_counts_as_data direct mr/drivers.write_with_immediate buffer/handover.c \
+	mutant immediate_counts_as_data direct mr/drivers.write_with_immediate buffer/handover.h \
 		's/wc->opcode == IB_WC_RECV_RDMA_WITH_IMM/0/'
 }
 
@@ -119,7 +119,7 @@ driver_mutants()
 
 io_mutants()
 {
-	mutant no_sync_of_an_io bounce map/memory io/end.c 's/unmap(&io->map, true)/unmap(\&io->map, false)/'
+	mutant no_sync_of_an_io bounce map/memory io/end.h 's/unmap(&io->map, true)/unmap(\&io->map, false)/'
 	mutant io_ends_with_a_valid_key iommu io/states io/end.c 's/ || !mrs_have_ended(io, wc)//'
 	mutant io_takes_any_completion iommu mr/lifetime io/end.c 's/wc->wr_id == io->inv_id && //'
 	mutant io_takes_any_invalidation iommu io/states mr/mr.h 's/ || mr->ib->rkey != rkey//'
@@ -144,9 +144,30 @@ queue_mutants()
 	mutant queue_succeeds_unsent iommu queue/end.flushed_send_is_no_success queue/end.c \
 		's/(nr_mrs || (!confirmed && !req->err))/nr_mrs/'
 	mutant queue_nests_done iommu queue/end.done_does_not_nest queue/end.c \
-		's/READ_ONCE(\*running) == caller/false/'
+		's/(outer && outer == fragbuf_this_context())/false/'
 	mutant queue_trusts_a_refusal iommu queue/flush.error_state_refused queue/queue.c \
 		's/attr.qp_state == IB_QPS_RESET/true/'
+}
+
+chan_mutants()
+{
+	mutant chan_sends_without_a_recv direct chan/recv chan/chan.h 's/ + min(replies, chan->attr.depth)/ + !!replies/'
+	mutant chan_forgets_a_cancelled_recv direct chan/recv chan/reply.c 's/chan->nr_cancelled + 1/0/'
+	mutant chan_keeps_a_late_replys_recv direct chan/recv chan/reply.c 's/if (chan->nr_cancelled)$/if (!req \&\& chan->nr_cancelled)/'
+	mutant chan_reposts_too_late direct chan/recv queue/rq.h 's/nr_used < rq->low/nr_used < 1/'
+	mutant chan_replaces_recvs_singly direct chan/recv queue/recv.c 's/count + ahead/count/'
+	mutant chan_warns_of_kept_messages direct chan/recv buffer/pool.c 's/ && !core->only_cache//'
+	mutant chan_has_a_cache_for_each_cpu direct chan/create pool/pool_core.c 's/if (qp_depth) {/if (0) {/'
+	mutant chan_aborts_the_newest_first direct chan/destroy.oldest_is_aborted_first queue/flush.c \
+		's/^\tput_oldest_first(sq)/\tif (0) &/'
+	mutant chan_takes_a_foreign_key direct chan/calls chan/reply.c 's/!was_cancelled(chan, chan->rkey)/0 \&\& &/'
+	mutant chan_cancel_succeeds direct chan/waits chan/reply.c 's/req->err = -ECANCELED/req->err = 0/'
+	mutant chan_exceeds_its_depth direct chan/calls chan/send.c 's/chan->nr_turns < chan->attr.depth/1/'
+	mutant chan_rings_for_each_send direct chan/calls chan/send.c 's/more = flags/more = 0 \&\& flags/'
+	mutant chan_holds_a_refused_batch direct chan/calls chan/wait.c '/^\tfragbuf_sq_post_batch/d'
+	mutant chan_reuses_a_busy_slot direct chan/calls chan/send.c 's/sq->head - sq->tail < chan->sizes.nr_slots/true/'
+	mutant chan_does_not_sync_a_slot bounce chan/calls chan/send.c 's/slot_memory->flags & FRAGBUF_F_SYNC/slot_memory->flags \& 0/'
+	mutant chan_sends_an_unmapped_payload direct chan/calls chan/send.c 's/unlikely(req->nr_unregistered)/0/'
 }
 
 all_mutants()
@@ -158,6 +179,7 @@ all_mutants()
 	driver_mutants
 	io_mutants
 	queue_mutants
+	chan_mutants
 	# What a transport loses without its syncs. On the kernel's own rxe it would lose nothing.
 	mutant 9p_without_sync_for_cpu wire-bounce 9p/dma buffer/dma.c '/sync_for_cpu(buf, 0, len)/d'
 }

@@ -201,17 +201,26 @@ static int may_read(const struct fragbuf *buf, size_t offset, size_t len)
 	return fragbuf_within(offset, len, buf->len) ? 0 : -EINVAL;
 }
 
-int fragbuf_read(struct fragbuf *buf, size_t offset, void *dst, size_t len)
+static noinline void read_pieces(const struct fragbuf *buf, u32 offset, void *dst, u32 len)
 {
-	int err = may_read(buf, offset, len);
 	struct fragbuf_piece p;
 
-	if (err)
-		return err;
 	for (p = fragbuf_piece_first(buf, offset, len); p.len; fragbuf_piece_next(buf, &p)) {
 		memcpy(dst, fragbuf_piece_addr(buf, &p), p.len);
 		dst += p.len;
 	}
+}
+
+int fragbuf_read(struct fragbuf *buf, size_t offset, void *dst, size_t len)
+{
+	int err = may_read(buf, offset, len);
+
+	if (err)
+		return err;
+	if (likely(offset + len <= buf->frag[0].len))
+		memcpy(dst, buf->frag[0].addr + offset, len);
+	else
+		read_pieces(buf, offset, dst, len);
 	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_read);

@@ -169,18 +169,6 @@ int fragbuf_prep_remote(struct fragbuf *buf)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_prep_remote);
 
-/*
- * Records that the device may have written past the end of the message. Recycling then counts
- * the whole capacity as old bytes.
- */
-static inline void note_write_len_unknown(struct fragbuf *buf)
-{
-	buf->flags |= FRAGBUF_F_WRITE_LEN_UNKNOWN;
-	/* If no old bytes are left, the user may see all that the device was given. */
-	if (buf->stale_to <= buf->zeroed_to || buf->layout.trusted)
-		buf->zeroed_to = max(buf->zeroed_to, buf->device_len);
-}
-
 void fragbuf_sent(struct fragbuf *buf)
 {
 	if (likely(buf->owner == FRAGBUF_DEVICE_READS)) {
@@ -190,7 +178,7 @@ void fragbuf_sent(struct fragbuf *buf)
 		 * The device may have written before the request was flushed. Without a
 		 * bounce buffer those bytes would show, so they must show with one too.
 		 */
-		note_write_len_unknown(buf);
+		fragbuf_note_write_len_unknown(buf);
 		fragbuf_sync_written(buf, buf->len);
 	} else {
 		return;
@@ -200,36 +188,9 @@ void fragbuf_sent(struct fragbuf *buf)
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_sent);
 
-/* With @exact, @len is from a RECV's completion, so the device has written nothing past it. */
-static inline int received(struct fragbuf *buf, size_t len, bool exact)
-{
-	u32 written;
-
-	if (unlikely(!fragbuf_device_owns(buf) || buf->layout.dir == DMA_TO_DEVICE))
-		return -EINVAL;
-	if (unlikely(len > buf->size)) {
-		buf->len = 0;
-		fragbuf_sent(buf);
-		return -EINVAL;
-	}
-
-	/* Whatever a peer claims, it can only have written what it could reach. */
-	written = min_t(u32, len, max(buf->device_len, buf->zeroed_to));
-	if (!exact)
-		note_write_len_unknown(buf);
-	buf->zeroed_to = max(buf->zeroed_to, written);
-	fragbuf_sync_written(buf, written);
-	fragbuf_zero_for_cpu(buf, len, FRAGBUF_ATOMIC);
-
-	buf->len = len;
-	buf->owner = FRAGBUF_CPU;
-	trace_fragbuf_to_cpu(buf, len);
-	return 0;
-}
-
 int fragbuf_received(struct fragbuf *buf, size_t len)
 {
-	return received(buf, len, false);
+	return fragbuf_take_back(buf, len, false);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_received);
 
@@ -243,9 +204,7 @@ int fragbuf_received_wc(struct fragbuf *buf, const struct ib_wc *wc)
 			return err;
 		return -EIO;
 	}
-	/* An RDMA WRITE with immediate data reports a length, but puts nothing into the RECV. */
-	return received(buf, wc->opcode == IB_WC_RECV_RDMA_WITH_IMM ? 0 : wc->byte_len,
-			wc->opcode & IB_WC_RECV);
+	return fragbuf_take_back(buf, fragbuf_wc_len(wc), wc->opcode & IB_WC_RECV);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_received_wc);
 

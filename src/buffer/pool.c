@@ -95,7 +95,8 @@ static void destroy(struct fragbuf_pool *pool)
 	fragbuf_object_unwatch(&core->object);
 
 	out = lent(&core->object);
-	if (out)
+	/* A client may keep a connection's messages for longer than the connection lasts. */
+	if (out && !core->only_cache)
 		pr_warn(FRAGBUF_NAME ": pool %s destroyed with %u buffers out\n", core->name, out);
 	fragbuf_pool_core_unref(core);
 }
@@ -106,6 +107,7 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 				   const struct fragbuf_geometry *geo, enum pool_users users,
 				   const char *module)
 {
+	u32 qp_depth = users == ONE_CONNECTION ? FRAGBUF_CACHE_SLOTS : 0;
 	struct fragbuf_dev *dev = fragbuf_dev_of(ib);
 	struct fragbuf_pool_core *core;
 	struct fragbuf_pool *pool;
@@ -121,7 +123,7 @@ static struct fragbuf_pool *create(struct ib_device *ib, const struct fragbuf_po
 		return ERR_PTR(-ENOMEM);
 	core = &pool->core;
 	if (fragbuf_pool_core_init(core, &fragbuf_buffer_pool_ops, attr->name, attr->min,
-				   cap_of(attr), users == ONE_CONNECTION)) {
+				   cap_of(attr), qp_depth)) {
 		fragbuf_pool_core_unref(core);
 		return ERR_PTR(-ENOMEM);
 	}

@@ -13,11 +13,9 @@ static void try_to_find_oldest(struct fragbuf_channel *chan, struct fragbuf_sq *
 
 	if (!spin_trylock(&sq->queue.lock))
 		return;
-	list_for_each_entry(req, &sq->open, link) {
-		chan->oldest = req->since;
+	hlist_for_each_entry(req, &sq->open, node)
 		if (req->flags & FRAGBUF_REQ_CHAN)
-			break;
-	}
+			chan->oldest = req->since;
 	spin_unlock(&sq->queue.lock);
 }
 
@@ -33,7 +31,7 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 
 	seq_printf(seq, " name=%s state=%s depth=%u recvs=%u requests=%u oldest_ms=%u", chan->name,
 		   fragbuf_sq_has_failed(sq) ? "failed" : "open", chan->attr.depth,
-		   READ_ONCE(chan->pub.rq->nr_posted), requests,
+		   fragbuf_rq_nr_posted(chan->pub.rq), requests,
 		   requests ? jiffies_to_msecs(jiffies - chan->oldest) : 0);
 }
 
@@ -182,7 +180,6 @@ static int create_queues(struct fragbuf_channel *chan, const char *module)
 		.max_recv_sge	= chan->sizes.cap.max_recv_sge,
 		.size		= attr->recv_size,
 		.frag_size	= attr->frag_size,
-		.received	= fragbuf_chan_received,
 		.posted		= attr->posted ? recvs_posted : NULL,
 		.failed		= rq_failed,
 		.ctx		= chan,
@@ -194,6 +191,7 @@ static int create_queues(struct fragbuf_channel *chan, const char *module)
 		.no_reserve	= attr->flags & FRAGBUF_CHAN_NO_RESERVE &&
 				  attr->recv_size > FRAGBUF_CHAN_SMALL,
 		.refilled	= fragbuf_chan_event,
+		.recv_done	= fragbuf_chan_recv_done,
 	};
 	struct fragbuf_sq *sq;
 	struct fragbuf_rq *rq;
@@ -226,11 +224,23 @@ static int create_slots(struct fragbuf_channel *chan)
 		.frag_size	= PAGE_SIZE,
 		.dir		= DMA_TO_DEVICE,
 	};
-	struct fragbuf *slots = fragbuf_alloc(chan->pd, &attr, FRAGBUF_GFP_RESERVE);
+	struct fragbuf *buf = fragbuf_alloc(chan->pd, &attr, FRAGBUF_GFP_RESERVE);
+	u32 i;
 
-	if (IS_ERR(slots))
-		return PTR_ERR(slots);
-	chan->slots = slots;
+	if (IS_ERR(buf))
+		return PTR_ERR(buf);
+	chan->slot_memory = buf;
+	chan->slots = kcalloc(chan->sizes.nr_slots, sizeof(*chan->slots), FRAGBUF_GFP_RESERVE);
+	if (!chan->slots)
+		return -ENOMEM;
+
+	for (i = 0; i < chan->sizes.nr_slots; i++) {
+		struct fragbuf_piece piece = fragbuf_piece_first(buf, i * chan->sizes.slot_size, 1);
+
+		chan->slots[i].addr = fragbuf_piece_addr(buf, &piece);
+		chan->slots[i].sge.addr = fragbuf_piece_dma(buf, &piece);
+		chan->slots[i].sge.lkey = chan->pd->local_dma_lkey;
+	}
 	return 0;
 }
 
@@ -271,7 +281,7 @@ static int create_mrs(struct fragbuf_channel *chan, struct fragbuf_mr_pool **whe
 	struct fragbuf_mr_pool *pool;
 
 	attr.name = fragbuf_part_name(name, chan->name, part);
-	pool = fragbuf_mr_pool_create_for_qp(chan->pd, &attr, module);
+	pool = fragbuf_mr_pool_create_for_qp(chan->pd, &attr, chan->attr.depth, module);
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
 	*where = pool;
@@ -293,7 +303,7 @@ static int create_stage(struct fragbuf_channel *chan, u32 index, const char *mod
 	char name[FRAGBUF_NAME_LEN];
 
 	fragbuf_part_name(name, chan->name, index ? "ios2" : "ios");
-	ios = fragbuf_io_pool_create(chan->pd, &sizes->io, name, module);
+	ios = fragbuf_io_pool_create(chan->pd, &sizes->io, chan->attr.depth, name, module);
 	if (IS_ERR(ios))
 		return PTR_ERR(ios);
 	stage->ios = ios;
@@ -386,7 +396,8 @@ static void free_chan(struct fragbuf_channel *chan)
 		fragbuf_rq_free(chan->pub.rq, true);
 	fragbuf_sq_destroy(chan->pub.sq);
 	destroy_pools(chan);
-	fragbuf_free(chan->slots);
+	fragbuf_free(chan->slot_memory);
+	kfree(chan->slots);
 	kfree(chan);
 }
 

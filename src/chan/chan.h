@@ -5,7 +5,7 @@
  * map.c, send.c and reply.c in that order, and waits for what it lacks in wait.c.
  *
  * The channel has no lock of its own, but uses its send queue's. So a request takes that lock
- * once to be sent and once for its reply, and its RECV takes the receive queue's.
+ * once to be sent and once for its reply. A batch of RECVs takes the receive queue's.
  *
  * No call sleeps inside a pool, where nobody would poll the CQ, ring the doorbell or notice a
  * failure. Each tries to get what it needs, and otherwise waits for the count of events to
@@ -67,6 +67,16 @@ struct fragbuf_chan_stage {
 };
 
 /**
+ * struct fragbuf_chan_slot - room for one short message
+ * @sge: its DMA address, and the length of its message
+ * @addr: its CPU address
+ */
+struct fragbuf_chan_slot {
+	struct ib_sge sge;
+	void *addr;
+};
+
+/**
  * struct fragbuf_turn_waiter - a place in the line for a turn
  * @link: in that line, until it has been given a turn
  * @task: a sender that sleeps; NULL for the place that all who got -EAGAIN share
@@ -90,7 +100,8 @@ struct fragbuf_turn_waiter {
  * @line: senders that wait for their turn, oldest first
  * @refused_place: the place in @line of all who got -EAGAIN for want of a turn
  * @nr_set_aside: turns that are kept for them until has_room() is called
- * @slots: the memory for short messages. A chain's place in the ring says which is its slot.
+ * @slots: for short messages. A chain's place in the ring says which is its slot.
+ * @slot_memory: the buffer that they lie in
  * @stages: see there
  * @attr: the client's, with the defaults filled in
  * @sizes: see there
@@ -127,7 +138,8 @@ struct fragbuf_channel {
 	struct list_head line;
 	struct fragbuf_turn_waiter refused_place;
 	u32 nr_set_aside;
-	struct fragbuf *slots;
+	struct fragbuf_chan_slot *slots;
+	struct fragbuf *slot_memory;
 	struct fragbuf_chan_stage stages[FRAGBUF_REQ_IOS];
 	struct fragbuf_chan_attr attr;
 	struct fragbuf_chan_sizes sizes;
@@ -174,15 +186,15 @@ int fragbuf_chan_size(struct fragbuf_chan_sizes *sizes, struct fragbuf_chan_attr
 /* map.c */
 int fragbuf_chan_prepare_slow(struct fragbuf_req *req);
 void fragbuf_chan_unprepare(struct fragbuf_req *req);
-int fragbuf_chan_try_get_io(struct fragbuf_channel *chan, struct fragbuf_req *req, gfp_t gfp);
-void fragbuf_chan_put_io(struct fragbuf_req *req, u32 index);
+struct fragbuf_io *fragbuf_chan_try_get_io(struct fragbuf_channel *chan, struct fragbuf_req *req,
+					   gfp_t gfp);
+void fragbuf_chan_put_io(struct fragbuf_req *req);
 
 /* send.c */
 void fragbuf_chan_ring_doorbell(struct fragbuf_channel *chan);
 
 /* reply.c */
-enum fragbuf_rq_action fragbuf_chan_received(void *ctx, struct fragbuf *msg,
-					     const struct ib_wc *wc);
+void fragbuf_chan_recv_done(struct ib_cq *cq, struct ib_wc *wc);
 
 /* wait.c; counting a call, and the two for turns, need the lock. */
 void fragbuf_chan_event(void *ctx);
@@ -236,13 +248,20 @@ static inline bool fragbuf_chan_has_prepared(const struct fragbuf_channel *chan,
 	       req->sq_id == chan->pub.sq->id;
 }
 
+/* Whether a request has anything set that only a send queue's client may set. */
+static inline bool fragbuf_req_has_parts(const struct fragbuf_req *req)
+{
+	return (uintptr_t)req->io[0] | (uintptr_t)req->io[1] | (uintptr_t)req->sent |
+	       (uintptr_t)req->mr | (uintptr_t)req->buf[0] | (uintptr_t)req->buf[1];
+}
+
 /* Makes a request one of the channel's, unless it is already. */
-static inline int fragbuf_chan_prepare(struct fragbuf_channel *chan, struct fragbuf_req *req)
+static __always_inline int fragbuf_chan_prepare(struct fragbuf_channel *chan,
+						struct fragbuf_req *req)
 {
 	if (fragbuf_chan_has_prepared(chan, req))
 		return 0;
-	if (unlikely(req->state != FRAGBUF_REQ_IDLE || req->io[0] || req->io[1] || req->sent ||
-		     fragbuf_req_has_mr_or_bufs(req))) {
+	if (unlikely(req->state != FRAGBUF_REQ_IDLE || fragbuf_req_has_parts(req))) {
 		int err = fragbuf_chan_prepare_slow(req);
 
 		if (err)
@@ -251,6 +270,8 @@ static inline int fragbuf_chan_prepare(struct fragbuf_channel *chan, struct frag
 	req->state = FRAGBUF_REQ_PREPARED;
 	req->flags = FRAGBUF_REQ_CHAN;
 	req->sq_id = chan->pub.sq->id;
+	req->nr_unregistered = 0;
+	fragbuf_req_clear_mrs(req);
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A channel's request before it is sent: giving it I/Os, and registering those for the peer. */
+#include "../io/register.h"
 #include "chan.h"
 
 /* For a request that is not plainly idle. Returns 0 if it can be made the channel's. */
@@ -11,14 +12,14 @@ int fragbuf_chan_prepare_slow(struct fragbuf_req *req)
 		if (err)
 			return err;
 	}
-	if (req->io[0] || req->io[1] || req->sent || fragbuf_req_has_mr_or_bufs(req))
-		return -EINVAL;
-	return 0;
+	return fragbuf_req_has_parts(req) ? -EINVAL : 0;
 }
 
-/* Gives back the I/O at @index, of which nothing has been posted. */
-void fragbuf_chan_put_io(struct fragbuf_req *req, u32 index)
+/* Gives back the I/O that the request has got last, of which nothing has been posted. */
+void fragbuf_chan_put_io(struct fragbuf_req *req)
 {
+	u32 index = !!req->io[1];
+
 	fragbuf_io_empty(req->io[index]);
 	fragbuf_io_pool_put(req->io[index]);
 	req->io[index] = NULL;
@@ -27,55 +28,57 @@ void fragbuf_chan_put_io(struct fragbuf_req *req, u32 index)
 /* Makes a request that has not been sent idle again. */
 void fragbuf_chan_unprepare(struct fragbuf_req *req)
 {
-	u32 i;
-
-	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
-		if (req->io[i])
-			fragbuf_chan_put_io(req, i);
+	while (req->io[0])
+		fragbuf_chan_put_io(req);
 	req->flags = 0;
 	req->state = FRAGBUF_REQ_IDLE;
 }
 
-/* Adds an empty I/O to the request, and returns its index or an error. */
-static __always_inline int try_get_io(struct fragbuf_channel *chan, struct fragbuf_req *req,
-				      gfp_t gfp)
+/* Adds an empty I/O to the request, and returns it. */
+static __always_inline struct fragbuf_io *try_get_io(struct fragbuf_channel *chan,
+						     struct fragbuf_req *req, gfp_t gfp)
 {
 	u32 index = !!req->io[0];
 	struct fragbuf_io *io;
 
 	if (unlikely(fragbuf_sq_has_failed(chan->pub.sq)))
-		return -ENOTCONN;
-	if (unlikely(index >= chan->attr.max_ios || req->io[index]))
-		return -E2BIG;
+		return ERR_PTR(-ENOTCONN);
+	if (unlikely(index && (chan->attr.max_ios == 1 || req->io[1])))
+		return ERR_PTR(-E2BIG);
 	io = fragbuf_io_pool_get(chan->stages[index].ios, gfp);
-	if (IS_ERR(io))
-		return PTR_ERR(io);
-	req->io[index] = io;
-	return index;
+	if (!IS_ERR(io))
+		req->io[index] = io;
+	return io;
 }
 
-int fragbuf_chan_try_get_io(struct fragbuf_channel *chan, struct fragbuf_req *req, gfp_t gfp)
+/* For an I/O that is not registered at once, and that the send therefore has to look at. */
+struct fragbuf_io *fragbuf_chan_try_get_io(struct fragbuf_channel *chan, struct fragbuf_req *req,
+					   gfp_t gfp)
 {
-	return try_get_io(chan, req, gfp);
+	struct fragbuf_io *io = try_get_io(chan, req, gfp);
+
+	req->nr_unregistered += !IS_ERR(io);
+	return io;
 }
 
 struct fragbuf_io *fragbuf_chan_get_io(struct fragbuf_chan *pub, struct fragbuf_req *req, gfp_t gfp)
 {
 	struct fragbuf_channel *chan = to_fragbuf_channel(pub);
 	struct fragbuf_chan_call call = fragbuf_chan_start_call(chan, gfp);
-	int index, err = req ? fragbuf_chan_prepare(chan, req) : -EINVAL;
+	int err = req ? fragbuf_chan_prepare(chan, req) : -EINVAL;
+	struct fragbuf_io *io;
 
 	if (unlikely(err))
 		return ERR_PTR(fragbuf_chan_refuse(chan, err));
 	do {
-		index = fragbuf_chan_try_get_io(chan, req, gfp);
-		err = index < 0 ? fragbuf_chan_wait_for_event(&call, index) : 0;
-	} while (unlikely(index < 0) && !err);
+		io = fragbuf_chan_try_get_io(chan, req, gfp);
+		err = IS_ERR(io) ? fragbuf_chan_wait_for_event(&call, PTR_ERR(io)) : 0;
+	} while (IS_ERR(io) && !err);
 
 	if (err)
 		fragbuf_chan_unprepare(req);
 	fragbuf_chan_end_call(&call);
-	return err ? ERR_PTR(err) : req->io[index];
+	return err ? ERR_PTR(err) : io;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_get_io);
 
@@ -86,6 +89,7 @@ static noinline ssize_t try_register(struct fragbuf_channel *chan, struct fragbu
 	u32 index = !!req->io[1];
 	struct fragbuf_io *io = req->io[index];
 	int access = 0;
+	ssize_t len;
 
 	if (fragbuf_sq_has_failed(chan->pub.sq))
 		return -ENOTCONN;
@@ -95,7 +99,22 @@ static noinline ssize_t try_register(struct fragbuf_channel *chan, struct fragbu
 		access |= IB_ACCESS_REMOTE_READ;
 	if (io->dir != DMA_TO_DEVICE)
 		access |= IB_ACCESS_REMOTE_WRITE;
-	return fragbuf_io_register(io, chan->stages[index].mrs, access, segs, nr, gfp);
+	len = fragbuf_io_register(io, chan->stages[index].mrs, access, segs, nr, gfp);
+	if (len >= 0) {
+		req->nr_unregistered--;
+		fragbuf_req_add_mrs_of(req, io);
+	}
+	return len;
+}
+
+/* Gives back the I/O that could not be registered, and returns the error to report. */
+static noinline ssize_t undo_map(struct fragbuf_channel *chan, struct fragbuf_req *req, ssize_t len)
+{
+	fragbuf_chan_put_io(req);
+	/* The mapping may never fit, unless other requests hold the DMA addresses. */
+	if (len == -ENOMEM && !fragbuf_sq_nr_users(chan->pub.sq))
+		return -ENOSPC;
+	return len;
 }
 
 /* One attempt. With __GFP_NORETRY, the I/O does not wait for MRs. */
@@ -103,23 +122,24 @@ static __always_inline ssize_t try_map(struct fragbuf_channel *chan, struct frag
 				       struct iov_iter *iter, struct fragbuf_seg *segs, u32 *nr,
 				       gfp_t gfp)
 {
+	struct fragbuf_mr_pool *mrs;
+	struct fragbuf_io *io;
 	ssize_t len;
-	int index;
 
-	if (!iter)
+	if (unlikely(!iter))
 		return try_register(chan, req, segs, nr, gfp | __GFP_NORETRY);
 
-	index = try_get_io(chan, req, gfp);
-	if (unlikely(index < 0))
-		return index;
-	len = fragbuf_io_register_iter(req->io[index], chan->stages[index].mrs, iter,
-				       chan->attr.io.max_len, segs, nr, gfp | __GFP_NORETRY);
-	if (unlikely(len <= 0)) {
-		fragbuf_chan_put_io(req, index);
-		/* The mapping may never fit, unless other requests hold the DMA addresses. */
-		if (len == -ENOMEM && !fragbuf_sq_nr_users(chan->pub.sq))
-			return -ENOSPC;
-	}
+	mrs = chan->stages[!!req->io[0]].mrs;
+	io = try_get_io(chan, req, gfp);
+	if (IS_ERR(io))
+		return PTR_ERR(io);
+	if (unlikely(!mrs || !*nr))
+		return undo_map(chan, req, fragbuf_failed(-EINVAL));
+	len = __fragbuf_io_register_iter(io, mrs, iter, chan->attr.io.max_len, segs, nr,
+					 gfp | __GFP_NORETRY);
+	if (unlikely(len <= 0))
+		return undo_map(chan, req, len);
+	fragbuf_req_add_mrs_of(req, io);
 	return len;
 }
 

@@ -40,25 +40,34 @@ static noinline void note_invalidation(struct fragbuf_channel *chan)
 	spin_unlock_irqrestore(&sq->queue.lock, flags);
 }
 
-enum fragbuf_rq_action fragbuf_chan_received(void *ctx, struct fragbuf *msg, const struct ib_wc *wc)
+void fragbuf_chan_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 {
+	struct fragbuf_recv *slot = fragbuf_rq_start_delivery(wc);
 	enum fragbuf_rq_action action = FRAGBUF_RQ_STREAM;
-	struct fragbuf_channel *chan = ctx;
+	struct fragbuf_channel *chan;
 
+	if (!slot)
+		return;
+	chan = slot->rq->attr.ctx;
 	if (wc->wc_flags & IB_WC_WITH_INVALIDATE) {
 		chan->rkey = wc->ex.invalidate_rkey;
 		/* Pairs with fragbuf_chan_reply(), which another CPU may be calling. */
 		smp_store_release(&chan->rkey_pending, true);
 	}
+	WRITE_ONCE(chan->pub.sq->receiver, fragbuf_this_context());
 	if (likely(chan->attr.received))
-		action = chan->attr.received(chan->attr.ctx, msg, wc);
+		action = chan->attr.received(chan->attr.ctx, slot->buf, wc);
+	WRITE_ONCE(chan->pub.sq->receiver, 0);
 	/* Pairs with fragbuf_chan_reply(), whose last look at the key precedes the next one. */
 	if (unlikely(smp_load_acquire(&chan->rkey_pending)))
 		note_invalidation(chan);
+	if (action == FRAGBUF_RQ_REPOST && fragbuf_rq_try_keep_used(slot->rq, slot))
+		return;
+
 	/* A message that was no reply must not leave one of the replies without its RECV. */
-	if (fragbuf_rq_on_demand(chan->pub.rq))
-		WRITE_ONCE(chan->pub.rq->low, fragbuf_chan_recvs_wanted(chan, 0));
-	return action;
+	if (fragbuf_rq_on_demand(slot->rq))
+		WRITE_ONCE(slot->rq->low, fragbuf_chan_recvs_wanted(chan, 0));
+	fragbuf_rq_end_delivery(slot, action);
 }
 
 static inline bool awaits_reply(const struct fragbuf_sq *sq, const struct fragbuf_req *req)
@@ -84,7 +93,7 @@ int fragbuf_chan_reply(struct fragbuf_chan *pub, struct fragbuf_req *req)
 
 	spin_lock_irqsave(&sq->queue.lock, flags);
 	if (likely(req && awaits_reply(sq, req))) {
-		/* Both pair with fragbuf_chan_received(). */
+		/* Both pair with fragbuf_chan_recv_done(). */
 		if (smp_load_acquire(&chan->rkey_pending) &&
 		    fragbuf_req_invalidated(req, chan->rkey))
 			smp_store_release(&chan->rkey_pending, false); /* see above */

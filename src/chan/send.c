@@ -47,7 +47,7 @@ static inline bool has_slot(const struct fragbuf_channel *chan, const struct fra
 }
 
 /* Whether a message can go without its answer finding no RECV. */
-static inline bool has_recvs(const struct fragbuf_channel *chan, bool expects_reply)
+static __always_inline bool has_recvs(const struct fragbuf_channel *chan, bool expects_reply)
 {
 	const struct fragbuf_rq *rq = chan->pub.rq;
 
@@ -70,19 +70,19 @@ static bool post_recvs(struct fragbuf_channel *chan, bool expects_reply, gfp_t g
 	return fragbuf_rq_fill(rq, fragbuf_chan_recvs_wanted(chan, expects_reply), gfp);
 }
 
-static __always_inline void fill_slot(struct fragbuf_channel *chan, u32 chain, const void *header,
-				      u32 len, struct ib_sge *sge)
+/* Copies a message into the slot of the next chain, and returns the SGE for it. */
+static __always_inline struct ib_sge *fill_slot(struct fragbuf_channel *chan,
+						const struct fragbuf_sq *sq, const void *header,
+						u32 len)
 {
-	u32 offset = (chain & (chan->sizes.nr_slots - 1)) * chan->sizes.slot_size;
-	struct fragbuf *slots = chan->slots;
-	u32 index = offset / PAGE_SIZE;
+	u32 index = sq->head & (chan->sizes.nr_slots - 1);
+	struct fragbuf_chan_slot *slot = &chan->slots[index];
 
-	memcpy(slots->frag[index].addr + offset_in_page(offset), header, len);
-	if (unlikely(slots->flags & FRAGBUF_F_SYNC))
-		fragbuf_sync_for_device(slots, offset, len);
-	sge->addr = slots->sge[index].addr + offset_in_page(offset);
-	sge->length = len;
-	sge->lkey = chan->pd->local_dma_lkey;
+	slot->sge.length = len;
+	memcpy(slot->addr, header, len);
+	if (unlikely(chan->slot_memory->flags & FRAGBUF_F_SYNC))
+		fragbuf_sync_for_device(chan->slot_memory, index * chan->sizes.slot_size, len);
+	return &slot->sge;
 }
 
 /* The next SEND of the batch, with no SGE yet. */
@@ -111,15 +111,18 @@ static __always_inline int post(struct fragbuf_channel *chan, struct fragbuf_sq 
 				struct fragbuf_req *req, struct ib_send_wr *wr,
 				struct fragbuf_chain chain, u32 flags)
 {
+	struct ib_send_wr *first = wr;
 	bool more;
 	int err;
 
 	chan->nr_sges += max(wr->num_sge, 1);
+	if (req)
+		first = fragbuf_req_build_regs(sq, req, wr);
 	more = flags & FRAGBUF_SEND_MORE && chan->nr_sges < FRAGBUF_CHAN_BATCH;
-	if (req && (flags & FRAGBUF_SEND_NO_REPLY || (sq->awaits_regs && req->mrs)))
+	if (req && (flags & FRAGBUF_SEND_NO_REPLY || unlikely(sq->awaits_regs && req->mrs)))
 		chain.req = req;
 
-	err = fragbuf_sq_post_locked(sq, req, wr, wr, chain, more);
+	err = fragbuf_sq_post_locked(sq, req, first, wr, chain, more);
 	if (unlikely(err) || !req)
 		return err;
 	if (unlikely(flags & FRAGBUF_SEND_NO_REPLY))
@@ -127,21 +130,6 @@ static __always_inline int post(struct fragbuf_channel *chan, struct fragbuf_sq 
 	else
 		WRITE_ONCE(chan->nr_awaiting, chan->nr_awaiting + 1);
 	return 0;
-}
-
-/* Makes the list of a request's MRs. Returns false if it has an I/O that is not registered. */
-static __always_inline bool list_mrs(struct fragbuf_req *req)
-{
-	bool all = true;
-	u32 i;
-
-	req->mrs = NULL;
-	req->nr_mrs = 0;
-	for (i = 0; i < FRAGBUF_REQ_IOS && req->io[i]; i++) {
-		all &= req->io[i]->state == FRAGBUF_IO_REGISTERED;
-		fragbuf_req_add_mrs_of(req, req->io[i]);
-	}
-	return all;
 }
 
 /* Sends a short message if nothing is lacking. Returns -EAGAIN if something is. */
@@ -152,24 +140,25 @@ static __always_inline int try_send_short(struct fragbuf_channel *chan, struct f
 	struct fragbuf_chain chain = { .nr_wrs = 1 };
 	struct fragbuf_sq *sq = chan->pub.sq;
 	unsigned long irq_flags;
-	struct ib_send_wr *wr;
 	int err = -EAGAIN;
 
-	if (req) {
-		if (unlikely(!list_mrs(req)))
-			return -EAGAIN;
-		chain.nr_wrs += req->nr_mrs;
-	}
+	if (req && unlikely(req->nr_unregistered))
+		return -EAGAIN;
 
 	spin_lock_irqsave(&sq->queue.lock, irq_flags);
+	if (req)
+		chain.nr_wrs += req->nr_mrs;
 	if (likely(fragbuf_sq_has_room(sq, chain.nr_wrs) && has_slot(chan, sq) &&
 		   (!expects_reply || chan->nr_turns < chan->attr.depth) &&
 		   has_recvs(chan, expects_reply))) {
-		wr = start_wr(chan, sq);
+		struct ib_sge *sge = fill_slot(chan, sq, header, len);
+		struct ib_send_wr *wr = start_wr(chan, sq);
+
+		wr->sg_list = sge;
 		wr->num_sge = 1;
-		fill_slot(chan, sq->head, header, len, wr->sg_list);
 		err = post(chan, sq, req, wr, chain, flags);
-		chan->nr_turns += expects_reply && !err;
+		if (likely(!err) && expects_reply)
+			chan->nr_turns++;
 	}
 	spin_unlock_irqrestore(&sq->queue.lock, irq_flags);
 	return err;
@@ -265,13 +254,12 @@ static int map_data(struct fragbuf_channel *chan, struct message *msg, gfp_t gfp
 {
 	size_t len = iov_iter_count(msg->data);
 	struct iov_iter rest = *msg->data;
-	int index, err = -EMSGSIZE;
+	int err = -EMSGSIZE;
 	struct fragbuf_io *io;
 
-	index = fragbuf_chan_try_get_io(chan, msg->req, gfp);
-	if (index < 0)
+	io = fragbuf_chan_try_get_io(chan, msg->req, gfp);
+	if (IS_ERR(io))
 		return 0;
-	io = msg->req->io[index];
 	msg->payload = io;
 	if (fragbuf_io_add_iter_gfp(io, &rest, len, gfp) == len &&
 	    !__fragbuf_io_map(io, DMA_TO_DEVICE))
@@ -282,7 +270,7 @@ static int map_data(struct fragbuf_channel *chan, struct message *msg, gfp_t gfp
 		return 0;
 	}
 	msg->payload = NULL;
-	fragbuf_chan_put_io(msg->req, index);
+	fragbuf_chan_put_io(msg->req);
 	return err == -EAGAIN ? err : 0;
 }
 
@@ -305,9 +293,7 @@ static int prepare(struct fragbuf_channel *chan, struct message *msg, bool needs
 	if (err || !msg->req)
 		return err;
 
-	list_mrs(msg->req);
-	if (msg->req->mr)
-		fragbuf_req_add_mr(msg->req, msg->req->mr);
+	fragbuf_req_list_mrs(msg->req);
 	return 0;
 }
 
@@ -340,7 +326,7 @@ static int build_and_post(struct fragbuf_channel *chan, struct message *msg, u32
 		sq->must_signal |= msg->buf->size > MAX_UNSIGNALED_BUFFER;
 	} else if (msg->len) {
 		wr->num_sge = 1;
-		fill_slot(chan, sq->head, msg->header, msg->len, wr->sg_list);
+		*wr->sg_list = *fill_slot(chan, sq, msg->header, msg->len);
 	}
 	if (msg->payload)
 		add_payload(chan, msg->payload, wr);
@@ -527,26 +513,45 @@ static noinline int send_in_full(struct fragbuf_channel *chan, struct fragbuf_re
 	return err;
 }
 
-int fragbuf_chan_send(struct fragbuf_chan *pub, struct fragbuf_req *req, const void *header,
-		      size_t len, struct iov_iter *data, u32 flags, gfp_t gfp)
+static __always_inline int send(struct fragbuf_channel *chan, struct fragbuf_req *req,
+				const void *header, size_t len, struct iov_iter *data, u32 flags,
+				gfp_t gfp)
 {
-	struct fragbuf_channel *chan = to_fragbuf_channel(pub);
+	bool expects_reply = !(flags & FRAGBUF_SEND_NO_REPLY);
+	struct fragbuf_rq *rq = chan->pub.rq;
 
 	if (req) {
 		int err = fragbuf_chan_prepare(chan, req);
 
 		if (unlikely(err))
 			return fragbuf_chan_refuse(chan, err);
-	} else {
-		flags |= FRAGBUF_SEND_NO_REPLY;
 	}
-	if (fragbuf_rq_on_demand(pub->rq) || unlikely(!READ_ONCE(pub->rq->connected)))
-		post_recvs(chan, !(flags & FRAGBUF_SEND_NO_REPLY), gfp);
+	if ((fragbuf_rq_on_demand(rq) && !has_recvs(chan, expects_reply)) ||
+	    unlikely(!READ_ONCE(rq->connected)))
+		post_recvs(chan, expects_reply, gfp);
 
 	if (likely(!data && header && len - 1 < chan->sizes.max_short && !(flags & ~ALL_FLAGS)) &&
 	    likely(!try_send_short(chan, req, header, len, flags)))
 		return 0;
 	return send_in_full(chan, req, header, len, data, flags, gfp);
+}
+
+static noinline int send_other(struct fragbuf_channel *chan, struct fragbuf_req *req,
+			       const void *header, size_t len, struct iov_iter *data, u32 flags,
+			       gfp_t gfp)
+{
+	return send(chan, req, header, len, data, req ? flags : flags | FRAGBUF_SEND_NO_REPLY, gfp);
+}
+
+/* The usual send is a request's header alone, and has a copy of send() that is made for that. */
+int fragbuf_chan_send(struct fragbuf_chan *pub, struct fragbuf_req *req, const void *header,
+		      size_t len, struct iov_iter *data, u32 flags, gfp_t gfp)
+{
+	struct fragbuf_channel *chan = to_fragbuf_channel(pub);
+
+	if (unlikely(!req || data || flags > FRAGBUF_SEND_MORE))
+		return send_other(chan, req, header, len, data, flags, gfp);
+	return send(chan, req, header, len, NULL, flags & FRAGBUF_SEND_MORE, gfp);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_send);
 

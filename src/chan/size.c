@@ -123,7 +123,8 @@ static u32 usual_recv_sges(const struct fragbuf_chan_attr *attr, const struct fr
 	struct fragbuf_attr buf = { .size = attr->recv_size, .frag_size = attr->frag_size };
 	struct fragbuf_geometry geo;
 
-	if (!fragbuf_mr_can_hold(dev, buf.size, buf.frag_size) || fragbuf_query(dev->ib, &buf, &geo))
+	if (!fragbuf_mr_can_hold(dev, buf.size, buf.frag_size) ||
+	    fragbuf_query(dev->ib, &buf, &geo))
 		return U32_MAX;
 	return max_t(u32, geo.min_sge, FEW_SGES);
 }

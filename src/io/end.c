@@ -1,49 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The end of an I/O's request: finishing, cancelling and aborting it. */
-#include "io.h"
-
-static __always_inline void return_mr(struct fragbuf_io *io, struct fragbuf_mr *mr)
-{
-	fragbuf_mr_trace(fragbuf_deregister, mr, 0);
-	fragbuf_io_put_mr(io, mr);
-}
-
-/* Returns every MR to its pool. The caller knows that none is valid. */
-static inline void return_mrs(struct fragbuf_io *io)
-{
-	struct fragbuf_io_mr *slot = io->mrs, *end = slot + io->nr_mrs;
-
-	WRITE_ONCE(io->nr_mrs, 0);
-	for (; slot < end; slot++)
-		return_mr(io, slot->mr);
-}
-
-/* Shows the CPU what the device has written to a region's standing mapping. */
-static inline void sync_region(struct fragbuf_io *io)
-{
-	if (unlikely(io->region->sync) && io->dir != DMA_TO_DEVICE)
-		fragbuf_region_sync(io->region, io->region_offset, io->span.len, true);
-}
-
-/* Unmaps an I/O that has no MR left. If it was @stuck, its memory has been synced already. */
-static inline void unmap(struct fragbuf_io *io, bool stuck)
-{
-	fragbuf_map_unmap(&io->map, true);
-	if (io->region) {
-		if (likely(!stuck))
-			sync_region(io);
-		fragbuf_region_leave(io->region);
-		io->region = NULL;
-	}
-}
-
-static inline void set_empty(struct fragbuf_io *io)
-{
-	fragbuf_map_reset(&io->map);
-	io->dir = DMA_NONE;
-	io->span.len = 0;
-	fragbuf_io_set_state(io, FRAGBUF_IO_EMPTY);
-}
+#include "end.h"
 
 static inline void unpin(struct fragbuf_io *io)
 {
@@ -59,11 +16,11 @@ static inline void unpin(struct fragbuf_io *io)
 /* Empties an I/O of which nothing was posted. No page is dirtied, so any context will do. */
 void fragbuf_io_empty(struct fragbuf_io *io)
 {
-	return_mrs(io);
-	unmap(io, false);
+	fragbuf_io_return_mrs(io);
+	fragbuf_io_unmap(io, false);
 	io->map.written = false;
 	unpin(io);
-	set_empty(io);
+	fragbuf_io_set_empty(io);
 }
 
 /* Whether @wc shows that the LOCAL_INVs have run. A RECV's completion shows nothing of the kind. */
@@ -102,10 +59,10 @@ int fragbuf_io_finish(struct fragbuf_io *io, const struct ib_wc *wc)
 	}
 
 	trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, 0);
-	return_mrs(io);
-	unmap(io, false);
+	fragbuf_io_return_mrs(io);
+	fragbuf_io_unmap(io, false);
 	unpin(io);
-	set_empty(io);
+	fragbuf_io_set_empty(io);
 	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_finish);
@@ -140,7 +97,7 @@ static int abort_mr(struct fragbuf_io *io, struct fragbuf_io_mr *slot)
 
 	WRITE_ONCE(slot->mr, NULL);
 	if (!fragbuf_mr_may_be_valid(mr)) {
-		return_mr(io, mr);
+		fragbuf_io_return_mr(io, mr);
 		return 0;
 	}
 
@@ -173,7 +130,7 @@ static void detach(struct fragbuf_io *io)
 	if (io->was_stuck)
 		return;
 	if (io->region)
-		sync_region(io);
+		fragbuf_io_sync_region(io);
 	if (io->map.state == FRAGBUF_MAP_MAPPED && io->map.written)
 		fragbuf_map_sync_for_cpu(&io->map);
 	fragbuf_map_detach(&io->map);
@@ -200,7 +157,7 @@ static int end_mrs(struct fragbuf_io *io)
 	}
 
 	io->nr_mrs = 0;
-	unmap(io, io->was_stuck);
+	fragbuf_io_unmap(io, io->was_stuck);
 	io->was_stuck = false;
 	io->map.exposed = false;
 	return 0;
@@ -233,7 +190,7 @@ int fragbuf_io_abort(struct fragbuf_io *io)
 	if (err || io->state == FRAGBUF_IO_EMPTY)
 		return err;
 	unpin(io);
-	set_empty(io);
+	fragbuf_io_set_empty(io);
 	return 0;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_abort);
@@ -297,28 +254,18 @@ int fragbuf_io_abort_async(struct fragbuf_io *io, void (*done)(void *ctx, int er
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_io_abort_async);
 
-/*
- * Finishes a send queue's I/O, none of whose MRs is valid. If @ctx does not allow it to dirty
- * the pages, it returns false, and a worker does that and then calls @done.
- */
-bool fragbuf_io_finish_queued(struct fragbuf_io *io, enum fragbuf_context ctx,
+/* The rest of fragbuf_io_finish_queued(), for an I/O with user pages. */
+bool fragbuf_io_finish_pinned(struct fragbuf_io *io, enum fragbuf_context ctx,
 			      void (*done)(void *ctx, int err), void *done_ctx)
 {
-	io->queued = false;
-	if (unlikely(io->state == FRAGBUF_IO_STUCK))
-		return true;
-
-	trace_fragbuf_io_finish(io, io->span.len, io->nr_mrs, 0);
-	return_mrs(io);
-	unmap(io, false);
-	if (unlikely(fragbuf_io_finish_sleeps(io)) && ctx != FRAGBUF_MAY_LOCK_PAGES &&
+	if (fragbuf_io_finish_sleeps(io) && ctx != FRAGBUF_MAY_LOCK_PAGES &&
 	    !fragbuf_map_unpin_if_dirty(&io->map)) {
 		lend_to_worker(io, done, done_ctx);
 		fragbuf_map_unpin_async(&io->map, call_done_unpinned);
 		return false;
 	}
 	unpin(io);
-	set_empty(io);
+	fragbuf_io_set_empty(io);
 	return true;
 }
 

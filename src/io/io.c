@@ -25,7 +25,7 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 	u8 state = READ_ONCE(io->state);
 
 	rcu_read_lock();
-	/* Pairs with set_registered(), so that no slot is left from an earlier request. */
+	/* Pairs with fragbuf_io_set_registered(), so that no slot is an earlier request's. */
 	nr_mrs = smp_load_acquire(&io->nr_mrs);
 	for (i = 0; i < nr_mrs; i++) {
 		const struct fragbuf_mr *mr = READ_ONCE(io->mrs[i].mr);

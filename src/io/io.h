@@ -59,6 +59,7 @@ struct fragbuf_io_mr {
  * @max_len: from its attributes
  * @max_mrs: max_segs of its attributes
  * @nr_mrs: entries in use in @mrs
+ * @reach: how much the segments would have held, once they have run out; see register.c
  * @since: when @state last changed
  * @unsignaled_id: from its attributes
  * @inv_id: see @signaled
@@ -92,6 +93,7 @@ struct fragbuf_io {
 	u32 max_len;
 	u32 max_mrs;
 	u32 nr_mrs;
+	u32 reach;
 	unsigned long since;
 	u64 unsignaled_id;
 	u64 inv_id;
@@ -118,8 +120,6 @@ u32 fragbuf_io_max_runs(const struct fragbuf_io_attr *attr);
 
 /* end.c */
 void fragbuf_io_empty(struct fragbuf_io *io);
-bool fragbuf_io_finish_queued(struct fragbuf_io *io, enum fragbuf_context ctx,
-			      void (*done)(void *ctx, int err), void *done_ctx);
 int fragbuf_io_destroy_valid_mrs(struct fragbuf_io *io);
 void fragbuf_io_hold_for_driver(struct fragbuf_io *io);
 void fragbuf_io_end_work(struct work_struct *work);

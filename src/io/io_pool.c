@@ -102,7 +102,7 @@ struct fragbuf_io *fragbuf_io_pool_get_slow(struct fragbuf_io_pool *pool, gfp_t 
 }
 
 struct fragbuf_io_pool *fragbuf_io_pool_create(struct ib_pd *pd, const struct fragbuf_io_attr *attr,
-					       const char *name, const char *module)
+					       u32 depth, const char *name, const char *module)
 {
 	struct fragbuf_io_pool *pool = kzalloc(sizeof(*pool), FRAGBUF_GFP_RESERVE);
 	struct fragbuf_io *io;
@@ -115,7 +115,7 @@ struct fragbuf_io_pool *fragbuf_io_pool_create(struct ib_pd *pd, const struct fr
 	pool->module = module;
 	INIT_LIST_HEAD(&pool->all);
 
-	err = fragbuf_pool_core_init(&pool->core, &core_ops, name, 1, U32_MAX, true);
+	err = fragbuf_pool_core_init(&pool->core, &core_ops, name, 1, U32_MAX, depth);
 	io = err ? ERR_PTR(err) : make_io(pool, FRAGBUF_GFP_RESERVE);
 	if (IS_ERR(io)) {
 		fragbuf_pool_core_unref(&pool->core);

@@ -22,7 +22,7 @@ struct fragbuf_io_pool {
 };
 
 struct fragbuf_io_pool *fragbuf_io_pool_create(struct ib_pd *pd, const struct fragbuf_io_attr *attr,
-					       const char *name, const char *module);
+					       u32 depth, const char *name, const char *module);
 struct fragbuf_io *fragbuf_io_pool_get_slow(struct fragbuf_io_pool *pool, gfp_t gfp);
 void fragbuf_io_pool_destroy(struct fragbuf_io_pool *pool);
 

@@ -30,7 +30,8 @@ static inline void fragbuf_map_invalidate_aliases(const struct fragbuf_map *map)
  * flush. After -ENOMEM, another attempt may succeed if fragbuf_map_shorten() returns true.
  * @sync is false for an owner that syncs each range before it is used.
  */
-static inline int fragbuf_map_dma(struct fragbuf_map *map, enum dma_data_direction dir, bool sync)
+static __always_inline int fragbuf_map_dma(struct fragbuf_map *map, enum dma_data_direction dir,
+					   bool sync)
 {
 	struct ib_device *ib = map->dev->ib;
 	int mapped;

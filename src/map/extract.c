@@ -328,20 +328,23 @@ static int add_pinned(struct fragbuf_map *map, struct page **array, u32 offset, 
 	return min(added, 0);
 }
 
-/* Adds from the kinds of iterator that only iov_iter_extract_pages() can walk. */
-static int add_extracted(struct fragbuf_map *map, const struct iov_iter *iter, u32 len)
+/* Adds from the kinds of iterator that only iov_iter_extract_pages() can walk, and advances. */
+static int add_extracted(struct fragbuf_map *map, struct iov_iter *iter, u32 len)
 {
 	bool user = user_backed_iter(iter);
 	struct iov_iter rest = *iter;
+	u32 start = map->len;
 
 	while (len) {
-		/* The batch is zeroed because a hole in an xarray is counted, but gives no page. */
-		struct page *batch[PAGE_BATCH] = {}, **array = batch;
+		struct page *batch[PAGE_BATCH], **array = batch;
 		u32 before = map->len;
 		size_t offset;
 		ssize_t got;
 		int err;
 
+		/* A hole in an xarray is counted, but gives no page. */
+		if (!user)
+			memset(batch, 0, sizeof(batch));
 		if (user && map->longterm)
 			got = fragbuf_pin_longterm(&rest, array, len, PAGE_BATCH, &offset);
 		else
@@ -356,18 +359,23 @@ static int add_extracted(struct fragbuf_map *map, const struct iov_iter *iter, u
 			err = add_pinned(map, array, offset, got);
 		else
 			err = add_array(map, array, offset, got);
-		if (err || map->len - before < got)
+		if (err)
 			return err;
+		if (map->len - before < got) {
+			iov_iter_advance(iter, map->len - start);
+			return 0;
+		}
 
 		len -= got;
 		if (user && len)
 			cond_resched();
 	}
+	*iter = rest;
 	return 0;
 }
 
 /* A run is pinned as a whole or not at all, so user memory joins no run of another call. */
-static int add_user(struct fragbuf_map *map, const struct iov_iter *iter, u32 len)
+static int add_user(struct fragbuf_map *map, struct iov_iter *iter, u32 len)
 {
 	int err;
 
@@ -438,7 +446,7 @@ ssize_t fragbuf_map_add_iter(struct fragbuf_map *map, struct iov_iter *iter, u32
 	if (unlikely(whole && map->len - mark.len < len))
 		return roll_back(map, mark, -EMSGSIZE);
 
-	if (!iov_iter_is_bvec(iter))
+	if (iov_iter_is_kvec(iter))
 		iov_iter_advance(iter, map->len - mark.len);
 	return map->len - mark.len;
 }

@@ -46,22 +46,28 @@ static bool run_is_dirty(struct scatterlist *sg)
 }
 
 /*
- * Unpins an unmapped destination in any context, if all its user pages are dirty already.
+ * Unpins an unmapped destination in any context, as far as its user pages are dirty already.
  * They usually are when a buffer is used again. Write-back that cleans a page after this
  * check also writes the device's bytes. Returns false if a page has to be dirtied.
  */
 bool fragbuf_map_unpin_if_dirty(struct fragbuf_map *map)
 {
-	struct scatterlist *sg;
-	u32 i;
+	struct scatterlist *sg = map->sgl;
+	u32 count = 0, i;
 
 	if (map->nr_pinned > FRAGBUF_ATOMIC_FRAGS)
 		return false;
-	for_each_sg(map->sgl, sg, map->nents, i)
-		if (test_bit(i, map->bits) && !run_is_dirty(sg))
-			return false;
-	fragbuf_map_unpin(map, 0, false, FRAGBUF_ATOMIC);
-	return true;
+	for (i = 0; count < map->nr_pinned; i++) {
+		if (i)
+			sg = fragbuf_sg_next(sg);
+		if (!test_bit(i, map->bits))
+			continue;
+		if (!run_is_dirty(sg))
+			break;
+		count += unpin_run(map, sg, i, false);
+	}
+	note_unpinned(map, count);
+	return !map->nr_pinned;
 }
 
 /* Returns false at the first clean page that someone has locked. */

@@ -179,7 +179,7 @@ void fragbuf_mr_hold_for_driver(struct fragbuf_mr *mr)
 	fragbuf_mr_mark_dereg_failed(mr, -EBUSY);
 	if (pool) {
 		spin_lock_irq(&pool->core.lock);
-		kept = !pool->core.closed;
+		kept = !pool->core.refuses_puts;
 		if (kept)
 			list_add_tail(&mr->item.link, &pool->held_list);
 		spin_unlock_irq(&pool->core.lock);

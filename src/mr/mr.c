@@ -190,3 +190,18 @@ void fragbuf_mr_track(struct fragbuf_mr *mr, const char *module)
 	fragbuf_mr_note_change(mr);
 	fragbuf_object_add(&mr->object, mr->dev, &mr_ops, module);
 }
+
+/* For a driver that allocates to map an MR, and knows nothing of its caller's @gfp. */
+int fragbuf_map_mr_sg_in_scope(struct ib_mr *ib, struct scatterlist *sgl, u32 nents, u32 page_size,
+			       gfp_t gfp)
+{
+	unsigned int scope;
+	int mapped;
+
+	if (!gfpflags_allow_blocking(gfp))
+		return ib_map_mr_sg(ib, sgl, nents, NULL, page_size);
+	scope = fragbuf_scope_enter(gfp);
+	mapped = ib_map_mr_sg(ib, sgl, nents, NULL, page_size);
+	fragbuf_scope_exit(gfp, scope);
+	return mapped;
+}

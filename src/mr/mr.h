@@ -126,6 +126,8 @@ struct fragbuf_mr *fragbuf_mr_alloc(struct fragbuf_dev *dev, struct ib_pd *pd,
 				    const struct fragbuf_shape *shape, u32 list_len, int node,
 				    gfp_t gfp);
 void fragbuf_mr_track(struct fragbuf_mr *mr, const char *module);
+int fragbuf_map_mr_sg_in_scope(struct ib_mr *ib, struct scatterlist *sgl, u32 nents, u32 page_size,
+			       gfp_t gfp);
 int fragbuf_mr_dereg(struct fragbuf_mr *mr);
 void fragbuf_mr_free(struct fragbuf_mr *mr);
 void __cold __fragbuf_mr_trace(void (*trace)(const struct fragbuf_mr_event *event, int err),
@@ -186,21 +188,17 @@ static inline int fragbuf_check_access(enum dma_data_direction dir, int *access)
 static __always_inline int fragbuf_mr_map_sg(struct fragbuf_mr *mr, struct scatterlist *sgl,
 					     u32 nents, u32 len, gfp_t gfp)
 {
-	bool may_sleep = gfpflags_allow_blocking(gfp);
+	u32 sleeps = mr->dev->quirks & (FRAGBUF_MAP_SLEEPS | FRAGBUF_LARGE_MAP_SLEEPS);
 	u32 page_size = mr->shape.page_size;
 	struct ib_mr *ib = mr->ib;
-	unsigned int scope = 0;
 	int mapped;
 
-	if (len > (FRAGBUF_SHORT_LIST - 1) * page_size &&
-	    (may_sleep || !(mr->dev->quirks & FRAGBUF_LARGE_MAP_SLEEPS)))
+	if (len > (FRAGBUF_SHORT_LIST - 1) * page_size && (!sleeps || gfpflags_allow_blocking(gfp)))
 		page_size = fragbuf_choose_page_size(sgl, nents, len, mr->shape.page_sizes);
-
-	if (may_sleep)
-		scope = fragbuf_scope_enter(gfp);
-	mapped = ib_map_mr_sg(ib, sgl, nents, NULL, page_size);
-	if (may_sleep)
-		fragbuf_scope_exit(gfp, scope);
+	if (unlikely(sleeps))
+		mapped = fragbuf_map_mr_sg_in_scope(ib, sgl, nents, page_size, gfp);
+	else
+		mapped = ib_map_mr_sg(ib, sgl, nents, NULL, page_size);
 
 	/* Drivers stop short and report success, in differing units, so go by the length. */
 	if (unlikely(mapped <= 0 || ib->length != len))

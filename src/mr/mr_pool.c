@@ -410,7 +410,7 @@ static int alloc_shared_list(struct fragbuf_mr_pool *pool)
 }
 
 static struct fragbuf_mr_pool *alloc_pool(struct fragbuf_dev *dev, struct ib_pd *pd,
-					  const struct fragbuf_mr_pool_attr *attr, bool one_cache)
+					  const struct fragbuf_mr_pool_attr *attr, u32 qp_depth)
 {
 	struct fragbuf_mr_pool *pool;
 	struct fragbuf_shape shape;
@@ -446,7 +446,7 @@ static struct fragbuf_mr_pool *alloc_pool(struct fragbuf_dev *dev, struct ib_pd 
 	INIT_DELAYED_WORK(&pool->retry, fragbuf_mr_pool_retry_work);
 
 	err = fragbuf_pool_core_init(&pool->core, &core_ops, attr->name, attr->count, attr->count,
-				     one_cache);
+				     qp_depth);
 	if (err)
 		goto err_unref;
 	err = alloc_shared_list(pool);
@@ -460,7 +460,7 @@ err_unref:
 }
 
 static struct fragbuf_mr_pool *create(struct ib_pd *pd, const struct fragbuf_mr_pool_attr *attr,
-				      bool one_cache, const char *module)
+				      u32 qp_depth, const char *module)
 {
 	struct fragbuf_mr_pool *pool;
 	struct fragbuf_dev *dev;
@@ -471,7 +471,7 @@ static struct fragbuf_mr_pool *create(struct ib_pd *pd, const struct fragbuf_mr_
 	dev = fragbuf_dev_of(pd->device);
 	if (!dev)
 		return fragbuf_failed_ptr(-ENODEV);
-	pool = alloc_pool(dev, pd, attr, one_cache);
+	pool = alloc_pool(dev, pd, attr, qp_depth);
 	if (IS_ERR(pool))
 		return fragbuf_failed_ptr(PTR_ERR(pool));
 
@@ -493,15 +493,15 @@ struct fragbuf_mr_pool *__fragbuf_mr_pool_create(struct ib_pd *pd,
 						 const struct fragbuf_mr_pool_attr *attr,
 						 const char *module)
 {
-	return create(pd, attr, false, module);
+	return create(pd, attr, 0, module);
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_mr_pool_create);
 
 struct fragbuf_mr_pool *fragbuf_mr_pool_create_for_qp(struct ib_pd *pd,
 						      const struct fragbuf_mr_pool_attr *attr,
-						      const char *module)
+						      u32 depth, const char *module)
 {
-	return create(pd, attr, true, module);
+	return create(pd, attr, max(depth, 1U), module);
 }
 
 int fragbuf_mr_pool_set_max(struct fragbuf_mr_pool *pool, u32 max)
@@ -569,7 +569,7 @@ void fragbuf_mr_pool_destroy(struct fragbuf_mr_pool *pool)
 	/* The PD may go as soon as this returns, so no later put may leave work for a worker. */
 	core = &pool->core;
 	spin_lock_irq(&core->lock);
-	core->closed = true;
+	core->refuses_puts = true;
 	list_splice_init(&pool->held_list, &pool->retry_list);
 	spin_unlock_irq(&core->lock);
 

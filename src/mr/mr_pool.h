@@ -82,7 +82,7 @@ struct fragbuf_mr_pool {
 /* mr_pool.c */
 struct fragbuf_mr_pool *fragbuf_mr_pool_create_for_qp(struct ib_pd *pd,
 						      const struct fragbuf_mr_pool_attr *attr,
-						      const char *module);
+						      u32 depth, const char *module);
 bool fragbuf_mr_pool_invalidated(struct fragbuf_mr_pool *pool, u32 rkey);
 int fragbuf_mr_take_bulk(struct fragbuf_mr_pool *pool, u32 count, int access, gfp_t gfp,
 			 bool may_wait, struct list_head *mrs);

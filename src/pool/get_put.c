@@ -60,7 +60,7 @@ static void close_cache(struct fragbuf_pool_core *core, int cpu)
 	struct fragbuf_cache *cache = fragbuf_cache_of(core, cpu);
 	int i;
 
-	for (i = 0; i < FRAGBUF_CACHE_SLOTS; i++) {
+	for (i = 0; i < cache->nr_slots; i++) {
 		struct fragbuf_item *item = xchg(&cache->slots[i], FRAGBUF_SLOT_CLOSED);
 
 		if (item)
@@ -75,7 +75,7 @@ static void open_cache(struct fragbuf_pool_core *core, int cpu)
 	int i;
 
 	WRITE_ONCE(cache->top, 0);
-	for (i = 0; i < FRAGBUF_CACHE_SLOTS; i++)
+	for (i = 0; i < cache->nr_slots; i++)
 		WRITE_ONCE(cache->slots[i], NULL);
 	__cpumask_set_cpu(cpu, core->open);
 }
@@ -93,7 +93,7 @@ static void balance_cache(struct fragbuf_pool_core *core)
 		open_cache(core, cpu);
 
 	top = READ_ONCE(cache->top);
-	if (top == FRAGBUF_CACHE_SLOTS)
+	if (top == cache->nr_slots)
 		drain_cache(core, cache, core->nr_idle + BATCH);
 	else if (!top)
 		refill_cache(core, cache);
@@ -136,7 +136,7 @@ bool fragbuf_pool_core_put_slow(struct fragbuf_pool_core *core, struct fragbuf_i
 	bool taken;
 
 	spin_lock_irqsave(&core->lock, flags);
-	taken = !core->closed;
+	taken = !core->refuses_puts;
 	if (taken) {
 		add_idle(core, item);
 		fragbuf_pool_core_rebalance(core, &to_free);

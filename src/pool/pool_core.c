@@ -46,7 +46,7 @@ u32 fragbuf_pool_core_detach_idle(struct fragbuf_pool_core *core, u32 count, boo
 	list_for_each_entry_safe_reverse(item, next, &core->idle, link) {
 		if (taken == count)
 			break;
-		if (item->keep && !core->closed)
+		if (item->keep && !core->refuses_puts)
 			continue;
 		if (only_unused && item->state != FRAGBUF_ITEM_UNUSED)
 			continue;
@@ -146,12 +146,39 @@ static const struct cpumask *cache_owners(const struct fragbuf_pool_core *core)
 	return core->only_cache ? cpumask_of(0) : cpu_possible_mask;
 }
 
-/* @core starts zeroed. Undo this with fragbuf_pool_core_unref(), also if it fails. */
-int fragbuf_pool_core_init(struct fragbuf_pool_core *core, const struct fragbuf_pool_core_ops *ops,
-			   const char *name, u32 min, u32 max, bool one_cache)
+static int alloc_caches(struct fragbuf_pool_core *core, u32 qp_depth)
 {
+	size_t bytes = struct_size(core->only_cache, slots, FRAGBUF_CACHE_SLOTS);
 	int cpu, i;
 
+	if (qp_depth) {
+		u64 wanted = (u64)qp_depth * sizeof(void *);
+
+		bytes = roundup_pow_of_two(clamp_t(u64, wanted, bytes, FRAGBUF_MAX_CACHE_BYTES));
+		core->only_cache = kzalloc(bytes, GFP_KERNEL);
+	} else {
+		core->cache = __alloc_percpu(bytes, SMP_CACHE_BYTES);
+	}
+	if (!core->only_cache && !core->cache)
+		return -ENOMEM;
+
+	for_each_cpu(cpu, cache_owners(core)) {
+		struct fragbuf_cache *cache = fragbuf_cache_of(core, cpu);
+
+		cache->nr_slots = (bytes - sizeof(*cache)) / sizeof(*cache->slots);
+		for (i = 0; i < cache->nr_slots; i++)
+			cache->slots[i] = FRAGBUF_SLOT_CLOSED;
+	}
+	return 0;
+}
+
+/*
+ * @core starts zeroed. Undo this with fragbuf_pool_core_unref(), also if it fails. @qp_depth is 0,
+ * or how many items the one connection that owns the pool may use at once.
+ */
+int fragbuf_pool_core_init(struct fragbuf_pool_core *core, const struct fragbuf_pool_core_ops *ops,
+			   const char *name, u32 min, u32 max, u32 qp_depth)
+{
 	core->ops = ops;
 	core->min = min;
 	core->max = max;
@@ -165,16 +192,9 @@ int fragbuf_pool_core_init(struct fragbuf_pool_core *core, const struct fragbuf_
 	INIT_LIST_HEAD(&core->waiters);
 	INIT_LIST_HEAD(&core->listeners);
 
-	if (one_cache)
-		core->only_cache = kzalloc(sizeof(*core->only_cache), GFP_KERNEL);
-	else
-		core->cache = alloc_percpu(struct fragbuf_cache);
-	if ((!core->only_cache && !core->cache) || !zalloc_cpumask_var(&core->open, GFP_KERNEL))
+	if (!zalloc_cpumask_var(&core->open, GFP_KERNEL))
 		return -ENOMEM;
-	for_each_cpu(cpu, cache_owners(core))
-		for (i = 0; i < FRAGBUF_CACHE_SLOTS; i++)
-			fragbuf_cache_of(core, cpu)->slots[i] = FRAGBUF_SLOT_CLOSED;
-	return 0;
+	return alloc_caches(core, qp_depth);
 }
 
 /*
@@ -223,9 +243,12 @@ u32 fragbuf_pool_core_count_idle(struct fragbuf_pool_core *core)
 
 	lockdep_assert_held(&core->lock);
 
-	for_each_cpu(cpu, core->open)
-		for (i = 0; i < FRAGBUF_CACHE_SLOTS; i++)
-			count += !!READ_ONCE(fragbuf_cache_of(core, cpu)->slots[i]);
+	for_each_cpu(cpu, core->open) {
+		const struct fragbuf_cache *cache = fragbuf_cache_of(core, cpu);
+
+		for (i = 0; i < cache->nr_slots; i++)
+			count += !!READ_ONCE(cache->slots[i]);
+	}
 	return min(count, core->total);
 }
 

@@ -55,11 +55,14 @@ struct fragbuf_item {
 
 /* With this many slots a cache fills 512 bytes. A longer burst goes through the pool's list. */
 #define FRAGBUF_CACHE_SLOTS	61
+/* A connection's cache is as deep as the connection, up to this size. */
+#define FRAGBUF_MAX_CACHE_BYTES	SZ_8K
 #define FRAGBUF_SLOT_CLOSED	((struct fragbuf_item *)1)
 
 /**
  * struct fragbuf_cache - one CPU's stack of idle items
  * @top: the index of the first empty slot, most of the time
+ * @nr_slots: the length of @slots
  * @supplier: the other CPU's cache in which this CPU last found an item, or NULL
  * @hits: gets on this CPU that were served from what was idle. An only cache can miss some.
  * @slots: each an item, NULL, or FRAGBUF_SLOT_CLOSED
@@ -70,10 +73,11 @@ struct fragbuf_item {
  */
 struct fragbuf_cache {
 	unsigned int top;
+	unsigned int nr_slots;
 	struct fragbuf_cache *supplier;
 	unsigned long hits;
-	struct fragbuf_item *slots[FRAGBUF_CACHE_SLOTS];
-} ____cacheline_aligned;
+	struct fragbuf_item *slots[];
+};
 
 /**
  * struct fragbuf_get - a get on its slow path
@@ -145,7 +149,7 @@ struct fragbuf_pool_core_ops {
  * @name: printable, and without blanks
  * @lock: protects the fields from here to @open
  * @dead: the pool is destroyed or its device is being removed, and every get fails
- * @closed: an MR pool is destroyed, and every put fails too. This is not a cache's being closed.
+ * @refuses_puts: an MR pool is destroyed, and every put fails too
  * @wait_logged: a long wait has been reported, and there have been waiters ever since
  * @max: the cap
  * @total: the items that are idle or out
@@ -176,7 +180,7 @@ struct fragbuf_pool_core {
 
 	spinlock_t lock ____cacheline_aligned;	/* see above */
 	bool dead;
-	bool closed;
+	bool refuses_puts;
 	bool wait_logged;
 	u32 max;
 	u32 total;
@@ -199,7 +203,7 @@ struct fragbuf_pool_core {
 /* pool_core.c */
 void fragbuf_format_name(char name[FRAGBUF_NAME_LEN], const char *given);
 int fragbuf_pool_core_init(struct fragbuf_pool_core *core, const struct fragbuf_pool_core_ops *ops,
-			   const char *name, u32 min, u32 max, bool one_cache);
+			   const char *name, u32 min, u32 max, u32 qp_depth);
 void fragbuf_pool_core_shut_down(struct fragbuf_pool_core *core);
 void fragbuf_pool_core_unref(struct fragbuf_pool_core *core);
 void fragbuf_pool_core_add(struct fragbuf_pool_core *core, struct fragbuf_item *item);
@@ -310,7 +314,7 @@ static __always_inline bool fragbuf_cache_push(struct fragbuf_cache *cache,
 {
 	unsigned int top = READ_ONCE(cache->top);
 
-	if (unlikely(top == FRAGBUF_CACHE_SLOTS))
+	if (unlikely(top == cache->nr_slots))
 		return false;
 	WRITE_ONCE(cache->top, top + 1);
 	return !cmpxchg(&cache->slots[top], NULL, item);
@@ -319,7 +323,7 @@ static __always_inline bool fragbuf_cache_push(struct fragbuf_cache *cache,
 static inline void fragbuf_pool_core_count_hit(struct fragbuf_pool_core *core)
 {
 	if (core->only_cache)
-		data_race(core->only_cache->hits++);
+		data_race(core->only_cache->hits++);	/* not worth an atomic operation */
 	else
 		this_cpu_inc(core->cache->hits);
 	fragbuf_count(FRAGBUF_HITS, 1);
@@ -344,7 +348,7 @@ static __always_inline struct fragbuf_item *fragbuf_pool_core_get(struct fragbuf
 }
 
 /*
- * Returns false if the pool is closed, and @item is then still out. Once the item is idle,
+ * Returns false if the pool refuses puts, and @item is then still out. Once the item is idle,
  * someone else may destroy it, and the pool with it.
  */
 static __always_inline bool fragbuf_pool_core_put(struct fragbuf_pool_core *core,

@@ -1,21 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The send queue: a request's way from its end, through its completions, to its done(). */
+#include "../io/end.h"
 #include "sq.h"
 
 /*
- * The task that is in a done() on this CPU. The lowest bit is set if it is in an interrupt.
+ * The context that is in a done() on this CPU, or 0.
  * PREEMPT_RT can preempt one done() by another, after which the first goes unrecognized.
  */
 static DEFINE_PER_CPU(unsigned long, in_done);
 
-static inline unsigned long this_caller(void)
-{
-	return (unsigned long)current + (in_task() ? 0 : 1);
-}
-
 bool fragbuf_sq_in_done(void)
 {
-	return this_cpu_read(in_done) == this_caller();
+	return this_cpu_read(in_done) == fragbuf_this_context();
 }
 
 static void post_invs(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_mrs)
@@ -213,6 +209,23 @@ static bool chain_is_over(struct fragbuf_sq *sq, const struct fragbuf_chain *cha
 	return req->state == FRAGBUF_REQ_ENDED && fragbuf_sq_advance_slow(sq, req);
 }
 
+/* Retires the oldest chains while they are unsignaled and hold only room, except for the last. */
+static inline void retire_plain_chains(struct fragbuf_sq *sq)
+{
+	u32 tail = sq->tail, nr_wrs = 0;
+
+	for (; tail + 1 != sq->head; tail++) {
+		const struct fragbuf_chain *chain = fragbuf_sq_chain(sq, tail);
+
+		if ((uintptr_t)chain->msg | (uintptr_t)chain->req | chain->signaled)
+			break;
+		nr_wrs += chain->nr_wrs;
+	}
+	sq->tail = tail;
+	sq->room += nr_wrs;
+	sq->in_flight -= nr_wrs;
+}
+
 /*
  * Retires the oldest chains up to a signaled one, whose completion has come. With @err the
  * queue is FLUSHED, and this retires them all.
@@ -226,8 +239,10 @@ void fragbuf_sq_retire(struct fragbuf_sq *sq, int err)
 
 	spin_lock_irqsave(&sq->queue.lock, flags);
 	while (sq->tail != sq->head && (err || !sq->flush.counting)) {
-		struct fragbuf_chain chain = *fragbuf_sq_chain(sq, sq->tail++);
+		struct fragbuf_chain chain;
 
+		retire_plain_chains(sq);
+		chain = *fragbuf_sq_chain(sq, sq->tail++);
 		sq->room += chain.nr_wrs;
 		sq->in_flight -= chain.nr_wrs;
 		if (chain.msg)
@@ -418,7 +433,7 @@ static __always_inline void call_done(struct fragbuf_req *req, unsigned long out
 		migrate_disable();
 	else
 		preempt_disable();
-	this_cpu_write(in_done, this_caller());
+	this_cpu_write(in_done, fragbuf_this_context());
 	req->done(req, req->err);
 	this_cpu_write(in_done, preemptible ? 0 : outer);
 	if (preemptible)
@@ -451,7 +466,7 @@ void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum frag
 
 	/* A done() that ends a request must not run the next done() too, or the stack overflows. */
 	if (unlikely(req->flags & (FRAGBUF_REQ_DEREG | FRAGBUF_REQ_HELD) ||
-		     outer == this_caller())) {
+		     (outer && outer == fragbuf_this_context()))) {
 		if (ctx == FRAGBUF_ATOMIC) {
 			finish_later(sq, req);
 			return;
@@ -467,8 +482,6 @@ void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum frag
 		return;
 	if (unlikely(fragbuf_req_has_mr_or_bufs(req)))
 		give_back_mr_and_bufs(req);
-	req->mrs = NULL;
-	req->nr_mrs = 0;
 
 	if (req->done) {
 		req->flags = 0;
@@ -477,5 +490,10 @@ void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum frag
 	} else {
 		leave_result_for_waiter(sq, req);
 	}
-	fragbuf_sq_leave(sq);
+
+	/* A drain waits for a channel's handler anyway, so that needs no atomic operation. */
+	if (READ_ONCE(sq->receiver) == fragbuf_this_context())
+		WRITE_ONCE(sq->nr_left, sq->nr_left + 1);
+	else
+		fragbuf_sq_leave(sq);
 }

@@ -179,7 +179,7 @@ static void give_up(struct fragbuf_sq *sq)
 		return;
 
 	sq->flush.driver_runs = true;
-	list_for_each_entry(req, &sq->open, link)
+	hlist_for_each_entry(req, &sq->open, node)
 		mark_if_held(sq, req);
 	list_for_each_entry(req, &sq->ended, link)
 		mark_if_held(sq, req);
@@ -239,6 +239,18 @@ void fragbuf_sq_release_held(struct fragbuf_sq *sq)
 	}
 }
 
+/* Requests are aborted in the order in which they were posted. */
+static void put_oldest_first(struct fragbuf_sq *sq)
+{
+	struct fragbuf_req *req;
+	struct hlist_node *next;
+	HLIST_HEAD(newest_first);
+
+	hlist_move_list(&sq->open, &newest_first);
+	hlist_for_each_entry_safe(req, next, &newest_first, node)
+		hlist_add_head(&req->node, &sq->open);
+}
+
 /* Retires all that a FLUSHED queue has left. With @all, that ends its OPEN requests too. */
 static void abort_requests(struct fragbuf_sq *sq, bool all)
 {
@@ -253,8 +265,8 @@ static void abort_requests(struct fragbuf_sq *sq, bool all)
 			req = list_first_entry(&sq->ended, struct fragbuf_req, link);
 			list_del(&req->link);
 			finish = fragbuf_sq_advance_slow(sq, req);
-		} else if (all && !list_empty(&sq->open)) {
-			req = list_first_entry(&sq->open, struct fragbuf_req, link);
+		} else if (all && !hlist_empty(&sq->open)) {
+			req = hlist_entry(sq->open.first, struct fragbuf_req, node);
 			req->err = -ECONNABORTED;
 			finish = fragbuf_sq_end_locked(sq, req);
 		} else {
@@ -319,6 +331,7 @@ void fragbuf_sq_flush_work(struct work_struct *work)
 	if (!flushed)
 		give_up(sq);
 	sq->unsignaled = 0;
+	put_oldest_first(sq);
 	fragbuf_sq_set_state(sq, FRAGBUF_SQ_FLUSHED);
 	wake_up_all(&sq->wait);
 	spin_unlock_irq(&queue->lock);
@@ -340,9 +353,10 @@ static void wait_for_flush(struct fragbuf_sq *sq)
 	while (sq->nr_waiting)
 		fragbuf_wait_step(&wait, NULL, &sq->queue.lock);
 
-	/* Nobody enters a FLUSHED queue. */
-	atomic_add(sq->nr_entered, &sq->users);
+	/* Nobody enters a FLUSHED queue, and no received() runs any more. */
+	atomic_add(sq->nr_entered - sq->nr_left, &sq->users);
 	sq->nr_entered = 0;
+	sq->nr_left = 0;
 	spin_unlock_irq(&sq->queue.lock);
 	remove_wait_queue(&sq->wait, &entry);
 }

@@ -14,11 +14,8 @@ static bool is_prepared_on(const struct fragbuf_sq *sq, const struct fragbuf_req
 int fragbuf_req_check_idle(struct fragbuf_req *req)
 {
 	if (req->state == FRAGBUF_REQ_PREPARED && !fragbuf_sq_exists(req->sq_id)) {
-		if (req->flags & FRAGBUF_REQ_CHAN) {
+		if (req->flags & FRAGBUF_REQ_CHAN)
 			memset(req->io, 0, sizeof(req->io));
-			req->mrs = NULL;
-			req->nr_mrs = 0;
-		}
 		req->reserved = 0;
 	} else if (req->state != FRAGBUF_REQ_FINISHED) {
 		return -EBUSY;
@@ -93,13 +90,7 @@ static __always_inline int check_request(struct fragbuf_sq *sq, struct fragbuf_r
 	if (unlikely(err))
 		return err;
 
-	req->mrs = NULL;
-	req->nr_mrs = 0;
-	for (i = 0; i < FRAGBUF_REQ_IOS; i++)
-		if (req->io[i])
-			fragbuf_req_add_mrs_of(req, req->io[i]);
-	if (req->mr)
-		fragbuf_req_add_mr(req, req->mr);
+	fragbuf_req_list_mrs(req);
 	return 0;
 }
 
@@ -260,6 +251,8 @@ static __always_inline int post(struct fragbuf_sq *sq, struct fragbuf_req *req,
 	if (likely(!err)) {
 		if (chain.msg && fragbuf_sq_pool_needs_signal(sq, chain.msg))
 			sq->must_signal = true;
+		if (req)
+			wr = fragbuf_req_build_regs(sq, req, wr);
 		err = fragbuf_sq_post_locked(sq, req, wr, last, chain, false);
 	}
 	if (req && fragbuf_req_has_mr_or_bufs(req) && !err)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The receive queue: keeping RECVs posted, and delivering what they bring. */
-#include "../buffer/handover.h"
 #include "rq.h"
 
 /* How soon the worker tries again what has failed, and how often a driver may refuse a post. */
@@ -123,7 +122,7 @@ static void registration_ended(struct fragbuf_req *req, int err)
 	if (err || !reg->ending) {
 		stop_locked(rq, "the send queue has failed");
 	} else {
-		slot->reg = NULL;
+		reg->slot = NULL;
 		fragbuf_recv_push(&rq->empty, slot);
 		if (rq->is_short && !rq->stopped)
 			mod_delayed_work(fragbuf_free_wq, &rq->work, 0);
@@ -150,11 +149,10 @@ static int start_registration(struct fragbuf_rq *rq, struct fragbuf_recv *slot)
 		.slot	= slot,
 	};
 	slot->wr.sg_list = &reg->sge;
-	slot->reg = reg;
 	err = fragbuf_sq_post(rq->attr.sq, &reg->req, NULL, GFP_NOWAIT);
 	if (!err)
 		return -EINPROGRESS;
-	slot->reg = NULL;
+	reg->slot = NULL;
 	fragbuf_mr_put(mr);
 	return err;
 }
@@ -200,13 +198,16 @@ static bool needs_buffer(const struct fragbuf_rq *rq, u32 count)
  */
 bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
 {
+	u32 nr_posted = 0, ahead = 0;
 	unsigned long flags;
-	u32 nr_posted = 0;
 	int err = 0;
 	bool filled;
 
 	spin_lock_irqsave(&rq->queue.lock, flags);
-	while (!rq->stopped && rq->empty && needs_buffer(rq, count)) {
+	/* A client that keeps its messages leaves no idle slots, so this makes it a batch. */
+	if (fragbuf_rq_on_demand(rq) && READ_ONCE(rq->has_kept) && needs_buffer(rq, count))
+		ahead = max(rq->max_idle, 1U) - 1;
+	while (!rq->stopped && rq->empty && needs_buffer(rq, count + ahead)) {
 		struct fragbuf_recv *slot = rq->empty;
 
 		rq->empty = fragbuf_recv_next(slot);
@@ -232,7 +233,7 @@ bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
 
 	if (err && err != -EAGAIN && err != -ENOMEM)
 		stop_locked(rq, "a RECV could not be prepared");
-	if (err || needs_buffer(rq, count))
+	if ((err && !ahead) || needs_buffer(rq, count))
 		retry_later(rq);
 	else if (!fragbuf_rq_on_demand(rq) || rq->nr_coming)
 		WRITE_ONCE(rq->is_short, rq->nr_coming);
@@ -271,20 +272,27 @@ void fragbuf_rq_work(struct work_struct *work)
 		rq->refilled(rq->attr.ctx);
 }
 
-/* Whether a slot that has delivered its message keeps its buffer, and is ready for the next. */
-static __always_inline bool prep_again(struct fragbuf_rq *rq, struct fragbuf_recv *slot)
+/* On demand, the buffers that no request is likely to want go back to the pool. */
+static bool has_enough_buffers(const struct fragbuf_rq *rq)
 {
-	struct fragbuf *buf = slot->buf;
+	return READ_ONCE(rq->nr_idle) >= rq->max_idle && READ_ONCE(rq->nr_posted) > rq->low;
+}
 
-	if (READ_ONCE(rq->nr_idle) >= rq->max_idle && READ_ONCE(rq->nr_posted) > rq->low)
-		return false;
-	/* The client may have left a slice of it alive, or have resized it. */
-	if (unlikely(fragbuf_busy(buf) || !(buf->flags & FRAGBUF_F_POOLED)))
-		return false;
+/* Makes the slots idle that the handler has kept to itself. Only the handler calls this. */
+static void make_used_idle(struct fragbuf_rq *rq)
+{
+	struct fragbuf_recv *slot = rq->idle, *next;
 
-	/* The work request is as it was, and the first post has zeroed the stale bytes. */
-	fragbuf_hand_over(buf, buf->size, true);
-	return true;
+	rq->idle = rq->used;
+	for (; slot; slot = next) {
+		next = fragbuf_recv_next(slot);
+		fragbuf_recv_push(&rq->idle, slot);
+	}
+	rq->nr_idle += rq->nr_used;
+	WRITE_ONCE(rq->nr_posted, rq->nr_posted - rq->nr_used);
+	rq->used = NULL;
+	/* Pairs with fragbuf_rq_nr_unused(). */
+	smp_store_release(&rq->nr_used, 0);
 }
 
 /* Takes a slot off the count of those that are posted, or in the stream. */
@@ -296,6 +304,8 @@ static __always_inline void leave_place(struct fragbuf_rq *rq, bool in_stream)
 		WRITE_ONCE(rq->nr_in_stream, rq->nr_in_stream - 1);
 		return;
 	}
+	if (rq->used)
+		make_used_idle(rq);
 	WRITE_ONCE(rq->nr_posted, rq->nr_posted - 1);
 	/* Pairs with fragbuf_rq_nr_unused(). */
 	smp_store_release(&rq->delivering, false);
@@ -309,12 +319,14 @@ static __always_inline void leave_place(struct fragbuf_rq *rq, bool in_stream)
 static noinline void replace_buffer(struct fragbuf_rq *rq, struct fragbuf_recv *slot,
 				    bool in_stream)
 {
-	struct fragbuf_recv_reg *reg = slot->reg;
+	struct fragbuf_recv_reg *reg = rq->regs ? &rq->regs[slot - rq->slots] : NULL;
 	unsigned long flags;
+	bool enough;
 
+	if (reg && !reg->slot)
+		reg = NULL;
 	slot->buf = NULL;
 	spin_lock_irqsave(&rq->queue.lock, flags);
-	rq->nr_users++;
 	leave_place(rq, in_stream);
 	if (reg)
 		reg->ending = true;
@@ -322,7 +334,12 @@ static noinline void replace_buffer(struct fragbuf_rq *rq, struct fragbuf_recv *
 		fragbuf_recv_push(&rq->empty, slot);
 	if (rq->is_short && !rq->stopped)
 		mod_delayed_work(fragbuf_free_wq, &rq->work, 0);
+	/* On demand, a reply has used up the RECV that its request had brought along. */
+	enough = !reg && fragbuf_rq_on_demand(rq) && rq->nr_posted >= rq->low;
+	rq->nr_users += !enough;
 	spin_unlock_irqrestore(&rq->queue.lock, flags);
+	if (enough)
+		return;
 
 	if (reg)
 		fragbuf_sq_end(rq->attr.sq, &reg->req, NULL);
@@ -339,7 +356,7 @@ static __always_inline void recycle(struct fragbuf_rq *rq, struct fragbuf_recv *
 	unsigned long flags;
 	u32 count = 0;
 
-	if (unlikely(!prep_again(rq, slot))) {
+	if (unlikely(has_enough_buffers(rq) || !fragbuf_recv_prep_again(slot))) {
 		fragbuf_free(slot->buf);
 		replace_buffer(rq, slot, in_stream);
 		return;
@@ -380,7 +397,7 @@ static noinline void add_to_stream(struct fragbuf_rq *rq, struct fragbuf_recv *s
 }
 
 /* The slot keeps its buffer until the queue is freed. */
-static noinline void drop_message(struct fragbuf_rq *rq, const struct ib_wc *wc)
+void fragbuf_rq_drop_message(struct fragbuf_rq *rq, const struct ib_wc *wc)
 {
 	unsigned long flags;
 
@@ -395,20 +412,12 @@ static noinline void drop_message(struct fragbuf_rq *rq, const struct ib_wc *wc)
 	spin_unlock_irqrestore(&rq->queue.lock, flags);
 }
 
-void fragbuf_rq_recv_done(struct ib_cq *cq, struct ib_wc *wc)
+/* Does with a slot what received() has said. */
+void fragbuf_rq_end_delivery(struct fragbuf_recv *slot, enum fragbuf_rq_action action)
 {
-	struct fragbuf_recv *slot = container_of(wc->wr_cqe, struct fragbuf_recv, cqe);
 	struct fragbuf_rq *rq = slot->rq;
-	enum fragbuf_rq_action action;
 
-	if (unlikely(wc->status != IB_WC_SUCCESS || READ_ONCE(rq->stopped) ||
-		     fragbuf_received_wc(slot->buf, wc))) {
-		drop_message(rq, wc);
-		return;
-	}
-
-	WRITE_ONCE(rq->delivering, true);
-	action = rq->attr.received(rq->attr.ctx, slot->buf, wc);
+	WRITE_ONCE(rq->has_kept, action == FRAGBUF_RQ_KEEP);
 	if (action == FRAGBUF_RQ_KEEP)
 		replace_buffer(rq, slot, false);
 	else if (action == FRAGBUF_RQ_STREAM && slot->buf->len)
@@ -417,12 +426,23 @@ void fragbuf_rq_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 		recycle(rq, slot, false);
 }
 
+void fragbuf_rq_recv_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct fragbuf_recv *slot = fragbuf_rq_start_delivery(wc);
+	const struct fragbuf_rq_attr *attr;
+
+	if (!slot)
+		return;
+	attr = &slot->rq->attr;
+	fragbuf_rq_end_delivery(slot, attr->received(attr->ctx, slot->buf, wc));
+}
+
 bool fragbuf_rq_completed(struct fragbuf_rq *rq, const struct ib_wc *wc)
 {
 	if (wc->wr_id - (uintptr_t)rq->slots >= (u64)rq->nr_slots * sizeof(*rq->slots))
 		return false;
 	/* The handler does not write to the completion. */
-	fragbuf_rq_recv_done(NULL, (struct ib_wc *)wc);
+	wc->wr_cqe->done(NULL, (struct ib_wc *)wc);
 	return true;
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_rq_completed);

@@ -18,7 +18,7 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 	else if (READ_ONCE(rq->is_short))
 		state = "short";
 	seq_printf(seq, " state=%s entries=%u recvs=%u in_stream=%u", state, rq->nr_slots,
-		   READ_ONCE(rq->nr_posted), READ_ONCE(rq->nr_in_stream));
+		   fragbuf_rq_nr_posted(rq), READ_ONCE(rq->nr_in_stream));
 }
 
 static const struct fragbuf_object_ops rq_ops = {
@@ -45,7 +45,8 @@ static void release(struct fragbuf_queue *queue)
 	free_buffers(rq);
 	fragbuf_object_del(&queue->object);
 	kvfree(rq->regs);
-	kvfree(rq);
+	kvfree(rq->slots);
+	kfree(rq);
 }
 
 static enum fragbuf_rq_action leave_in_stream(void *ctx, struct fragbuf *msg,
@@ -71,7 +72,7 @@ static int create_mrs(struct fragbuf_rq *rq, const struct fragbuf_rq_config *con
 	if (!rq->regs)
 		return -ENOMEM;
 	attr.name = fragbuf_part_name(name, config->name, "mrs-rx");
-	mrs = fragbuf_mr_pool_create_for_qp(rq->pd, &attr, config->module);
+	mrs = fragbuf_mr_pool_create_for_qp(rq->pd, &attr, rq->nr_slots, config->module);
 	if (IS_ERR(mrs))
 		return PTR_ERR(mrs);
 	rq->mrs = mrs;
@@ -148,7 +149,7 @@ static void init(struct fragbuf_rq *rq, struct ib_qp *qp, const struct fragbuf_r
 		struct fragbuf_recv *slot = &rq->slots[i];
 
 		slot->rq = rq;
-		slot->cqe.done = fragbuf_rq_recv_done;
+		slot->cqe.done = config->recv_done;
 		slot->wr.wr_id = fragbuf_io_wr_id(&slot->cqe);
 		fragbuf_recv_push(&rq->empty, slot);
 	}
@@ -166,9 +167,14 @@ struct fragbuf_rq *fragbuf_rq_alloc(struct ib_qp *qp, const struct fragbuf_rq_at
 	if (!dev)
 		return ERR_PTR(-ENODEV);
 	nr_slots = min(nr_slots, attr->max_recv_wr);
-	rq = kvzalloc(struct_size(rq, slots, nr_slots), FRAGBUF_GFP_RESERVE);
+	rq = kzalloc(sizeof(*rq), FRAGBUF_GFP_RESERVE);
 	if (!rq)
 		return ERR_PTR(-ENOMEM);
+	rq->slots = kvcalloc(nr_slots, sizeof(*rq->slots), FRAGBUF_GFP_RESERVE);
+	if (!rq->slots) {
+		kfree(rq);
+		return ERR_PTR(-ENOMEM);
+	}
 	rq->nr_slots = nr_slots;
 	init(rq, qp, attr, config);
 	fragbuf_object_add(&rq->queue.object, dev, &rq_ops, config->module);
@@ -209,7 +215,9 @@ static int check_attr(const struct ib_qp *qp, const struct fragbuf_rq_attr *attr
 struct fragbuf_rq *__fragbuf_rq_create(struct ib_qp *qp, const struct fragbuf_rq_attr *attr,
 				       const char *module)
 {
-	struct fragbuf_rq_config config = { .name = module, .module = module };
+	struct fragbuf_rq_config config = {
+		.name = module, .module = module, .recv_done = fragbuf_rq_recv_done,
+	};
 	int err = check_attr(qp, attr, module);
 	struct fragbuf_rq *rq;
 

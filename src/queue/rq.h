@@ -13,6 +13,9 @@
  * An idle slot has a buffer, and its work request is ready. Idle slots are posted together,
  * when the next message would otherwise leave the peer fewer RECVs than it counts on. A
  * buffer with too many fragments first has an MR registered through the send queue.
+ *
+ * A channel's handlers never overlap. So while enough RECVs are posted, they keep the slots that
+ * have delivered on a list of their own, and take the lock only once for a whole batch.
  */
 #ifndef FRAGBUF_RQ_H
 #define FRAGBUF_RQ_H
@@ -20,6 +23,7 @@
 #include <fragbuf/pool.h>
 #include <fragbuf/rq.h>
 
+#include "../buffer/handover.h"
 #include "setup.h"
 #include "sq.h"
 
@@ -33,21 +37,19 @@
  * @cqe: for @wr
  * @rq: its queue
  * @buf: its buffer; NULL while it is empty
- * @reg: its registration, if @buf is posted through an MR
  */
 struct fragbuf_recv {
 	struct ib_recv_wr wr;
 	struct ib_cqe cqe;
 	struct fragbuf_rq *rq;
 	struct fragbuf *buf;
-	struct fragbuf_recv_reg *reg;
 };
 
 /**
  * struct fragbuf_recv_reg - the registration of a slot's buffer
  * @req: open in the send queue for as long as the slot has that buffer
  * @sge: the buffer under the MR's lkey. It is a copy, since a drain takes the MR away.
- * @slot: the slot
+ * @slot: the slot, or NULL while it has no registration
  * @ending: the slot has given up its buffer, and is empty once @req is done
  */
 struct fragbuf_recv_reg {
@@ -64,6 +66,7 @@ struct fragbuf_recv_reg {
  * @nr_on_demand: up to this many more RECVs are posted through fragbuf_rq_fill()
  * @no_reserve: it keeps no spare buffer
  * @refilled: if set, the queue is a channel's. This tells that a fill may now get further.
+ * @recv_done: the handler of each RECV's completion
  */
 struct fragbuf_rq_config {
 	const char *name;
@@ -71,17 +74,21 @@ struct fragbuf_rq_config {
 	u32 nr_on_demand;
 	bool no_reserve;
 	void (*refilled)(void *ctx);
+	void (*recv_done)(struct ib_cq *cq, struct ib_wc *wc);
 };
 
 /**
  * struct fragbuf_rq - a receive queue
  * @idle: the idle slots
  * @empty: the empty ones
+ * @used: the slots that a channel's handler has made ready again, and has not made idle yet
+ * @nr_used: how many those are; the handler changes both without the lock
  * @nr_idle: how many are idle
- * @nr_posted: how many are posted, or in received()
+ * @nr_posted: how many are posted, in received(), or on @used
  * @nr_coming: how many are being given a buffer, or are registering
  * @nr_in_stream: how many are in the stream
  * @delivering: one is in received(); the handler sets this without the lock
+ * @has_kept: the client has kept the latest message; likewise
  * @stopped: nothing is posted or delivered any more
  * @is_short: a slot that should be posted lacks a buffer, an MR or the driver's consent
  * @primed: all of nr_recvs have been posted once
@@ -106,17 +113,20 @@ struct fragbuf_rq_config {
  * @wait: for the stream, the failure, the readers' end, and the flush
  * @work: tries again where @is_short, and calls failed()
  * @queue: the QP, and the lock for every field that changes. It is held across ib_post_recv().
- * @nr_slots: how many there are
- * @slots: they
+ * @nr_slots: how many slots there are
+ * @slots: the slots
  */
 struct fragbuf_rq {
 	struct fragbuf_recv *idle;
 	struct fragbuf_recv *empty;
+	struct fragbuf_recv *used;
+	u32 nr_used;
 	u32 nr_idle;
 	u32 nr_posted;
 	u32 nr_coming;
 	u32 nr_in_stream;
 	bool delivering;
+	bool has_kept;
 	bool stopped;
 	bool is_short;
 	bool primed;
@@ -142,7 +152,7 @@ struct fragbuf_rq {
 	struct delayed_work work;
 	struct fragbuf_queue queue;
 	u32 nr_slots;
-	struct fragbuf_recv slots[];
+	struct fragbuf_recv *slots;
 };
 
 /* rq.c */
@@ -155,6 +165,8 @@ void fragbuf_rq_free(struct fragbuf_rq *rq, bool qp_has_stopped);
 void fragbuf_rq_stop(struct fragbuf_rq *rq, const char *why);
 bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp);
 void fragbuf_rq_recycle(struct fragbuf_rq *rq, struct fragbuf_recv *slot);
+void fragbuf_rq_drop_message(struct fragbuf_rq *rq, const struct ib_wc *wc);
+void fragbuf_rq_end_delivery(struct fragbuf_recv *slot, enum fragbuf_rq_action action);
 void fragbuf_rq_recv_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_rq_work(struct work_struct *work);
 
@@ -189,13 +201,69 @@ static inline void fragbuf_rq_drop_user(struct fragbuf_rq *rq)
 		wake_up_all(&rq->wait);
 }
 
+/* The RECVs that are posted or in received(), for debugfs. */
+static inline u32 fragbuf_rq_nr_posted(const struct fragbuf_rq *rq)
+{
+	return max_t(int, READ_ONCE(rq->nr_posted) - READ_ONCE(rq->nr_used), 0);
+}
+
 /* The RECVs that the peer has not used yet, or fewer. It needs no lock. */
 static inline int fragbuf_rq_nr_unused(const struct fragbuf_rq *rq)
 {
-	/* Pairs with the handler, which lowers nr_posted before it clears this. */
+	/* The handler counts a slot in its next place before it takes it off the one before. */
 	bool delivering = smp_load_acquire(&rq->delivering);
+	u32 nr_used = smp_load_acquire(&rq->nr_used);	/* likewise */
 
-	return READ_ONCE(rq->nr_posted) - delivering;
+	return READ_ONCE(rq->nr_posted) - nr_used - delivering;
+}
+
+/* Returns the slot whose message is to be delivered, or NULL if @wc has ended in another way. */
+static __always_inline struct fragbuf_recv *fragbuf_rq_start_delivery(const struct ib_wc *wc)
+{
+	struct fragbuf_recv *slot = container_of(wc->wr_cqe, struct fragbuf_recv, cqe);
+	struct fragbuf_rq *rq = slot->rq;
+
+	if (unlikely(wc->status != IB_WC_SUCCESS || READ_ONCE(rq->stopped) ||
+		     fragbuf_take_back(slot->buf, fragbuf_wc_len(wc), true))) {
+		fragbuf_rq_drop_message(rq, wc);
+		return NULL;
+	}
+	WRITE_ONCE(rq->delivering, true);
+	return slot;
+}
+
+/* Hands the buffer of a slot that has delivered its message over again, if that can be done. */
+static __always_inline bool fragbuf_recv_prep_again(struct fragbuf_recv *slot)
+{
+	struct fragbuf *buf = slot->buf;
+
+	/* The client may have left a slice of it alive, or have resized it. */
+	if (unlikely(fragbuf_busy(buf) || !(buf->flags & FRAGBUF_F_POOLED)))
+		return false;
+
+	/* The work request is as it was, and the first post has zeroed the stale bytes. */
+	fragbuf_hand_over(buf, buf->size, true);
+	return true;
+}
+
+/*
+ * Ends a delivery without the lock, and returns true, if nobody needs the slot before the next
+ * message. With RECVs on demand, a sender may need it at any time.
+ */
+static __always_inline bool fragbuf_rq_try_keep_used(struct fragbuf_rq *rq,
+						     struct fragbuf_recv *slot)
+{
+	u32 nr_used = rq->nr_used + 1;
+
+	if (fragbuf_rq_on_demand(rq) || READ_ONCE(rq->nr_posted) - nr_used < rq->low ||
+	    unlikely(READ_ONCE(rq->is_short) || !fragbuf_recv_prep_again(slot)))
+		return false;
+
+	fragbuf_recv_push(&rq->used, slot);
+	WRITE_ONCE(rq->nr_used, nr_used);
+	/* Pairs with fragbuf_rq_nr_unused(). */
+	smp_store_release(&rq->delivering, false);
+	return true;
 }
 
 #endif /* FRAGBUF_RQ_H */

@@ -86,7 +86,6 @@ static void init(struct fragbuf_sq *sq, struct fragbuf_dev *dev, struct ib_qp *q
 	spin_lock_init(&sq->queue.lock);
 	fragbuf_queue_init(&sq->queue, qp, release);
 	fragbuf_poller_init(sq->queue.poller, qp->send_cq, attr->poll, attr->ctx);
-	INIT_LIST_HEAD(&sq->open);
 	INIT_LIST_HEAD(&sq->ended);
 	INIT_LIST_HEAD(&sq->line);
 	INIT_LIST_HEAD(&sq->refused.link);

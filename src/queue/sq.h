@@ -165,9 +165,11 @@ struct fragbuf_sq_flush {
  * @batch: the work requests that wait for the doorbell, or NULL
  * @batch_last: the last of them
  * @bad_wr: where the driver has stopped in a batch
- * @open: the OPEN requests, oldest first
+ * @open: the OPEN requests, the newest first until the queue is FLUSHED, and then the oldest
  * @nr_entered: counts the requests, and the calls of has_room() from a completion
- * @users: less those that are over, and plus @nr_entered once a drain waits for them
+ * @receiver: the context that is in a channel's received(), or 0
+ * @nr_left: counts those that a channel's received() has finished; only its handler changes it
+ * @users: less the others that are over, and plus those two once a drain waits for them
  * @reads: READs that have not completed, if @counts_reads
  * @held_signals: completions of @signal that wait for those READs
  * @nr_waiting: tasks that sleep in a call on this queue, for which a drain waits
@@ -219,8 +221,10 @@ struct fragbuf_sq {
 	struct ib_send_wr *batch;
 	struct ib_send_wr *batch_last;
 	const struct ib_send_wr *bad_wr;
-	struct list_head open;
+	struct hlist_head open;
 	u32 nr_entered;
+	u32 nr_left;
+	unsigned long receiver;
 	atomic_t users;
 
 	u32 reads;
@@ -301,6 +305,14 @@ void fragbuf_sq_release_held(struct fragbuf_sq *sq);
 void fragbuf_sq_last_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_sq_flush_work(struct work_struct *work);
 
+/* Tells a task from every other, and from each kind of interrupt that runs on top of it. */
+static inline unsigned long fragbuf_this_context(void)
+{
+	unsigned long level = preempt_count() & (HARDIRQ_MASK | SOFTIRQ_OFFSET);
+
+	return (unsigned long)current + (level >> SOFTIRQ_SHIFT);
+}
+
 static inline bool fragbuf_sq_has_failed(const struct fragbuf_sq *sq)
 {
 	return READ_ONCE(sq->state) >= FRAGBUF_SQ_FAILED;
@@ -343,7 +355,7 @@ static inline void fragbuf_sq_stop_waiting(struct fragbuf_sq *sq)
 /* The requests that are not over yet. Without the lock, it is an estimate. */
 static inline u32 fragbuf_sq_nr_users(const struct fragbuf_sq *sq)
 {
-	return READ_ONCE(sq->nr_entered) + atomic_read(&sq->users);
+	return READ_ONCE(sq->nr_entered) - READ_ONCE(sq->nr_left) + atomic_read(&sq->users);
 }
 
 /* Ends one of @sq's users, after which the queue may be freed. */
@@ -372,6 +384,12 @@ static inline bool fragbuf_req_has_mr_or_bufs(const struct fragbuf_req *req)
 	return (uintptr_t)req->mr | (uintptr_t)req->buf[0] | (uintptr_t)req->buf[1];
 }
 
+static inline void fragbuf_req_clear_mrs(struct fragbuf_req *req)
+{
+	req->mrs = NULL;
+	req->nr_mrs = 0;
+}
+
 static inline void fragbuf_req_add_mr(struct fragbuf_req *req, struct fragbuf_mr *mr)
 {
 	mr->next = req->mrs;
@@ -381,10 +399,22 @@ static inline void fragbuf_req_add_mr(struct fragbuf_req *req, struct fragbuf_mr
 
 static inline void fragbuf_req_add_mrs_of(struct fragbuf_req *req, const struct fragbuf_io *io)
 {
-	u32 i;
+	const struct fragbuf_io_mr *slot, *end = io->mrs + io->nr_mrs;
 
-	for (i = 0; i < io->nr_mrs; i++)
-		fragbuf_req_add_mr(req, io->mrs[i].mr);
+	for (slot = io->mrs; slot < end; slot++)
+		fragbuf_req_add_mr(req, slot->mr);
+}
+
+/* Makes the list of all of a request's MRs. */
+static __always_inline void fragbuf_req_list_mrs(struct fragbuf_req *req)
+{
+	fragbuf_req_clear_mrs(req);
+	if (req->io[0])
+		fragbuf_req_add_mrs_of(req, req->io[0]);
+	if (req->io[1])
+		fragbuf_req_add_mrs_of(req, req->io[1]);
+	if (req->mr)
+		fragbuf_req_add_mr(req, req->mr);
 }
 
 /* Puts a chain in the ring, and its work requests in the batch for the next doorbell. */
@@ -437,6 +467,8 @@ fragbuf_req_build_regs(struct fragbuf_sq *sq, struct fragbuf_req *req, struct ib
 		mr->wr.wr.send_flags = 0;
 		fragbuf_mr_build_reg(mr, &mr->wr);
 		wr = &mr->wr.wr;
+		if (likely(!mr->next))
+			break;
 	}
 	return wr;
 }
@@ -453,38 +485,37 @@ static __always_inline void fragbuf_req_open(struct fragbuf_sq *sq, struct fragb
 		req->flags |= FRAGBUF_REQ_RUNNING;
 	if (req->io[0])
 		req->io[0]->queued = true;
-	if (req->io[1])
+	if (unlikely(req->io[1]))
 		req->io[1]->queued = true;
-	list_add_tail(&req->link, &sq->open);
+	hlist_add_head(&req->node, &sq->open);
 	sq->nr_entered++;
 }
 
 /**
- * fragbuf_sq_post_locked() - post a request's REG_MRs, and work requests behind them
+ * fragbuf_sq_post_locked() - post a chain, and open its request
  * @sq: the queue, which has room for the chain
- * @req: the request with its list of MRs, or NULL
- * @wr: work requests with the wr_id @quiet, or NULL
+ * @req: the request, or NULL
+ * @first: work requests with the wr_id @quiet, from fragbuf_req_build_regs() if there is a @req
  * @last: the last work request of the chain
  * @chain: for the ring
- * @more: the doorbell can wait. The caller then keeps @wr until it has been rung.
+ * @more: the doorbell can wait, and the caller keeps the work requests until it has been rung
  *
  * Return: 0; or the driver's error, and nothing has changed.
  */
 static __always_inline int fragbuf_sq_post_locked(struct fragbuf_sq *sq, struct fragbuf_req *req,
-						  struct ib_send_wr *wr, struct ib_send_wr *last,
+						  struct ib_send_wr *first, struct ib_send_wr *last,
 						  struct fragbuf_chain chain, bool more)
 {
-	u32 unsignaled = sq->unsignaled;
-	bool alone = !sq->batch;
-	int err;
+	fragbuf_sq_append(sq, first, last, chain);
+	if (!more) {
+		u32 unsignaled = sq->unsignaled - chain.nr_wrs;
+		bool alone = sq->batch == first;
+		int err = fragbuf_sq_ring_doorbell(sq);
 
-	if (req)
-		wr = fragbuf_req_build_regs(sq, req, wr);
-	fragbuf_sq_append(sq, wr, last, chain);
-	err = more ? 0 : fragbuf_sq_ring_doorbell(sq);
-	if (unlikely(err)) {
-		err = fragbuf_sq_post_refused(sq, req, alone && sq->bad_wr == wr, unsignaled, err);
-		if (err)
+		if (unlikely(err))
+			err = fragbuf_sq_post_refused(sq, req, alone && sq->bad_wr == first,
+						      unsignaled, err);
+		if (unlikely(err))
 			return err;
 	}
 
@@ -515,6 +546,16 @@ static inline bool fragbuf_req_invalidated(struct fragbuf_req *req, u32 rkey)
 	return false;
 }
 
+static inline bool fragbuf_req_has_valid_mr(const struct fragbuf_req *req)
+{
+	const struct fragbuf_mr *mr;
+
+	for (mr = req->mrs; mr; mr = mr->next)
+		if (fragbuf_mr_may_be_valid(mr))
+			return true;
+	return false;
+}
+
 static inline u32 fragbuf_req_count_valid_mrs(const struct fragbuf_req *req)
 {
 	const struct fragbuf_mr *mr;
@@ -534,9 +575,9 @@ static __always_inline bool fragbuf_sq_end_locked(struct fragbuf_sq *sq, struct 
 	lockdep_assert_held(&sq->queue.lock);
 
 	req->state = FRAGBUF_REQ_ENDED;
-	__list_del_entry(&req->link);
+	__hlist_del(&req->node);
 	if (likely((req->flags & ~FRAGBUF_REQ_CHAN) == FRAGBUF_REQ_REPLIED && !req->waiter &&
-		   !fragbuf_req_count_valid_mrs(req)))
+		   !fragbuf_req_has_valid_mr(req)))
 		return true;
 	return fragbuf_sq_advance_slow(sq, req);
 }

@@ -2,6 +2,7 @@
 /* Making a channel: its limits, using all that was asked for, and the memory that it holds. */
 #include <linux/delay.h>
 
+#include "buffer/pool.h"
 #include "chan/chan.h"
 #include "channel.h"
 #include "kmsg.h"
@@ -298,6 +299,17 @@ static void listed_in_debugfs(void)
 	CHECK(!is_listed("chan"));
 }
 
+/* Other pools have a cache for each possible CPU, which can be thousands. */
+static void memory_does_not_follow_the_cpus(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 8, .io.max_len = PAGE_SIZE);
+	struct fragbuf_channel *chan = to_fragbuf_channel(c->chan);
+
+	CHECK(!chan->stages[0].ios->core.cache && !chan->stages[0].mrs->core.cache);
+	CHECK(!chan->small_bufs->core.cache && !c->chan->rq->pool->core.cache);
+	close_chan(c);
+}
+
 const struct test_case chan_create_cases[] = {
 	CASE(bad_attributes, ON_ADAPTER),
 	CASE(no_fast_registration, 0, "no-fastreg"),
@@ -306,6 +318,7 @@ const struct test_case chan_create_cases[] = {
 	CASE(waiting_for_an_mr, ON_ADAPTER),
 	CASE(each_mr_call_fails, ON_ADAPTER, "erdma"),
 	CASE(memory_does_not_follow_the_depth, ON_ADAPTER),
+	CASE(memory_does_not_follow_the_cpus, ON_ADAPTER),
 	CASE(memory_follows_the_requests, ON_ADAPTER),
 	CASE(listed_in_debugfs, ON_ADAPTER),
 	{}

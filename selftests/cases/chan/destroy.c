@@ -331,9 +331,31 @@ static void every_wait_ends(void)
 		end_waits(i & 1 ? IB_POLL_DIRECT : IB_POLL_SOFTIRQ, i & 2);
 }
 
+static void check_order(struct call *call)
+{
+	struct test_chan *c = call->c;
+
+	if (call != c->calls && !atomic_read(&call[-1].test.dones))
+		c->fault = "a request was aborted before an older one";
+}
+
+/* A client that sends them again keeps their order that way. */
+static void oldest_is_aborted_first(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 8);
+	u32 i;
+
+	for (i = 0; i < 8; i++)
+		start_call(c, i, NULL, false)->on_done = check_order;
+	fragbuf_chan_drain(c->chan);
+	CHECK_EQ(atomic_read(&c->calls[7].test.dones), 1);
+	close_chan(c);
+}
+
 const struct test_case chan_destroy_cases[] = {
 	CASE(with_requests_in_every_state, ON_EVERY),
 	CASE(drain_ends_requests_and_refuses_more, ON_ANY),
+	CASE(oldest_is_aborted_first, ON_ADAPTER),
 	CASE(after_a_lost_connection, ON_ANY, "ocrdma"),
 	CASE(requests_outlive_their_channel, ON_ADAPTER),
 	CASE(never_connected, ON_ANY, "qedr"),

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A channel's RECVs: enough of them for the peer, and what received() may do with a message. */
 #include "channel.h"
+#include "kmsg.h"
 
 /* The peer answers every call at once, while the client polls only when it has to. */
 static void answer_at_the_edge(u32 depth, u32 nr_recvs, u32 flags)
@@ -98,6 +99,34 @@ static void cancelled_requests_keep_their_recvs(void)
 	close_chan(c);
 }
 
+static enum fragbuf_rq_action reply_to_first_call(struct test_chan *c, struct fragbuf *msg)
+{
+	if (fragbuf_chan_reply(c->chan, &c->calls[0].test.req) != -EINVAL)
+		c->fault = "the reply of a cancelled request was taken";
+	return FRAGBUF_RQ_REPOST;
+}
+
+/* The client passes each late reply on, and need not say that it was one. */
+static void late_replies_free_their_recvs(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 40, .poll_ctx = IB_POLL_DIRECT,
+				       .flags = FRAGBUF_CHAN_RECV_PER_REQUEST);
+	u32 i;
+
+	c->on_message = reply_to_first_call;
+	for (i = 0; i < 40; i++) {
+		struct call *call = start_call(c, 0, NULL, false);
+
+		take_call(c);
+		CHECK_OK(fragbuf_chan_cancel(c->chan, &call->test.req));
+		CHECK_EQ(await_call(call), -ECANCELED);
+		send_reply(call, 0);
+		AWAIT(c, atomic_read(&c->messages) > i);
+	}
+	CHECK(recvs_out(c) <= 17);
+	close_chan(c);
+}
+
 static void recvs_go_back_in_batches(void)
 {
 	struct test_chan *c = NEW_CHAN(.depth = 64, .poll_ctx = IB_POLL_DIRECT);
@@ -182,8 +211,58 @@ static void keep_messages(size_t size, u32 max_sge)
 
 static void received_keeps_its_buffers(void)
 {
+	struct file *log = watch_log();
+
 	keep_messages(100, 0);
 	keep_messages(3 * PAGE_SIZE, 2);
+	CHECK(!was_logged(log, "destroyed"));
+}
+
+static enum fragbuf_rq_action reply_and_free(struct test_chan *c, struct fragbuf *msg)
+{
+	pass_reply_on(c, msg);
+	fragbuf_free(msg);
+	return FRAGBUF_RQ_KEEP;
+}
+
+static void kept_replies_are_replaced_in_batches(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 64, .poll_ctx = IB_POLL_DIRECT,
+				       .flags = FRAGBUF_CHAN_RECV_PER_REQUEST);
+	u32 doorbells = c->qp->recv_doorbells, i;
+
+	c->on_message = reply_and_free;
+	for (i = 0; i < 256; i++) {
+		start_call(c, 0, NULL, true);
+		CHECK_OK(await_call(serve_call(c, false)));
+		CHECK(recvs_out(c) <= 17);
+	}
+	CHECK(c->qp->recv_doorbells - doorbells <= 256 / 3);
+	close_chan(c);
+}
+
+/* A reply could give the peer all its credits back, so their RECVs must be there by now. */
+static enum fragbuf_rq_action repost_or_keep(struct test_chan *c, struct fragbuf *msg)
+{
+	if (recvs_out(c) < c->attr.nr_recvs)
+		c->fault = "a peer that keeps to its credits could find no RECV";
+	if (random_below(20))
+		return FRAGBUF_RQ_REPOST;
+	fragbuf_free(msg);
+	return FRAGBUF_RQ_KEEP;
+}
+
+static void credits_are_always_there(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 1, .nr_recvs = 5, .poll_ctx = IB_POLL_DIRECT);
+	u32 i;
+
+	c->on_message = repost_or_keep;
+	for (i = 0; i < 200; i++) {
+		CHECK_OK(far_send(c->far, "x", 1, 0));
+		AWAIT(c, atomic_read(&c->messages) > i);
+	}
+	close_chan(c);
 }
 
 static enum fragbuf_rq_action stream_message(struct test_chan *c, struct fragbuf *msg)
@@ -245,7 +324,10 @@ const struct test_case chan_recv_cases[] = {
 	CASE(peer_at_the_edge_of_its_credits, ON_ANY),
 	CASE(recvs_follow_the_requests, ON_ADAPTER),
 	CASE(cancelled_requests_keep_their_recvs, ON_ADAPTER),
+	CASE(late_replies_free_their_recvs, ON_ADAPTER),
 	CASE(recvs_go_back_in_batches, ON_ADAPTER),
+	CASE(kept_replies_are_replaced_in_batches, ON_ADAPTER),
+	CASE(credits_are_always_there, ON_ADAPTER),
 	CASE(recv_cannot_be_posted, ON_ADAPTER),
 	CASE(received_keeps_its_buffers, ON_ANY, "hns"),
 	CASE(more_fragments_than_sges, ON_EVERY, "no-fastreg"),

@@ -523,7 +523,8 @@ static void fast_path_shares_nothing(void)
 {
 	struct fragbuf_pool *pool = NEW_POOL(.buf = { 8192, 4096 });
 	struct fragbuf_pool *before = (struct fragbuf_pool *)scratch(sizeof(*pool));
-	struct fragbuf_cache *caches = (void *)scratch(nr_cpu_ids * sizeof(*caches));
+	const size_t bytes = sizeof(struct fragbuf_cache) + FRAGBUF_CACHE_SLOTS * sizeof(void *);
+	void *caches = scratch(nr_cpu_ids * bytes);
 	int own = stay_on_one_cpu(), cpu, i;
 	struct fragbuf *bufs[8];
 
@@ -536,7 +537,7 @@ static void fast_path_shares_nothing(void)
 		struct fragbuf_cache *cache = per_cpu_ptr(pool->core.cache, cpu);
 
 		CHECK(IS_ALIGNED((unsigned long)cache, SMP_CACHE_BYTES));
-		memcpy(&caches[cpu], cache, sizeof(*caches));
+		memcpy(caches + cpu * bytes, cache, bytes);
 	}
 
 	/* A lock leaves no trace once it is released, so hold the pool's: taking it would hang. */
@@ -553,8 +554,8 @@ static void fast_path_shares_nothing(void)
 	spin_unlock_irq(&pool->core.lock);
 	CHECK_EQ(i, 16);
 	for_each_possible_cpu(cpu)
-		CHECK(cpu == own || !memcmp(&caches[cpu], per_cpu_ptr(pool->core.cache, cpu),
-					    sizeof(*caches)));
+		CHECK(cpu == own ||
+		      !memcmp(caches + cpu * bytes, per_cpu_ptr(pool->core.cache, cpu), bytes));
 }
 
 static void free_buffer(void *buf)
