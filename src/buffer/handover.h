@@ -43,7 +43,8 @@ static __always_inline int fragbuf_take_back(struct fragbuf *buf, size_t len, bo
 {
 	u32 written;
 
-	if (unlikely(!fragbuf_device_owns(buf) || buf->layout.dir == DMA_TO_DEVICE))
+	if (unlikely(buf->owner != FRAGBUF_DEVICE_WRITES) &&
+	    (buf->owner != FRAGBUF_DEVICE_READS || buf->layout.dir == DMA_TO_DEVICE))
 		return -EINVAL;
 	if (unlikely(len > buf->size)) {
 		buf->len = 0;

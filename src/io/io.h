@@ -71,13 +71,13 @@ struct fragbuf_io_mr {
  * @hint: that place in the list
  * @map: the memory that was added. Its list is free for other uses otherwise.
  * @to_dereg: MRs whose pool has been destroyed, which have to go before the PD does
- * @item: in @pool; or on the list of a send queue that holds it for the driver
- * @pool: the channel's pool that it belongs to, or NULL
  * @pool_link: among all of that pool's I/Os
  * @work: runs an asynchronous abort
  * @done: called when a worker has finished with it
  * @done_ctx: for @done
  * @object: its place on its device
+ * @item: in @pool; or on the list of a send queue that holds it for the driver
+ * @pool: the channel's pool that it belongs to, or NULL
  * @mrs: @max_mrs entries
  */
 struct fragbuf_io {
@@ -104,13 +104,13 @@ struct fragbuf_io {
 	struct fragbuf_cursor hint;
 	struct fragbuf_map map;
 	struct list_head to_dereg;
-	struct fragbuf_item item;
-	struct fragbuf_io_pool *pool;
 	struct list_head pool_link;
 	struct work_struct work;
 	void (*done)(void *ctx, int err);
 	void *done_ctx;
 	struct fragbuf_object object;
+	struct fragbuf_item item;
+	struct fragbuf_io_pool *pool;
 	struct fragbuf_io_mr mrs[];
 };
 

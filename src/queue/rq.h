@@ -89,6 +89,12 @@ struct fragbuf_rq_config {
  * @nr_in_stream: how many are in the stream
  * @delivering: one is in received(); the handler sets this without the lock
  * @has_kept: the client has kept the latest message; likewise
+ * @nr_refusals: posts in a row that the driver has refused
+ * @nr_users: readers, and handlers that are replacing a buffer
+ * @stream: the first slot of the stream
+ * @stream_end: where to link the next one
+ * @stream_offset: the bytes of the first that have been read; under @read_mutex
+ * @why: for failed(), until that has been called
  * @stopped: nothing is posted or delivered any more
  * @is_short: a slot that should be posted lacks a buffer, an MR or the driver's consent
  * @primed: all of nr_recvs have been posted once
@@ -96,12 +102,6 @@ struct fragbuf_rq_config {
  * @low: idle slots are posted when fewer than this are posted or in the stream. On
  *	demand, the channel sets it after each message.
  * @max_idle: on demand, buffers beyond this many go back to the pool; U32_MAX otherwise
- * @nr_refusals: posts in a row that the driver has refused
- * @nr_users: readers, and handlers that are replacing a buffer
- * @stream: the first slot of the stream
- * @stream_end: where to link the next one
- * @stream_offset: the bytes of the first that have been read; under @read_mutex
- * @why: for failed(), until that has been called
  * @attr: the client's
  * @refilled: see &struct fragbuf_rq_config
  * @pd: the QP's
@@ -127,12 +127,6 @@ struct fragbuf_rq {
 	u32 nr_in_stream;
 	bool delivering;
 	bool has_kept;
-	bool stopped;
-	bool is_short;
-	bool primed;
-	bool connected;
-	u32 low;
-	u32 max_idle;
 	u32 nr_refusals;
 	u32 nr_users;
 	struct fragbuf_recv *stream;
@@ -140,6 +134,13 @@ struct fragbuf_rq {
 	u32 stream_offset;
 	const char *why;
 
+	/* Each send reads these, so they are not in the cache line that each message writes. */
+	bool stopped ____cacheline_aligned_in_smp;
+	bool is_short;
+	bool primed;
+	bool connected;
+	u32 low;
+	u32 max_idle;
 	struct fragbuf_rq_attr attr;
 	void (*refilled)(void *ctx);
 	struct ib_pd *pd;
