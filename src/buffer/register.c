@@ -33,9 +33,11 @@ static struct fragbuf_fit fit_range(const struct fragbuf *buf, u32 offset, u32 l
 bool fragbuf_range_fits(const struct fragbuf *buf, u32 offset, u32 len,
 			const struct fragbuf_shape *shape)
 {
-	/* A buffer without gaps needs no walk through its fragments. */
-	if (buf->flags & FRAGBUF_F_GAPLESS && shape->page_size <= PAGE_SIZE &&
-	    fragbuf_pages_hold(shape, buf->sge[0].addr + offset, len))
+	bool gapless = offset + len <= buf->frag[0].len ||
+		       (buf->flags & FRAGBUF_F_GAPLESS && shape->page_size <= PAGE_SIZE);
+
+	/* A range without gaps needs no walk through its fragments. */
+	if (gapless && fragbuf_pages_hold(shape, buf->sge[0].addr + offset, len))
 		return true;
 	return fit_range(buf, offset, len, shape).len == len;
 }
@@ -64,7 +66,8 @@ static void write_list(struct fragbuf_list *list, const void *arg)
 	}
 }
 
-static int map_range(struct fragbuf_mr *mr, const struct fragbuf *buf, u32 len, gfp_t gfp)
+static noinline int map_fragments(struct fragbuf_mr *mr, const struct fragbuf *buf, u32 len,
+				  gfp_t gfp)
 {
 	struct range_of range = { .buf = buf, .position = mr->start, .len = len };
 	const struct fragbuf_map *map = buf->map;
@@ -74,6 +77,17 @@ static int map_range(struct fragbuf_mr *mr, const struct fragbuf *buf, u32 len, 
 	    map->dma_nents <= mr->shape.entries)
 		return fragbuf_mr_map_sg(mr, map->sgl, map->dma_nents, len, gfp);
 	return fragbuf_mr_map_pieces(mr, buf->nr_frags, len, NULL, write_list, &range, gfp);
+}
+
+static __always_inline int map_range(struct fragbuf_mr *mr, const struct fragbuf *buf, u32 len,
+				     gfp_t gfp)
+{
+	int skip = mr->start - fragbuf_origin(buf);
+
+	if (skip + (s64)len > buf->frag[0].len)
+		return map_fragments(mr, buf, len, gfp);
+	fragbuf_sg_set_dma(mr->short_list, buf->sge[0].addr + skip, len);
+	return fragbuf_mr_map_sg(mr, mr->short_list, 1, len, gfp);
 }
 
 /* Has the driver write its page list again. */
