@@ -11,12 +11,14 @@ random_suites()
 # soak_command SETUP PROGRAMS
 soak_command()
 {
-	local suite
+	local suite name
 
-	printf '/in-guest/soak.sh %d' "$SOAK_SECONDS"
+	printf '/in-guest/soak.sh %d %q' "$SOAK_SECONDS" "$KERNEL_TROUBLE"
 	for suite in $(wanted_suites); do
 		if runs_in "$suite" "$1" && [[ " $2 " == *" $row_program "* ]]; then
-			printf ' %s' "$row_program:$suite"
+			for name in $(wanted_of "$suite"); do
+				printf ' %s' "$row_program:$name"
+			done
 		fi
 	done
 }

@@ -34,6 +34,17 @@ wanted_suites()
 	done | sort -u
 }
 
+# wanted_of NAME: that suite or test if TEST selects all of it, or else its tests that TEST selects.
+wanted_of()
+{
+	local name
+
+	! wanted "$1." || { echo "$1"; return; }
+	all_tests | grep -E "^$1(\.|$)" | sort -u | while read -r name; do
+		! wanted "$name" || echo "$name"
+	done
+}
+
 # Before anything is built: each pattern in TEST selects a test, and each name in SETUP is a set-up.
 check_selection()
 {
@@ -147,13 +158,14 @@ wait_for_a_core()
 # test_command SETUP PROGRAMS: those programs, and the seeds that once failed in that set-up.
 test_command()
 {
-	local setup test seed
+	local setup test seed name
 
 	printf '/in-guest/test.sh %s' "$2"
 	while read -r setup test seed; do
-		if [[ $setup == "$1" ]] && wanted "$test." && row_of "${test%%.*}" &&
-		   [[ " $2 " == *" $row_program "* ]]; then
-			printf ' %s' "$row_program:$test:$seed"
+		if [[ $setup == "$1" ]] && row_of "${test%%.*}" && [[ " $2 " == *" $row_program "* ]]; then
+			for name in $(wanted_of "$test"); do
+				printf ' %s' "$row_program:$name:$seed"
+			done
 		fi
 	done <"$SEEDS"
 	echo ' leaks.sh'
