@@ -12,6 +12,12 @@ fragbuf_is_autoinstall()
 	[[ " ${FUNCNAME[*]} " == *" autoinstall "* ]]
 }
 
+# An autoinstall first chooses the modules and their order, and then reads each file again to build.
+fragbuf_is_planning()
+{
+	fragbuf_is_autoinstall && [[ " ${FUNCNAME[*]} " != *" install_module "* ]]
+}
+
 fragbuf_is_building()
 {
 	[[ $action == *@(build|inst)* && $action != *@(unbuild|uninstall|preinst)* ]]
@@ -54,24 +60,45 @@ fragbuf_setting()
 	sed -n "s/^$1=//p" <<<"$fragbuf_settings" | tail -n 1
 }
 
-# The vendors' RDMA stacks that DKMS is still to install for this kernel.
-fragbuf_vendors=()
-for fragbuf_vendor in mlnx-ofed-kernel mlnx-ofa_kernel; do
-	case $(fragbuf_setting OFED)$(fragbuf_setting OFED_INCLUDE_PATH) in
-	n | no | 0 | */*) continue ;;
-	esac
-	if grep -qsiE '^AUTOINSTALL=.?y' "$dkms_tree/$fragbuf_vendor"/*/source/dkms.conf &&
-	   [[ ! -e $dkms_tree/$fragbuf_vendor/kernel-$fragbuf_release-$fragbuf_arch ]]; then
-		fragbuf_vendors+=("$fragbuf_vendor")
-	fi
-done
+# fragbuf_newest PACKAGE: DKMS's folder of its newest version, which is the one that an autoinstall takes.
+fragbuf_newest()
+{
+	dirname "$(printf '%s\n' "$dkms_tree/$1"/*/source | sort -V | tail -n 1)"
+}
 
-# If not, it says why. A kernel cannot be judged until its vendor's stack is there.
+# fragbuf_is_awaited PACKAGE: whether an autoinstall would install it for this kernel. DKMS reads the
+# site's file only where it has set $module.
+fragbuf_is_awaited()
+{
+	local newest
+
+	newest=$(fragbuf_newest "$1")
+	grep -hs ^AUTOINSTALL= "$newest/source/dkms.conf" ${module:+"/etc/dkms/$1.conf"} |
+		tail -n 1 | grep -qiE '=.?y' &&
+		[[ ! $dkms_tree/$1/kernel-$fragbuf_release-$fragbuf_arch -ef $newest/$fragbuf_release/$fragbuf_arch ]]
+}
+
+# The vendors' RDMA stacks that have to be built first. When an autoinstall comes to build fragbuf,
+# they have had their turn, and one that is still missing has been skipped.
+fragbuf_vendors=()
+if fragbuf_is_planning || ! fragbuf_is_autoinstall; then
+	for fragbuf_vendor in mlnx-ofed-kernel mlnx-ofa_kernel; do
+		case $(fragbuf_setting OFED)$(fragbuf_setting OFED_INCLUDE_PATH) in
+		n | no | 0 | */*) continue ;;
+		esac
+		! fragbuf_is_awaited "$fragbuf_vendor" || fragbuf_vendors+=("$fragbuf_vendor")
+	done
+fi
+
+# If not, it says why. A vendor's stack that this run is about to build cannot be judged yet.
 fragbuf_kernel_suits()
 {
+	local modules=$install_tree/$fragbuf_release
+
+	[[ ! ${fragbuf_vendors[*]} ]] || ! fragbuf_is_planning || modules=""
 	# shellcheck disable=SC2086 # a list
-	[[ ${fragbuf_vendors[*]} ]] || env $fragbuf_settings sh "$fragbuf_source/packaging/can-build.sh" \
-		"$fragbuf_release" "$fragbuf_kdir" "$install_tree/$fragbuf_release"
+	env $fragbuf_settings sh "$fragbuf_source/packaging/can-build.sh" "$fragbuf_release" \
+		"$fragbuf_kdir" "$modules" "${fragbuf_vendors[*]}"
 }
 
 # The first keeps the kernel out of an autoinstall, and the second has DKMS skip any other build.

@@ -192,6 +192,10 @@ transports_follow_the_library()
 	echo 'AUTOINSTALL=""' >"$SYSTEM/etc/dkms/fragbuf.conf"
 	autoinstall_skips "$KERNEL_RELEASE" "will not be installed for it"
 	[[ $(on_system 'dkms status') != *installed* ]]
+	if [[ $1 == trixie ]]; then
+		echo BUILD_EXCLUSIVE_KERNEL_MAX=5.15 >"$SYSTEM/etc/dkms/fragbuf.conf"
+		autoinstall_skips "$KERNEL_RELEASE" "skipped for module(s) fragbuf fragbuf-9p fragbuf-nfs"
+	fi
 	rm "$SYSTEM/etc/dkms/fragbuf.conf"
 
 	# DKMS installs only the newest fragbuf, which here is a copy of some other module.
@@ -209,6 +213,107 @@ transports_follow_the_library()
 		autoinstall_skips "$KERNEL_RELEASE" "until fragbuf/$(version) is added"
 		refuses_by_hand "$KERNEL_RELEASE" "until fragbuf/$(version) is added" fragbuf-{9p,nfs}
 		rm -rf "$SYSTEM/usr/src/fragbuf-$(version)"
+	done
+}
+
+# add_vendor VERSION [COMMAND]: a vendor's RDMA stack for DKMS, whose build leaves a stand-in's tree.
+# Each version has symbols of its own. The command runs in that tree.
+add_vendor()
+{
+	local source=$SYSTEM/usr/src/mlnx-ofed-kernel-$1 trees=/usr/src/ofa_kernel/x86_64
+
+	stand_in "$source/tree"
+	sed -i "1s/^0x./0x$1/" "$source/tree/Module.symvers"
+	(cd "$source/tree" && "${@:2}")
+	cp "$SYSTEM/lib/modules/$KERNEL_RELEASE/kernel/drivers/net/dummy.ko" "$source/built"
+	cat >"$source/dkms.conf" <<-END
+		PACKAGE_NAME=mlnx-ofed-kernel PACKAGE_VERSION=$1 CLEAN=true
+		AUTOINSTALL="yes"
+		BUILT_MODULE_NAME=vendor$1 DEST_MODULE_LOCATION=/updates/dkms
+		MAKE="cp built vendor$1.ko && rm -rf $trees && mkdir -p $trees && cp -r tree $trees/$KERNEL_RELEASE"
+	END
+	on_system "dkms add mlnx-ofed-kernel/$1"
+}
+
+remove_vendor()
+{
+	on_system "dkms remove mlnx-ofed-kernel/$1 --all"
+	rm -rf "$SYSTEM/usr/src/ofa_kernel"
+}
+
+# skipped_beside_a_vendor SUITE: the vendor's stack is still to be built. Nothing is compiled.
+skipped_beside_a_vendor()
+{
+	local hook
+
+	hook=$SYSTEM/usr/src/fragbuf-$(version)/packaging/dkms-hook.sh
+	fresh_system
+	use_dkms "$1"
+	add_library
+	add_transports
+
+	add_vendor 1
+	chmod -x "$hook"
+	autoinstall_skips "$KERNEL_RELEASE" "make it executable"
+	chmod +x "$hook"
+	remove_vendor 1
+
+	add_vendor 2 rm Module.symvers
+	refuses_by_hand "$KERNEL_RELEASE" "has yet to build mlnx-ofed-kernel" fragbuf{,-9p,-nfs}
+	# Older versions take a skip for an error, unless it is known before their first build.
+	[[ $1 == trixie ]] || says "has no Module.symvers" on_system "dkms autoinstall -k $KERNEL_RELEASE || true"
+	autoinstall_skips "$KERNEL_RELEASE" "has no Module.symvers"
+	[[ $(on_system 'dkms status' | grep -c installed) == 1 ]]
+}
+
+# all_are_installed_on STACK
+all_are_installed_on()
+{
+	on_system "dkms autoinstall -k $KERNEL_RELEASE"
+	keep_ccache
+	transports_are_installed
+	[[ $(on_system "modinfo -k $KERNEL_RELEASE -F rdma_stack fragbuf") == "$1" ]]
+}
+
+# Only DKMS 3.2 lets an autoinstall skip the vendor's stack.
+built_beside_a_vendor()
+{
+	local unbuild="dkms unbuild -k $KERNEL_RELEASE" transports
+
+	transports="$unbuild fragbuf-9p/$(version); $unbuild fragbuf-nfs/$(version)"
+	fresh_system
+	use_dkms trixie
+	add_library
+	add_transports
+	echo "MAKE[0]+=' FRAGBUF_TESTS=n $NO_DEBUG_INFO'" >"$SYSTEM/etc/dkms/fragbuf.conf"
+
+	# The site keeps the vendor's stack from this kernel.
+	add_vendor 1 rm Module.symvers
+	echo BUILD_EXCLUSIVE_KERNEL=other >"$SYSTEM/etc/dkms/mlnx-ofed-kernel.conf"
+	all_are_installed_on kernel
+	echo 'AUTOINSTALL=""' >"$SYSTEM/etc/dkms/mlnx-ofed-kernel.conf"
+	on_system "dkms uninstall fragbuf/$(version) -k $KERNEL_RELEASE"
+	all_are_installed_on kernel
+	rm "$SYSTEM/etc/dkms/mlnx-ofed-kernel.conf"
+
+	# A stack that cannot be used comes between fragbuf's build and those of the transports.
+	on_system "$transports; dkms uninstall fragbuf/$(version) -k $KERNEL_RELEASE"
+	all_are_installed_on kernel
+
+	# The run that builds all three also upgrades the stack.
+	on_system "$(for_all_three unbuild "-k $KERNEL_RELEASE")"
+	add_vendor 2
+	on_system "dkms install mlnx-ofed-kernel/2 -k $KERNEL_RELEASE"
+	add_vendor 3
+	all_are_installed_on "/usr/src/ofa_kernel/x86_64/$KERNEL_RELEASE"
+
+	# The stack that fragbuf was built against is upgraded, and then removed.
+	add_vendor 4
+	on_system "$transports; dkms install mlnx-ofed-kernel/4 -k $KERNEL_RELEASE"
+	for _ in upgraded removed; do
+		autoinstall_skips "$KERNEL_RELEASE" "has changed since"
+		refuses_by_hand "$KERNEL_RELEASE" "has changed since" fragbuf-{9p,nfs}
+		rm -rf "$SYSTEM/usr/src/ofa_kernel"
 	done
 }
 
@@ -236,7 +341,8 @@ from_a_clone()
 	transports_are_installed
 	[[ -s $SYSTEM/var/lib/dkms/fragbuf/$(version)/$KERNEL_RELEASE/x86_64/Module.symvers ]]
 	says "Test hooks" on_system "modinfo -k $KERNEL_RELEASE fragbuf_test"
-	! grep fragbuf "$SYSTEM/lib/modules/$KERNEL_RELEASE/modules.alias" || die "it has an alias"
+	# Only a mount with trans=fragbuf loads any of them unasked.
+	[[ $(grep fragbuf "$SYSTEM/lib/modules/$KERNEL_RELEASE/modules.alias") == "alias 9p-fragbuf 9pnet_fragbuf" ]]
 	builds_a_client
 	# Here each kernel that is skipped stands beside one that all three are installed for.
 	skips_what_cannot_work
@@ -298,10 +404,11 @@ awkward_machines()
 	nothing_is_left
 }
 
+# What an autoinstall would wait for.
 dependencies()
 {
-	on_system "dkms_tree=/var/lib/dkms kernelver=$KERNEL_RELEASE arch=x86_64 \
-		bash -c '. /usr/src/fragbuf-$(version)/dkms.conf; echo \$BUILD_DEPENDS'"
+	on_system "dkms_tree=/var/lib/dkms bash -c \
+		'autoinstall() { . /usr/src/fragbuf-$(version)/dkms.conf; }; autoinstall; echo \$BUILD_DEPENDS'"
 }
 
 # The NFS transport is there, and nothing would load it.
@@ -388,12 +495,14 @@ test_dkms()
 
 	for suite in $DKMS_SUITES; do
 		check transports_follow_the_library "$suite"
+		check skipped_beside_a_vendor "$suite"
 	done
 	say "Each of these compiles; the last takes 15 to 40 minutes without KVM"
 	for suite in $DKMS_SUITES; do
 		check from_a_clone "$suite"
 	done
 	check awkward_machines
+	check built_beside_a_vendor
 	check rpms_in_a_chroot
 	check packages_in_a_chroot
 	check packages_in_a_guest
