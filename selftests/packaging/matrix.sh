@@ -110,6 +110,8 @@ installs_for_clients()
 	[[ -e $WORK/client/9pnet_fragbuf.ko ]]
 	[[ -n ${QUICK-} ]] || build_client ../../released/samples/nfs
 
+	top_make install FRAGBUF_SAMPLES=y "DESTDIR=$WORK/dest"
+	holds "$WORK/dest/lib/modules/$KERNEL_RELEASE/extra/fragbuf" {,9pnet_,rpcrdma_}fragbuf.ko.xz
 	top_make uninstall "DESTDIR=$WORK/dest"
 	[[ -z $(find "$WORK/dest/lib/modules" -mindepth 2) ]]
 	kbuild_cleans "$WORK/tree"

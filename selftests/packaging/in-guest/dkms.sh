@@ -38,8 +38,8 @@ start_server
 mount_9p fragbuf /mnt/9p
 
 # The modules that are loaded, and their mounts, go on as they were.
-on_system 'dpkg -i /debs/fragbuf-dkms_*.deb /debs/fragbuf-9p-dkms_*.deb'
-same "$(installed "$(uname -r)")" 2
+on_system 'dpkg -i /debs/*.deb'
+same "$(installed "$(uname -r)")" 3
 same "$(cat /sys/module/fragbuf/version)" "$1"
 copy_and_compare /tree/include /mnt/9p
 umount /mnt/9p
@@ -60,10 +60,10 @@ stop_server
 on_system 'rmmod fragbuf_minimal && modprobe -r 9pnet_fragbuf'
 
 on_system 'dpkg --unpack /later/*.deb && dpkg --configure -a'
-same "$(installed ', 6\.12\.')" 2
-for module in fragbuf 9pnet_fragbuf; do
+same "$(installed ', 6\.12\.')" 3
+for module in fragbuf 9pnet_fragbuf rpcrdma_fragbuf; do
 	on_system "modinfo -k \$(cd /lib/modules && echo 6.12.*) -F vermagic $module" | grep '^6\.12\.'
 done
 
-on_system 'dpkg --purge fragbuf-9p-dkms fragbuf-dkms'
+on_system 'dpkg --purge fragbuf-nfs-dkms fragbuf-9p-dkms fragbuf-dkms'
 same "$(find /system/lib/modules/ /system/var/lib/dkms /system/usr/src -name '*fragbuf*')" ""
