@@ -95,6 +95,13 @@ static void chan_failed(void *ctx, const char *why)
 		rpcfb_conn_fail(conn, why);
 }
 
+static void chan_has_room(void *ctx)
+{
+	struct rpcfb_conn *conn = ctx;
+
+	xprt_write_space(&conn->fx->xprt);
+}
+
 static int create_chan(struct rpcfb_conn *conn)
 {
 	struct fragbuf_chan_attr attr = {
@@ -109,28 +116,21 @@ static int create_chan(struct rpcfb_conn *conn)
 		/* The RPC layer's locks must not be taken in a softirq. */
 		.poll_ctx	= IB_POLL_WORKQUEUE,
 		.received	= rpcfb_received,
-		.has_room	= rpcfb_has_room,
+		.has_room	= chan_has_room,
 		.failed		= chan_failed,
 		.ctx		= conn,
 	};
-	struct fragbuf_chan *chan;
-	struct ib_pd *pd;
 	int err;
 
 	err = rpcfb_limit_chunks(conn, &attr);
 	if (err)
 		return err;
 
-	pd = ib_alloc_pd(conn->id->device, 0);
-	if (IS_ERR(pd))
-		return PTR_ERR(pd);
-	conn->pd = pd;
-
-	chan = fragbuf_chan_create(pd, conn->id, &attr);
-	if (IS_ERR(chan))
-		return PTR_ERR(chan);
-	conn->chan = chan;
-	return 0;
+	conn->pd = ib_alloc_pd(conn->id->device, 0);
+	if (IS_ERR(conn->pd))
+		return PTR_ERR(conn->pd);
+	conn->chan = fragbuf_chan_create(conn->pd, conn->id, &attr);
+	return PTR_ERR_OR_ZERO(conn->chan);
 }
 
 static int connect(struct rpcfb_conn *conn)
@@ -156,14 +156,7 @@ static int connect(struct rpcfb_conn *conn)
 static int establish(struct rpcfb_conn *conn)
 {
 	struct sockaddr *server = (struct sockaddr *)&conn->fx->xprt.addr;
-	struct rpcfb_call *call;
 	int err;
-
-	/* One call is in reserve, so that write-back goes on without free memory. */
-	call = kmem_cache_zalloc(rpcfb_call_cache, GFP_KERNEL);
-	if (!call)
-		return -ENOMEM;
-	list_add(&call->link, &conn->idle);
 
 	err = await_step(conn, rdma_resolve_addr(conn->id, NULL, server, RESOLVE_MS));
 	if (err)
@@ -187,13 +180,9 @@ struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx)
 		return ERR_PTR(-ENOMEM);
 	conn->fx = fx;
 	init_completion(&conn->event);
-	INIT_KFIFO(conn->aside);
-	init_waitqueue_head(&conn->call_done);
 	spin_lock_init(&conn->lock);
 	/* The first reply grants more. */
 	conn->credits = 1;
-	INIT_LIST_HEAD(&conn->active);
-	INIT_LIST_HEAD(&conn->idle);
 
 	conn->id = rdma_create_id(fx->xprt.xprt_net, cm_event, conn, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(conn->id)) {
@@ -213,19 +202,11 @@ struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx)
 /* This needs nothing of the server. Afterwards no rkey reaches any RPC's memory. */
 void rpcfb_conn_destroy(struct rpcfb_conn *conn)
 {
-	struct rpcfb_call *call, *next;
-
 	WRITE_ONCE(conn->failed, true);
-	if (conn->chan) {
-		rdma_disconnect(conn->id);
-		fragbuf_chan_destroy(conn->chan);
-	}
-	if (conn->pd)
+	rdma_disconnect(conn->id);
+	fragbuf_chan_destroy(conn->chan);
+	if (!IS_ERR_OR_NULL(conn->pd))
 		ib_dealloc_pd(conn->pd);
 	rdma_destroy_id(conn->id);
-
-	list_splice(&conn->active, &conn->idle);
-	list_for_each_entry_safe(call, next, &conn->idle, link)
-		kmem_cache_free(rpcfb_call_cache, call);
 	kfree(conn);
 }

@@ -39,21 +39,21 @@ u32 rpcfb_header_encode(__be32 *start, __be32 xid, u32 credits, const struct rpc
 	*p++ = xid;
 	*p++ = cpu_to_be32(RPCFB_VERSION);
 	*p++ = cpu_to_be32(credits);
-	*p++ = cpu_to_be32(source && source->whole ? RPCFB_NOMSG : RPCFB_MSG);
+	*p++ = cpu_to_be32(source->nr && source->whole ? RPCFB_NOMSG : RPCFB_MSG);
 
 	/* The Read list, the Write list and the Reply chunk. */
-	for (i = 0; source && i < source->nr; i++) {
+	for (i = 0; i < source->nr; i++) {
 		*p++ = PRESENT;
 		*p++ = cpu_to_be32(source->position);
 		p = encode_seg(p, &source->seg[i]);
 	}
 	*p++ = ABSENT;
 
-	if (sink && !sink->whole)
+	if (sink->nr && !sink->whole)
 		p = encode_sink(p, sink);
 	*p++ = ABSENT;
 
-	if (sink && sink->whole)
+	if (sink->nr && sink->whole)
 		p = encode_sink(p, sink);
 	else
 		*p++ = ABSENT;
@@ -162,7 +162,7 @@ const char *rpcfb_header_match(struct rpcfb_header *hdr, const struct rpcfb_offe
 	const __be32 *chunk = hdr->write ? hdr->write : hdr->reply;
 	const char *fault;
 
-	if ((hdr->write && (!sink || sink->whole)) || (hdr->reply && (!sink || !sink->whole)))
+	if ((chunk && !sink->nr) || (hdr->write && sink->whole) || (hdr->reply && !sink->whole))
 		return "a reply has a chunk that was not offered";
 
 	hdr->written = 0;

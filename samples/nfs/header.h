@@ -13,8 +13,6 @@
 #define RPCFB_HEADER_MIN	28
 #define RPCFB_READ_LEN(nr)	(24 * (nr))
 #define RPCFB_WRITE_LEN(nr)	(8 + 16 * (nr))
-#define RPCFB_HEADER_MAX \
-	(RPCFB_HEADER_MIN + RPCFB_READ_LEN(RPCFB_MAX_SEGS) + RPCFB_WRITE_LEN(RPCFB_MAX_SEGS))
 
 enum rpcfb_proc {
 	RPCFB_MSG	= 0,	/* an RPC message follows the header */
@@ -24,7 +22,7 @@ enum rpcfb_proc {
 
 /**
  * struct rpcfb_offer - memory that a call opens to the server
- * @nr: how many segments
+ * @nr: how many segments; 0 if the call offers nothing
  * @whole: it holds a whole RPC message, and not just the payload of one
  * @position: for a payload that the server reads, its offset in the message
  * @seg: the segments
@@ -35,12 +33,6 @@ struct rpcfb_offer {
 	u32 position;
 	struct fragbuf_seg seg[RPCFB_MAX_SEGS];
 };
-
-/* Returns @offer, or NULL if it has no segment. */
-static inline const struct rpcfb_offer *rpcfb_offered(const struct rpcfb_offer *offer)
-{
-	return offer->nr ? offer : NULL;
-}
 
 /**
  * struct rpcfb_header - a message from the server; the pointers lead into it
@@ -66,7 +58,7 @@ struct rpcfb_header {
 	u32 written;
 };
 
-/* The server reads @source and writes @sink. Either may be NULL. Returns the length. */
+/* The server reads @source and writes @sink. Returns the length. */
 u32 rpcfb_header_encode(__be32 *start, __be32 xid, u32 credits, const struct rpcfb_offer *source,
 			const struct rpcfb_offer *sink);
 

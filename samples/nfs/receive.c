@@ -6,13 +6,24 @@
  */
 #include "rpcfb.h"
 
-/* A LOCAL_INV can wait behind a SEND that nobody acknowledges. */
-#define INVALIDATE_TIMEOUT	(5 * HZ)
+/* Returns the RPC that awaits the reply to @xid, or NULL. It cannot end until it is unpinned. */
+static struct rpc_rqst *pin(struct rpc_xprt *xprt, __be32 xid)
+{
+	struct rpc_rqst *req;
 
-static void bad_message(struct rpcfb_conn *conn, const char *fault)
+	spin_lock(&xprt->queue_lock);
+	req = xprt_lookup_rqst(xprt, xid);
+	if (req)
+		xprt_pin_rqst(req);
+	spin_unlock(&xprt->queue_lock);
+	return req;
+}
+
+static enum fragbuf_rq_action bad_message(struct rpcfb_conn *conn, const char *fault)
 {
 	conn->fx->stats.bad_messages++;
 	rpcfb_conn_fail(conn, fault);
+	return FRAGBUF_RQ_REPOST;
 }
 
 /*
@@ -71,10 +82,6 @@ static int place(struct rpc_rqst *req, const struct rpcfb_header *hdr)
 	if (hdr->written)
 		return place_around_payload(req, hdr);
 
-	if (hdr->body_len <= xdr->head->iov_len) {
-		memcpy(xdr->head->iov_base, hdr->body, hdr->body_len);
-		return hdr->body_len;
-	}
 	/* As over TCP, what the caller has left no room for is dropped. */
 	len = min(hdr->body_len, rpcfb_xdr_size(xdr));
 	if (write_bytes_to_xdr_buf(xdr, 0, (void *)hdr->body, len))
@@ -82,10 +89,11 @@ static int place(struct rpc_rqst *req, const struct rpcfb_header *hdr)
 	return len;
 }
 
-static void deliver(struct rpcfb_conn *conn, const struct rpcfb_header *hdr)
+/* Ends the RPC that awaits this reply, if one still does. */
+void rpcfb_deliver(struct rpcfb_conn *conn, const struct rpcfb_header *hdr)
 {
 	struct rpc_xprt *xprt = &conn->fx->xprt;
-	struct rpc_rqst *req = rpcfb_pin(xprt, hdr->xid);
+	struct rpc_rqst *req = pin(xprt, hdr->xid);
 	int len;
 
 	if (!req)
@@ -104,70 +112,45 @@ static void deliver(struct rpcfb_conn *conn, const struct rpcfb_header *hdr)
 	spin_unlock(&xprt->queue_lock);
 }
 
-void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid)
-{
-	deliver(conn, &(struct rpcfb_header){ .xid = xid, .proc = RPCFB_ERROR });
-}
-
-void rpcfb_has_room(void *ctx)
-{
-	struct rpcfb_conn *conn = ctx;
-
-	spin_lock(&conn->lock);
-	conn->releases++;
-	spin_unlock(&conn->lock);
-	xprt_write_space(&conn->fx->xprt);
-}
-
-/* Delivers the reply of a call whose rkeys have ended, and returns its credit. */
-static void finish_call(struct rpcfb_conn *conn, struct rpcfb_call *call)
-{
-	if (!READ_ONCE(call->abandoned) && !READ_ONCE(conn->failed))
-		deliver(conn, &call->hdr);
-
-	spin_lock(&conn->lock);
-	call->reply = NULL;
-	list_move(&call->link, &conn->idle);
-	conn->nr_active--;
-	conn->nr_abandoned -= call->abandoned;
-	conn->releases++;
-	spin_unlock(&conn->lock);
-	xprt_write_space(&conn->fx->xprt);
-}
-
-/* The channel has ended a call's rkeys: after its reply, its abandoning, or a failure. */
+/* The channel has ended a call's rkeys: after its reply, its cancelling, or a failure. */
 void rpcfb_call_done(struct fragbuf_req *req, int err)
 {
 	struct rpcfb_call *call = container_of(req, struct rpcfb_call, req);
+	struct rpcfb_header hdr = call->hdr;
 	struct rpcfb_conn *conn = call->conn;
-	struct fragbuf *reply;
+	struct fragbuf *reply = call->reply;
 
 	/* The server can still reach the RPC's memory, until the connection has been closed. */
 	if (err == -EBUSY)
 		rpcfb_conn_fail(conn, "the driver will not destroy an MR");
 
 	spin_lock(&conn->lock);
-	WRITE_ONCE(call->done, true);
-	reply = call->reply;
+	conn->nr_busy--;
 	spin_unlock(&conn->lock);
+	/* From here on, an RPC whose task was killed may free the call. */
+	clear_and_wake_up_bit(0, &call->busy);
 
-	if (reply) {
-		finish_call(conn, call);
-		fragbuf_free(reply);
-	}
-	if (wq_has_sleeper(&conn->call_done))
-		wake_up(&conn->call_done);
+	if (reply && !READ_ONCE(conn->failed))
+		rpcfb_deliver(conn, &hdr);
+	fragbuf_free(reply);
+	xprt_write_space(&conn->fx->xprt);
 }
 
-static struct rpcfb_call *find_call(struct rpcfb_conn *conn, __be32 xid)
+/* Takes a reply's grant, and frees the credit of its call. Returns false if there is none. */
+static bool return_credit(struct rpcfb_conn *conn, const struct rpcfb_header *hdr)
 {
-	struct rpcfb_call *call;
+	bool found = false;
+	u32 i;
 
-	lockdep_assert_held(&conn->lock);
-	list_for_each_entry(call, &conn->active, link)
-		if (call->xid == xid)
-			return call;
-	return NULL;
+	spin_lock(&conn->lock);
+	for (i = 0; i < conn->nr_xids && !found; i++) {
+		found = conn->xids[i] == hdr->xid;
+		if (found)
+			conn->xids[i] = conn->xids[--conn->nr_xids];
+	}
+	conn->credits = min_t(u32, hdr->credits, RPCFB_CREDITS);
+	spin_unlock(&conn->lock);
+	return found;
 }
 
 static bool has_rkey(const struct rpcfb_offer *offer, u32 rkey)
@@ -180,122 +163,73 @@ static bool has_rkey(const struct rpcfb_offer *offer, u32 rkey)
 	return false;
 }
 
-/* Notes a reply in @call, which may be NULL. Returns NULL, or what is wrong with the reply. */
-static const char *match_reply(struct rpcfb_conn *conn, struct rpcfb_call *call,
-			       const struct rpcfb_header *hdr, const struct ib_wc *wc)
+/* Leaves the reply with its call, and has the channel end the call's rkeys. */
+static enum fragbuf_rq_action take_reply(struct rpcfb_call *call, struct fragbuf *msg,
+					 struct rpcfb_header *hdr, const struct ib_wc *wc)
 {
 	bool remote = wc->wc_flags & IB_WC_WITH_INVALIDATE;
+	struct rpcfb_conn *conn = call->conn;
 	struct rpcfb_stats *stats = &conn->fx->stats;
 	const char *fault;
 
-	if (!call || call->reply)
-		return "a reply has an unknown XID";
 	if (remote && !has_rkey(&call->sink, wc->ex.invalidate_rkey) &&
 	    !has_rkey(&call->source, wc->ex.invalidate_rkey))
-		return "a reply invalidated a key that is not its call's";
-	call->hdr = *hdr;
-	fault = rpcfb_header_match(&call->hdr, rpcfb_offered(&call->sink));
+		return bad_message(conn, "a reply invalidated a key that is not its call's");
+	fault = rpcfb_header_match(hdr, &call->sink);
 	if (fault)
-		return fault;
+		return bad_message(conn, fault);
 
-	conn->credits = min_t(u32, hdr->credits, RPCFB_CREDITS);
-	stats->written += call->hdr.written;
+	stats->written += hdr->written;
 	stats->copied_in += hdr->body_len;
-	if (!call->abandoned) {
-		stats->remote_invalidations += remote;
-		stats->local_invalidations += call->sink.nr + call->source.nr - remote;
-	}
-	return NULL;
-}
+	stats->remote_invalidations += remote;
+	atomic_long_add(call->sink.nr + call->source.nr - remote, &stats->local_invalidations);
 
-static enum fragbuf_rq_action take_reply(struct rpcfb_conn *conn, struct fragbuf *msg,
-					 const struct rpcfb_header *hdr, const struct ib_wc *wc)
-{
-	struct rpcfb_call *call;
-	const char *fault;
-	bool done;
-
-	spin_lock(&conn->lock);
-	call = find_call(conn, hdr->xid);
-	fault = match_reply(conn, call, hdr, wc);
-	spin_unlock(&conn->lock);
-	if (fault) {
-		bad_message(conn, fault);
-		return FRAGBUF_RQ_REPOST;
-	}
-
-	/* If the call has been abandoned, its request has been cancelled. */
-	if (fragbuf_chan_reply(conn->chan, &call->req))
-		fragbuf_chan_reply(conn->chan, NULL);
-
-	/* Unless an rkey needs a LOCAL_INV, the request is done by now. */
-	spin_lock(&conn->lock);
-	done = call->done;
-	if (!done)
-		call->reply = msg;
-	spin_unlock(&conn->lock);
-	if (!done)
-		return FRAGBUF_RQ_KEEP;
-
-	finish_call(conn, call);
-	return FRAGBUF_RQ_REPOST;
+	/* rpcfb_call_done() delivers the message and frees it, within this call or later. */
+	call->reply = msg;
+	call->hdr = *hdr;
+	fragbuf_chan_reply(conn->chan, &call->req);
+	return FRAGBUF_RQ_KEEP;
 }
 
 enum fragbuf_rq_action rpcfb_received(void *ctx, struct fragbuf *msg, const struct ib_wc *wc)
 {
 	const __be32 *p = fragbuf_peek(msg, 0, fragbuf_len(msg));
+	enum fragbuf_rq_action action = FRAGBUF_RQ_REPOST;
 	struct rpcfb_conn *conn = ctx;
+	struct rpc_xprt *xprt = &conn->fx->xprt;
 	struct rpcfb_header hdr;
+	struct rpc_rqst *req;
 	const char *fault;
 
 	if (READ_ONCE(conn->failed))
-		return FRAGBUF_RQ_REPOST;
-
+		return action;
 	if (IS_ERR(p))
-		fault = "a message is empty";
-	else
-		fault = rpcfb_header_parse(&hdr, p, fragbuf_len(msg));
+		return bad_message(conn, "a message is empty");
+	fault = rpcfb_header_parse(&hdr, p, fragbuf_len(msg));
 	if (fault)
-		goto out;
-	if (!hdr.callback)
-		return take_reply(conn, msg, &hdr, wc);
+		return bad_message(conn, fault);
 
-	if (wc->wc_flags & IB_WC_WITH_INVALIDATE)
-		fault = "a callback invalidated a key";
-	else
+	if (hdr.callback) {
+		if (wc->wc_flags & IB_WC_WITH_INVALIDATE)
+			return bad_message(conn, "a callback invalidated a key");
 		fault = rpcfb_callback(conn, &hdr);
-out:
-	if (fault)
-		bad_message(conn, fault);
-	return FRAGBUF_RQ_REPOST;
-}
-
-/*
- * An RPC is ending without its reply. Its call loses its rkeys, and keeps the credit until the
- * reply comes. Needs the mutex. Returns false if the server may still reach the RPC's memory.
- */
-bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid)
-{
-	struct rpcfb_call *call;
-
-	spin_lock(&conn->lock);
-	call = find_call(conn, xid);
-	if (call && !call->abandoned) {
-		if (!call->reply && !call->done)
-			conn->fx->stats.local_invalidations += call->sink.nr + call->source.nr;
-		WRITE_ONCE(call->abandoned, true);
-		conn->nr_abandoned++;
+		return fault ? bad_message(conn, fault) : action;
 	}
-	spin_unlock(&conn->lock);
 
-	if (call) {
-		/* A sender that waits for a credit has to see whether all are abandoned now. */
-		rpcfb_has_room(conn);
-		fragbuf_chan_cancel(conn->chan, &call->req);
-		if (!wait_event_timeout(conn->call_done, READ_ONCE(call->done), INVALIDATE_TIMEOUT))
-			return false;
+	if (!return_credit(conn, &hdr))
+		return bad_message(conn, "a reply has an unknown XID");
+	req = pin(xprt, hdr.xid);
+	if (req && test_bit(0, &rpcfb_call(req)->busy)) {
+		action = take_reply(rpcfb_call(req), msg, &hdr, wc);
+	} else {
+		/* The call has been cancelled, so its reply brings only the credit. */
+		fragbuf_chan_reply(conn->chan, NULL);
+		xprt_write_space(xprt);
 	}
-	/* Pairs with the xchg() in rpcfb_conn_fail(), which precedes done for a stuck MR. */
-	smp_rmb();
-	return !READ_ONCE(conn->failed);
+	if (req) {
+		spin_lock(&xprt->queue_lock);
+		xprt_unpin_rqst(req);
+		spin_unlock(&xprt->queue_lock);
+	}
+	return action;
 }

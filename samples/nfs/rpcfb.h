@@ -5,16 +5,13 @@
  * Three parties share a connection:
  *
  * - The sender holds the transport's mutex. It never waits for the server.
- * - The channel's callbacks do not take the mutex, and deliver nothing once the
- *   connection has failed.
+ * - The channel's callbacks do not take the mutex.
  * - Whoever destroys the connection holds the mutex.
  */
 #ifndef RPCFB_RPCFB_H
 #define RPCFB_RPCFB_H
 
-#include <linux/kfifo.h>
 #include <linux/module.h>
-#include <linux/sched/mm.h>
 #include <linux/sunrpc/clnt.h>
 #include <linux/sunrpc/xprt.h>
 #include <fragbuf/fragbuf.h>
@@ -32,40 +29,37 @@
 /* The most calls, and the most callbacks, that are under way at once. */
 #define RPCFB_CREDITS		64
 #define RPCFB_CALLBACKS		2
-/* RPCs that the RPC layer may have at once. */
-#define RPCFB_SLOTS		(2 * RPCFB_CREDITS)
 
-/* Flat buffers that a transport keeps for the RPC layer to encode into. */
+/* Calls that a transport keeps, each with a flat buffer for the RPC layer to encode into. */
 #define RPCFB_SPARES		2
 
 /* Sending must not wait for memory: it may be what frees some. */
 #define RPCFB_GFP		(GFP_NOWAIT | __GFP_NOWARN)
 
 /**
- * struct rpcfb_call - one credit, from a call's SEND until its reply is delivered
- * @link: in one of the connection's two lists, whose lock covers @abandoned to @reply
- * @conn: its connection
- * @xid: the RPC
- * @abandoned: the RPC has ended without its reply
- * @done: the channel has ended @req, so the server cannot reach the RPC's memory
- * @reply: the buffer of a reply that has to wait for @done, or NULL
- * @hdr: the reply's header
+ * struct rpcfb_call - the transport's side of an RPC, which lies in front of its rq_buffer
  * @req: the channel's side
+ * @conn: the connection that it was last sent on
+ * @busy: bit 0 is set from its SEND until the channel has ended its rkeys
+ * @set_aside: it lacked memory, and has not been sent, though the RPC layer thinks so
+ * @reply: the buffer of its reply, or NULL
+ * @hdr: that reply's header
  * @source: what the server may read
  * @sink: what the server may write
  */
 struct rpcfb_call {
-	struct list_head link;
+	struct fragbuf_req req;
 	struct rpcfb_conn *conn;
-	__be32 xid;
-	bool abandoned;
-	bool done;
+	unsigned long busy;
+	bool set_aside;
 	struct fragbuf *reply;
 	struct rpcfb_header hdr;
-	struct fragbuf_req req;
 	struct rpcfb_offer source;
 	struct rpcfb_offer sink;
 };
+
+/* The CPU writes to a call while the device writes behind it, so they share no cache line. */
+#define RPCFB_CALL_SIZE		ALIGN(sizeof(struct rpcfb_call), dma_get_cache_alignment())
 
 /**
  * struct rpcfb_conn - one connection, and all that lives on its device
@@ -80,15 +74,11 @@ struct rpcfb_call {
  * @send_inline: the longest message that the server takes
  * @recv_inline: the longest message that the server sends
  * @wants_pad: the server may be older than RFC 8166, and write XDR padding into a Write chunk
- * @aside: the XIDs of calls that found no memory, and wait outside the RPC layer's queue
- * @call_done: woken when the channel has ended a call's request
  * @lock: protects the fields from here on
- * @releases: counts the times that something came back which a sender may wait for
  * @credits: the server's latest grant
- * @active: the calls that have been sent
- * @nr_active: the length of @active
- * @nr_abandoned: how many of those are abandoned
- * @idle: the other calls. None is freed before the connection, or reused without the mutex.
+ * @nr_busy: how many calls are busy
+ * @nr_xids: the length of @xids
+ * @xids: the calls that hold a credit until their reply comes, even if their RPC has ended
  */
 struct rpcfb_conn {
 	struct rpcfb_xprt *fx;
@@ -103,16 +93,12 @@ struct rpcfb_conn {
 	u32 send_inline;
 	u32 recv_inline;
 	bool wants_pad;
-	DECLARE_KFIFO(aside, __be32, RPCFB_SLOTS);
-	wait_queue_head_t call_done;
 
 	spinlock_t lock;	/* see above */
-	u32 releases;
 	u32 credits;
-	struct list_head active;
-	u32 nr_active;
-	u32 nr_abandoned;
-	struct list_head idle;
+	u32 nr_busy;
+	u32 nr_xids;
+	__be32 xids[RPCFB_CREDITS];
 };
 
 /* docs/nfs.md explains these. Each has one writer at a time, unless it is atomic. */
@@ -121,9 +107,8 @@ struct rpcfb_stats {
 		unsigned long chunks, segments;
 	} read, write, reply;
 	u64 offered, written, copied_out, copied_in;
-	atomic_long_t allocated;
-	unsigned long long_calls, callbacks, batched;
-	unsigned long local_invalidations, remote_invalidations;
+	atomic_long_t allocated, local_invalidations;
+	unsigned long remote_invalidations, long_calls, callbacks, batched;
 	unsigned long waits, set_aside, refused, bad_messages;
 };
 
@@ -131,10 +116,8 @@ struct rpcfb_stats {
  * struct rpcfb_xprt - a transport, which outlives its connections and their devices
  * @xprt: the RPC layer's side; it must come first
  * @mutex: protects @conn and @message
- * @conn: NULL while there is none
- * @unflushed: the channel of @conn, while it may hold back SENDs; otherwise NULL
+ * @conn: NULL while there is none. Clearing it also takes the RPC layer's transport_lock.
  * @connect_work: makes a connection
- * @retry_work: sends the calls that the connection has set aside
  * @max_callback: the longest callback, or reply to one, on the latest connection
  * @nr_callbacks: callbacks that the NFS client has not finished with
  * @spares: see RPCFB_SPARES
@@ -152,12 +135,10 @@ struct rpcfb_xprt {
 	struct rpc_xprt xprt;
 	struct mutex mutex;	/* see above */
 	struct rpcfb_conn *conn;
-	struct fragbuf_chan *unflushed;
 	struct delayed_work connect_work;
-	struct delayed_work retry_work;
 	u32 max_callback;
 	atomic_t nr_callbacks;
-	void *spares[RPCFB_SPARES];
+	struct rpcfb_call *spares[RPCFB_SPARES];
 	unsigned long spares_taken;
 	char port[sizeof("65535")];
 	char hex_port[sizeof("ffff")];
@@ -169,30 +150,14 @@ struct rpcfb_xprt {
 	__be32 message[RPCFB_INLINE / sizeof(__be32)];
 };
 
-extern struct kmem_cache *rpcfb_call_cache;
-
 static inline struct rpcfb_xprt *rpcfb_xprt(struct rpc_xprt *xprt)
 {
 	return container_of(xprt, struct rpcfb_xprt, xprt);
 }
 
-/*
- * Write-back may be waiting for the transport, so its allocations must not enter a filesystem.
- * With a swap file on it, reclaim itself may be waiting, so they use the emergency reserves.
- */
-static inline unsigned int rpcfb_memalloc_save(struct rpcfb_xprt *fx)
+static inline struct rpcfb_call *rpcfb_call(const struct rpc_rqst *req)
 {
-	unsigned int flags = current->flags;
-
-	memalloc_nofs_save();
-	if (atomic_read(&fx->xprt.swapper))
-		memalloc_noreclaim_save();
-	return flags;
-}
-
-static inline void rpcfb_memalloc_restore(unsigned int flags)
-{
-	current_restore_flags(flags, PF_MEMALLOC_NOFS | PF_MEMALLOC);
+	return req->rq_buffer - RPCFB_CALL_SIZE;
 }
 
 /* The bytes that @xdr has, or has room for. */
@@ -212,33 +177,18 @@ static inline void rpcfb_conn_fail(struct rpcfb_conn *conn, const char *why)
 	xprt_force_disconnect(xprt);
 }
 
-/* Returns the RPC that awaits the reply to @xid, or NULL. It cannot end until it is unpinned. */
-static inline struct rpc_rqst *rpcfb_pin(struct rpc_xprt *xprt, __be32 xid)
-{
-	struct rpc_rqst *req;
-
-	spin_lock(&xprt->queue_lock);
-	req = xprt_lookup_rqst(xprt, xid);
-	if (req)
-		xprt_pin_rqst(req);
-	spin_unlock(&xprt->queue_lock);
-	return req;
-}
-
 /* conn.c: connecting and closing */
 struct rpcfb_conn *rpcfb_conn_create(struct rpcfb_xprt *fx);
 void rpcfb_conn_destroy(struct rpcfb_conn *conn);
 
 /* send.c: calls, and replies to callbacks */
-int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req, bool more);
-void rpcfb_retry(struct work_struct *work);
+int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req);
+void rpcfb_wait_for_reply(struct rpc_task *task);
 
-/* receive.c: replies, and calls that will not get theirs */
+/* receive.c: replies */
 enum fragbuf_rq_action rpcfb_received(void *ctx, struct fragbuf *msg, const struct ib_wc *wc);
 void rpcfb_call_done(struct fragbuf_req *req, int err);
-void rpcfb_has_room(void *ctx);
-void rpcfb_refuse(struct rpcfb_conn *conn, __be32 xid);
-bool rpcfb_abandon(struct rpcfb_conn *conn, __be32 xid);
+void rpcfb_deliver(struct rpcfb_conn *conn, const struct rpcfb_header *hdr);
 
 /* chunk.c: an RPC's memory, registered */
 int rpcfb_limit_chunks(struct rpcfb_conn *conn, struct fragbuf_chan_attr *attr);
@@ -255,9 +205,6 @@ void rpcfb_bc_free_rqst(struct rpc_rqst *req);
 
 /* stats.c: the counters */
 void rpcfb_print_stats(struct rpc_xprt *xprt, struct seq_file *seq);
-void rpcfb_stats_add(struct rpcfb_xprt *fx);
-void rpcfb_stats_remove(struct rpcfb_xprt *fx);
-void rpcfb_stats_init(void);
-void rpcfb_stats_exit(void);
+struct dentry *rpcfb_create_counters(struct rpcfb_xprt *fx, struct dentry *directory);
 
 #endif /* RPCFB_RPCFB_H */

@@ -7,13 +7,13 @@
 
 #define RETRY_DELAY	(HZ / 4)
 
-/* Copies whatever of @xdr is not in the Read chunk @source, which may be NULL. */
+/* Copies whatever of @xdr is not in the Read chunk @source. */
 static u32 copy_inline(void *to, struct xdr_buf *xdr, const struct rpcfb_offer *source)
 {
 	/* The tail starts with the payload's padding, which is left out with the payload. */
 	size_t pad = min(xdr_pad_size(xdr->page_len), xdr->tail->iov_len);
 
-	if (!source) {
+	if (!source->nr) {
 		read_bytes_from_xdr_buf(xdr, 0, to, rpcfb_xdr_size(xdr));
 		return rpcfb_xdr_size(xdr);
 	}
@@ -28,31 +28,18 @@ static u32 copy_inline(void *to, struct xdr_buf *xdr, const struct rpcfb_offer *
 static int send_message(struct rpcfb_conn *conn, struct rpc_rqst *req, struct rpcfb_call *call,
 			u32 flags)
 {
-	const struct rpcfb_offer *source = NULL, *sink = NULL;
-	struct fragbuf_req *chan_req = NULL;
-	u32 credits = RPCFB_CALLBACKS;
+	static const struct rpcfb_offer nothing;
+	const struct rpcfb_offer *source = call ? &call->source : &nothing;
+	const struct rpcfb_offer *sink = call ? &call->sink : &nothing;
+	u32 credits = call ? RPCFB_CREDITS : RPCFB_CALLBACKS;
 	void *message = conn->fx->message;
 	u32 header_len, inline_len;
 	int err;
 
-	if (call) {
-		source = rpcfb_offered(&call->source);
-		sink = rpcfb_offered(&call->sink);
-		chan_req = &call->req;
-		credits = RPCFB_CREDITS;
-	}
 	header_len = rpcfb_header_encode(message, req->rq_xid, credits, source, sink);
 	inline_len = copy_inline(message + header_len, &req->rq_snd_buf, source);
-
-	/* The reply can come before the send returns, and has to find an active call. */
-	spin_lock(&conn->lock);
-	err = fragbuf_chan_send(conn->chan, chan_req, message, header_len + inline_len, NULL, flags,
-				RPCFB_GFP);
-	if (!err && call) {
-		list_move_tail(&call->link, &conn->active);
-		conn->nr_active++;
-	}
-	spin_unlock(&conn->lock);
+	err = fragbuf_chan_send(conn->chan, call ? &call->req : NULL, message,
+				header_len + inline_len, NULL, flags, RPCFB_GFP);
 
 	/* The message has been checked, so any other error is the channel's or the driver's. */
 	if (err && err != -EAGAIN)
@@ -73,43 +60,43 @@ static void count_chunk(struct rpcfb_stats *stats, struct rpcfb_chunk_stats *kin
 	kind->segments += offer->nr;
 }
 
-/* Returns a call that stays idle until it is sent; -EBUSY if there is no credit; or -ENOMEM. */
-static struct rpcfb_call *find_credit(struct rpcfb_conn *conn)
+/* Returns 0 if there is a credit; -EAGAIN if an RPC awaits a reply that brings one; or -EBUSY. */
+static int check_credit(struct rpcfb_conn *conn)
 {
-	struct rpcfb_call *call = ERR_PTR(-EBUSY);
+	int err = 0;
 
 	spin_lock(&conn->lock);
-	if (conn->nr_active < conn->credits)
-		call = list_first_entry_or_null(&conn->idle, struct rpcfb_call, link);
-	if (!call) {
-		call = kmem_cache_zalloc(rpcfb_call_cache, RPCFB_GFP);
-		if (call)
-			list_add(&call->link, &conn->idle);
-		else
-			call = ERR_PTR(-ENOMEM);
-	}
+	if (conn->nr_xids >= conn->credits)
+		err = conn->nr_busy ? -EAGAIN : -EBUSY;
 	spin_unlock(&conn->lock);
-	return call;
+	return err;
 }
 
 static int send_call(struct rpcfb_conn *conn, struct rpc_rqst *req, u32 flags)
 {
 	struct rpcfb_stats *stats = &conn->fx->stats;
-	struct rpcfb_call *call = find_credit(conn);
+	struct rpcfb_call *call = rpcfb_call(req);
 	int err;
 
-	if (IS_ERR(call))
-		return PTR_ERR(call);
+	err = check_credit(conn);
+	if (err)
+		return err;
 	call->conn = conn;
-	call->xid = req->rq_xid;
-	call->abandoned = false;
-	call->done = false;
-	call->req.done = rpcfb_call_done;
-
+	call->set_aside = false;
+	call->reply = NULL;
 	err = rpcfb_offer_chunks(call, req);
 	if (err)
 		return err;
+
+	/* The reply can come before the send returns, and has to find its XID. */
+	spin_lock(&conn->lock);
 	err = send_message(conn, req, call, flags);
+	if (!err) {
+		conn->xids[conn->nr_xids++] = req->rq_xid;
+		conn->nr_busy++;
+		call->busy = 1;
+	}
+	spin_unlock(&conn->lock);
 	if (err)
 		return err;
 
@@ -119,32 +106,10 @@ static int send_call(struct rpcfb_conn *conn, struct rpc_rqst *req, u32 flags)
 	return 0;
 }
 
-/* @err says what has run out since @releases was read. Tells the RPC layer when to try again. */
-static int wait_for_room(struct rpcfb_conn *conn, u32 releases, int err)
-{
-	conn->fx->stats.waits++;
-	spin_lock(&conn->lock);
-	if (conn->releases != releases) {
-		err = -EAGAIN;
-	} else if (err == -EAGAIN || conn->nr_active > conn->nr_abandoned) {
-		xprt_wait_for_buffer_space(&conn->fx->xprt);
-		err = -EAGAIN;
-	}
-	spin_unlock(&conn->lock);
-	if (err == -ENOMEM)
-		return -ENOBUFS;
-	if (err == -EAGAIN)
-		return err;
-
-	/* No timer runs for those calls, so a server that has dropped them would stop us. */
-	rpcfb_conn_fail(conn, "abandoned calls hold every credit");
-	return -ENOTCONN;
-}
-
-/* Returns 0; -EAGAIN until there is room; -ENOBUFS if nothing will say when; or -ENOTCONN. */
+/* Returns 0, -EAGAIN or -ENOTCONN. Another error would go to whichever RPC sends for the rest. */
 static int try_send(struct rpcfb_conn *conn, struct rpc_rqst *req, u32 flags)
 {
-	u32 releases = READ_ONCE(conn->releases);
+	struct rpcfb_header refusal = { .xid = req->rq_xid, .proc = RPCFB_ERROR };
 	int err;
 
 	req->rq_xtime = ktime_get();
@@ -160,10 +125,19 @@ static int try_send(struct rpcfb_conn *conn, struct rpc_rqst *req, u32 flags)
 		req->rq_xmit_bytes_sent += req->rq_snd_buf.len;
 		conn->fx->stats.batched += !!(flags & FRAGBUF_SEND_MORE);
 		return 0;
-	case -EBUSY:
 	case -EAGAIN:
+		return err;
 	case -ENOMEM:
-		return wait_for_room(conn, releases, err);
+		/* A busy call gives its DMA addresses back when it ends. */
+		if (READ_ONCE(conn->nr_busy))
+			return -EAGAIN;
+		rpcfb_call(req)->set_aside = true;
+		conn->fx->stats.set_aside++;
+		return 0;
+	case -EBUSY:
+		/* No timer runs for those calls, so a server that drops them would stop us. */
+		rpcfb_conn_fail(conn, "abandoned calls hold every credit");
+		return -ENOTCONN;
 	case -EMSGSIZE:
 	case -EINVAL:
 	case -EREMOTEIO:
@@ -172,7 +146,7 @@ static int try_send(struct rpcfb_conn *conn, struct rpc_rqst *req, u32 flags)
 				   req->rq_snd_buf.len, req->rq_rcv_buf.buflen, err);
 		conn->fx->stats.refused++;
 		if (!bc_prealloc(req))
-			rpcfb_refuse(conn, req->rq_xid);
+			rpcfb_deliver(conn, &refusal);
 		return 0;
 	default:
 		rpcfb_conn_fail(conn, "the device refuses work");
@@ -180,58 +154,44 @@ static int try_send(struct rpcfb_conn *conn, struct rpc_rqst *req, u32 flags)
 	}
 }
 
-static bool set_aside(struct rpcfb_conn *conn, __be32 xid)
+/* Whether the RPC layer has other messages queued, which it will offer right after @req. */
+static bool more_follows(struct rpc_rqst *req)
 {
-	queue_delayed_work(xprtiod_workqueue, &conn->fx->retry_work, RETRY_DELAY);
-	return kfifo_put(&conn->aside, xid);
+	/* The answer is only a hint, so the queue's lock is not worth taking. */
+	return data_race(!list_is_singular(&req->rq_xprt->xmit_queue) ||
+			 !list_empty(&req->rq_xmit2));
+}
+
+int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req)
+{
+	u32 flags = more_follows(req) ? FRAGBUF_SEND_MORE : 0;
+	int err = try_send(conn, req, flags);
+
+	if (err != -EAGAIN)
+		return err;
+
+	/* Room that came before this mark has woken nobody, so there is one more attempt. */
+	conn->fx->stats.waits++;
+	xprt_wait_for_buffer_space(req->rq_xprt);
+	err = try_send(conn, req, flags);
+	if (err != -EAGAIN)
+		xprt_write_space(req->rq_xprt);
+	return err;
 }
 
 /*
  * The RPC layer sends in order, so a call that lacks memory or DMA addresses would stop all
- * behind it. Such a call counts as sent, and rpcfb_retry() tries it again. This returns only
- * the errors of try_send(), since any other would go to whichever RPC is sending for the rest.
- *
- * With @more, the doorbell waits for the next message, or for the RPC layer to stop sending.
+ * behind it. Such a call is set aside: it passes for one that was lost with an earlier
+ * connection, and the RPC layer sends it again after a pause.
  */
-int rpcfb_send(struct rpcfb_conn *conn, struct rpc_rqst *req, bool more)
+void rpcfb_wait_for_reply(struct rpc_task *task)
 {
-	int err = try_send(conn, req, more ? FRAGBUF_SEND_MORE : 0);
+	struct rpc_rqst *req = task->tk_rqstp;
 
-	if (more)
-		WRITE_ONCE(conn->fx->unflushed, conn->chan);
-	if (err != -ENOBUFS || bc_prealloc(req) || !set_aside(conn, req->rq_xid))
-		return err;
-	conn->fx->stats.set_aside++;
-	return 0;
-}
-
-static void retry_calls(struct rpcfb_conn *conn)
-{
-	struct rpc_xprt *xprt = &conn->fx->xprt;
-	u32 left = kfifo_len(&conn->aside);
-	struct rpc_rqst *req;
-	__be32 xid;
-
-	while (left-- && !READ_ONCE(conn->failed) && kfifo_get(&conn->aside, &xid)) {
-		req = rpcfb_pin(xprt, xid);
-		if (!req)
-			continue;
-		if (try_send(conn, req, 0))
-			set_aside(conn, xid);
-		spin_lock(&xprt->queue_lock);
-		xprt_unpin_rqst(req);
-		spin_unlock(&xprt->queue_lock);
+	if (rpcfb_call(req)->set_aside) {
+		req->rq_connect_cookie--;
+		rpc_delay(task, RETRY_DELAY);
+	} else {
+		xprt_wait_for_reply_request_def(task);
 	}
-}
-
-void rpcfb_retry(struct work_struct *work)
-{
-	struct rpcfb_xprt *fx = container_of(work, struct rpcfb_xprt, retry_work.work);
-	unsigned int flags = rpcfb_memalloc_save(fx);
-
-	mutex_lock(&fx->mutex);
-	if (fx->conn)
-		retry_calls(fx->conn);
-	mutex_unlock(&fx->mutex);
-	rpcfb_memalloc_restore(flags);
 }

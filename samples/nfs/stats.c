@@ -5,8 +5,6 @@
 
 #include "rpcfb.h"
 
-static struct dentry *directory;
-
 /* nfs-utils reads the line by position, and cannot show any mount if it has another tag. */
 void rpcfb_print_stats(struct rpc_xprt *xprt, struct seq_file *seq)
 {
@@ -24,7 +22,7 @@ void rpcfb_print_stats(struct rpc_xprt *xprt, struct seq_file *seq)
 		stats->refused, stats->bad_messages, stats->long_calls,
 		/* MRs recovered, orphaned and allocated, which only fragbuf knows. */
 		0, 0, 0,
-		stats->local_invalidations, stats->waits,
+		atomic_long_read(&stats->local_invalidations), stats->waits + stats->set_aside,
 		/* The kernel no longer uses the last one. */
 		0,
 	};
@@ -50,26 +48,11 @@ static int counters_show(struct seq_file *seq, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(counters);
 
-void rpcfb_stats_add(struct rpcfb_xprt *fx)
+struct dentry *rpcfb_create_counters(struct rpcfb_xprt *fx, struct dentry *directory)
 {
 	static atomic_t serial;
 	char name[sizeof("4294967295")];
 
 	snprintf(name, sizeof(name), "%u", atomic_inc_return(&serial));
-	fx->counters = debugfs_create_file(name, 0444, directory, fx, &counters_fops);
-}
-
-void rpcfb_stats_remove(struct rpcfb_xprt *fx)
-{
-	debugfs_remove(fx->counters);
-}
-
-void rpcfb_stats_init(void)
-{
-	directory = debugfs_create_dir(KBUILD_MODNAME, NULL);
-}
-
-void rpcfb_stats_exit(void)
-{
-	debugfs_remove(directory);
+	return debugfs_create_file(name, 0444, directory, fx, &counters_fops);
 }

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The RPC layer's side: the transport class that "proto=rdma" selects, and its operations. */
+#include <linux/debugfs.h>
+#include <linux/sched/mm.h>
 #include <linux/sunrpc/addr.h>
 
 #include "compat/compat.h"
 
-/* Slots that never need allocating. */
+/* The RPCs whose slots never need allocating, and the most that the RPC layer may have. */
 #define MIN_SLOTS	4
+#define MAX_SLOTS	(2 * RPCFB_CREDITS)
 /* Holds a READ, WRITE or COMMIT of any version, with its reply. */
 #define SPARE_SIZE	SZ_8K
 
@@ -17,7 +20,26 @@
 #define STALE_TRIES	64
 
 static struct xprt_class rpcfb_class;
-struct kmem_cache *rpcfb_call_cache;
+static struct dentry *debugfs_dir;
+
+/*
+ * Write-back may be waiting for the transport, so its allocations must not enter a filesystem.
+ * With a swap file on it, reclaim itself may be waiting, so they use the emergency reserves.
+ */
+static unsigned int enter_memalloc_scope(struct rpcfb_xprt *fx)
+{
+	unsigned int flags = current->flags;
+
+	memalloc_nofs_save();
+	if (atomic_read(&fx->xprt.swapper))
+		memalloc_noreclaim_save();
+	return flags;
+}
+
+static void leave_memalloc_scope(unsigned int flags)
+{
+	current_restore_flags(flags, PF_MEMALLOC_NOFS | PF_MEMALLOC);
+}
 
 /*
  * After a reboot or the loss of a device, our QPs get numbers that the server still knows from old
@@ -39,12 +61,12 @@ static struct rpcfb_conn *connect_past_stale(struct rpcfb_xprt *fx)
 static void connect_work(struct work_struct *work)
 {
 	struct rpcfb_xprt *fx = container_of(work, struct rpcfb_xprt, connect_work.work);
-	unsigned int flags = rpcfb_memalloc_save(fx);
+	unsigned int flags = enter_memalloc_scope(fx);
 	struct rpcfb_conn *conn = connect_past_stale(fx);
 	struct rpc_xprt *xprt = &fx->xprt;
 	int status = PTR_ERR_OR_ZERO(conn);
 
-	rpcfb_memalloc_restore(flags);
+	leave_memalloc_scope(flags);
 	if (!status) {
 		mutex_lock(&fx->mutex);
 		fx->conn = conn;
@@ -82,17 +104,17 @@ static void rpcfb_connect(struct rpc_xprt *xprt, struct rpc_task *task)
 /* Needs the mutex. */
 static void drop_conn(struct rpcfb_xprt *fx)
 {
-	unsigned int flags = rpcfb_memalloc_save(fx);
+	unsigned int flags = enter_memalloc_scope(fx);
+	struct rpcfb_conn *conn = fx->conn;
 
-	/* rpcfb_release_xprt() uses the channel under this lock, and without the mutex. */
+	/* rpcfb_release_xprt() uses the connection under this lock, and without the mutex. */
 	spin_lock(&fx->xprt.transport_lock);
-	fx->unflushed = NULL;
+	fx->conn = NULL;
 	spin_unlock(&fx->xprt.transport_lock);
 
-	if (fx->conn)
-		rpcfb_conn_destroy(fx->conn);
-	fx->conn = NULL;
-	rpcfb_memalloc_restore(flags);
+	if (conn)
+		rpcfb_conn_destroy(conn);
+	leave_memalloc_scope(flags);
 }
 
 static void rpcfb_close(struct rpc_xprt *xprt)
@@ -117,17 +139,30 @@ static void rpcfb_timer(struct rpc_xprt *xprt, struct rpc_task *task)
 	mutex_unlock(&fx->mutex);
 }
 
+/* Ends the rkeys of a call that has no reply. It keeps its credit until that comes. */
+static void cancel_call(struct rpcfb_conn *conn, struct rpcfb_call *call)
+{
+	if (!fragbuf_chan_cancel(conn->chan, &call->req))
+		atomic_long_add(call->sink.nr + call->source.nr,
+				&conn->fx->stats.local_invalidations);
+	if (wait_on_bit_timeout(&call->busy, 0, TASK_UNINTERRUPTIBLE, FRAGBUF_CANCEL_TIMEOUT))
+		rpcfb_conn_fail(conn, "the rkeys of an abandoned call have not ended");
+	/* Pairs with the xchg() in rpcfb_conn_fail(), which a stuck MR has caused by now. */
+	smp_rmb();
+}
+
 /* Afterwards the server cannot reach @req's memory, even if it has not replied. */
 static void take_back(struct rpc_rqst *req)
 {
 	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
 
-	if (req->rq_reply_bytes_recvd)
+	if (req->rq_reply_bytes_recvd || !req->rq_buffer)
 		return;
 	mutex_lock(&fx->mutex);
-	if (fx->conn && !rpcfb_abandon(fx->conn, req->rq_xid)) {
-		rpcfb_conn_fail(fx->conn, "the rkeys of an abandoned call have not ended");
-		drop_conn(fx);
+	if (fx->conn) {
+		cancel_call(fx->conn, rpcfb_call(req));
+		if (READ_ONCE(fx->conn->failed))
+			drop_conn(fx);
 	}
 	mutex_unlock(&fx->mutex);
 }
@@ -139,23 +174,13 @@ static void release_ciphertext(struct rpc_rqst *req)
 	rpcfb_xprt(req->rq_xprt)->release_ciphertext(req);
 }
 
-/* Whether the RPC layer has other messages queued, which it will offer right after @req. */
-static bool more_follows(struct rpc_rqst *req)
-{
-	/* The answer is only a hint, so the queue's lock is not worth taking. */
-	return data_race(!list_is_singular(&req->rq_xprt->xmit_queue) ||
-			 !list_empty(&req->rq_xmit2));
-}
-
 /* The RPC layer can stop sending before its queue is empty, and then always comes here. */
 static void rpcfb_release_xprt(struct rpc_xprt *xprt, struct rpc_task *task)
 {
 	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
 
-	if (xprt->snd_task == task && fx->unflushed) {
-		fragbuf_chan_flush(fx->unflushed);
-		fx->unflushed = NULL;
-	}
+	if (xprt->snd_task == task && fx->conn)
+		fragbuf_chan_flush(fx->conn->chan);
 	xprt_release_xprt(xprt, task);
 }
 
@@ -178,7 +203,7 @@ static int rpcfb_send_request(struct rpc_rqst *req)
 		if (RPC_WAS_SENT(req->rq_task) && req->rq_connect_cookie == fx->xprt.connect_cookie)
 			rpcfb_conn_fail(fx->conn, "a call has to be sent again");
 		if (!READ_ONCE(fx->conn->failed))
-			err = rpcfb_send(fx->conn, req, more_follows(req));
+			err = rpcfb_send(fx->conn, req);
 	}
 	mutex_unlock(&fx->mutex);
 	return err;
@@ -192,22 +217,24 @@ static int rpcfb_buf_alloc(struct rpc_task *task)
 {
 	struct rpc_rqst *req = task->tk_rqstp;
 	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
-	size_t size = req->rq_callsize + req->rq_rcvsize;
-	void *buffer = NULL;
+	size_t size = RPCFB_CALL_SIZE + req->rq_callsize + req->rq_rcvsize;
+	struct rpcfb_call *call = NULL;
 	int i;
 
-	for (i = 0; i < RPCFB_SPARES && size <= SPARE_SIZE && !buffer; i++)
+	for (i = 0; i < RPCFB_SPARES && size <= SPARE_SIZE && !call; i++)
 		if (!test_and_set_bit_lock(i, &fx->spares_taken))
-			buffer = fx->spares[i];
-	if (!buffer) {
-		buffer = kmalloc(size, GFP_NOFS | __GFP_NORETRY | __GFP_NOWARN);
-		if (!buffer)
+			call = fx->spares[i];
+	if (!call) {
+		call = kmalloc(size, GFP_NOFS | __GFP_NORETRY | __GFP_NOWARN);
+		if (!call)
 			return -ENOMEM;
 		atomic_long_add(size, &fx->stats.allocated);
 	}
 
-	req->rq_buffer = buffer;
-	req->rq_rbuffer = buffer + req->rq_callsize;
+	call->req = (struct fragbuf_req){ .done = rpcfb_call_done };
+	call->busy = 0;
+	req->rq_buffer = (void *)call + RPCFB_CALL_SIZE;
+	req->rq_rbuffer = req->rq_buffer + req->rq_callsize;
 	return 0;
 }
 
@@ -216,16 +243,18 @@ static void rpcfb_buf_free(struct rpc_task *task)
 {
 	struct rpc_rqst *req = task->tk_rqstp;
 	struct rpcfb_xprt *fx = rpcfb_xprt(req->rq_xprt);
+	struct rpcfb_call *call = rpcfb_call(req);
 	int i;
 
 	take_back(req);
+	req->rq_buffer = NULL;
 	for (i = 0; i < RPCFB_SPARES; i++) {
-		if (req->rq_buffer == fx->spares[i]) {
+		if (call == fx->spares[i]) {
 			clear_bit_unlock(i, &fx->spares_taken);
 			return;
 		}
 	}
-	kfree(req->rq_buffer);
+	kfree(call);
 }
 
 static void rpcfb_set_port(struct rpc_xprt *xprt, unsigned short port)
@@ -237,7 +266,7 @@ static void rpcfb_set_port(struct rpc_xprt *xprt, unsigned short port)
 	snprintf(fx->hex_port, sizeof(fx->hex_port), "%4hx", port);
 }
 
-/* While the count is above 0, the RPC layer sends with PF_MEMALLOC, and so do our workers. */
+/* While the count is above 0, the RPC layer sends with PF_MEMALLOC, and connecting uses it too. */
 static int rpcfb_enable_swap(struct rpc_xprt *xprt)
 {
 	atomic_inc(&xprt->swapper);
@@ -264,10 +293,9 @@ static void rpcfb_destroy(struct rpc_xprt *xprt)
 {
 	struct rpcfb_xprt *fx = rpcfb_xprt(xprt);
 
-	rpcfb_stats_remove(fx);
+	debugfs_remove(fx->counters);
 	cancel_delayed_work_sync(&fx->connect_work);
 	rpcfb_close(xprt);
-	cancel_delayed_work_sync(&fx->retry_work);
 	free_xprt(fx);
 	module_put(THIS_MODULE);
 }
@@ -277,7 +305,7 @@ static const struct rpc_xprt_ops rpcfb_ops = {
 	.release_xprt		= rpcfb_release_xprt,
 	.alloc_slot		= xprt_alloc_slot,
 	.free_slot		= xprt_free_slot,
-	.wait_for_reply_request	= xprt_wait_for_reply_request_def,
+	.wait_for_reply_request	= rpcfb_wait_for_reply,
 	.rpcbind		= rpcb_getport_async,
 	.inject_disconnect	= xprt_force_disconnect,
 	.set_port		= rpcfb_set_port,
@@ -335,13 +363,12 @@ static struct rpc_xprt *rpcfb_setup(struct xprt_create *args)
 	struct rpcfb_xprt *fx;
 	int err, i;
 
-	xprt = xprt_alloc(args->net, sizeof(*fx), MIN_SLOTS, RPCFB_SLOTS);
+	xprt = xprt_alloc(args->net, sizeof(*fx), MIN_SLOTS, MAX_SLOTS);
 	if (!xprt)
 		return ERR_PTR(-ENOMEM);
 	fx = rpcfb_xprt(xprt);
 	mutex_init(&fx->mutex);
 	INIT_DELAYED_WORK(&fx->connect_work, connect_work);
-	INIT_DELAYED_WORK(&fx->retry_work, rpcfb_retry);
 	fx->max_callback = RPCFB_INLINE_MIN - RPCFB_HEADER_MIN;
 
 	rpcfb_set_class(xprt, &rpcfb_class);
@@ -364,7 +391,7 @@ static struct rpc_xprt *rpcfb_setup(struct xprt_create *args)
 		free_xprt(fx);
 		return ERR_PTR(err);
 	}
-	rpcfb_stats_add(fx);
+	fx->counters = rpcfb_create_counters(fx, debugfs_dir);
 	__module_get(THIS_MODULE);
 	return xprt;
 }
@@ -381,14 +408,10 @@ static struct xprt_class rpcfb_class = {
 
 static int __init rpcfb_init(void)
 {
-	rpcfb_call_cache = KMEM_CACHE(rpcfb_call, 0);
-	if (!rpcfb_call_cache)
-		return -ENOMEM;
-	rpcfb_stats_init();
+	debugfs_dir = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	if (!xprt_register_transport(&rpcfb_class))
 		return 0;
-	rpcfb_stats_exit();
-	kmem_cache_destroy(rpcfb_call_cache);
+	debugfs_remove(debugfs_dir);
 	pr_err("another module serves proto=rdma; unmount what uses it, then \"rmmod rpcrdma\"\n");
 	return -EBUSY;
 }
@@ -397,8 +420,7 @@ module_init(rpcfb_init);
 static void __exit rpcfb_exit(void)
 {
 	xprt_unregister_transport(&rpcfb_class);
-	rpcfb_stats_exit();
-	kmem_cache_destroy(rpcfb_call_cache);
+	debugfs_remove(debugfs_dir);
 }
 module_exit(rpcfb_exit);
 

@@ -24,7 +24,6 @@ module_param(rounds, uint, 0444);
 /**
  * struct trial - one reply
  * @offer: what its call offered
- * @sink: @offer, or NULL if that was nothing
  * @written: the bytes that it reports in there
  * @body_len: its inline bytes
  * @len: its length in bytes
@@ -32,7 +31,6 @@ module_param(rounds, uint, 0444);
  */
 struct trial {
 	struct rpcfb_offer offer;
-	const struct rpcfb_offer *sink;
 	u32 written;
 	u32 body_len;
 	u32 len;
@@ -55,9 +53,8 @@ static void make_offer(struct trial *t)
 {
 	u32 i;
 
-	t->sink = below(4) ? &t->offer : NULL;
 	t->offer.whole = below(2);
-	t->offer.nr = 1 + below(below(2) ? 3 : RPCFB_MAX_SEGS);
+	t->offer.nr = below(4) ? 1 + below(below(2) ? 3 : RPCFB_MAX_SEGS) : 0;
 	for (i = 0; i < t->offer.nr; i++)
 		t->offer.seg[i] = (struct fragbuf_seg){
 			.addr	= (u64)any() << 32 | any(),
@@ -90,7 +87,7 @@ static __be32 *put_chunk(struct trial *t, __be32 *p)
 
 static void make_reply(struct trial *t)
 {
-	bool in_chunk = t->sink && t->offer.whole && below(4);
+	bool in_chunk = t->offer.nr && t->offer.whole && below(4);
 	__be32 *p = t->words;
 	u32 i;
 
@@ -101,7 +98,7 @@ static void make_reply(struct trial *t)
 	*p++ = cpu_to_be32(1 + below(200));
 	*p++ = cpu_to_be32(in_chunk);
 	*p++ = 0;
-	if (t->sink && !t->offer.whole)
+	if (t->offer.nr && !t->offer.whole)
 		p = put_chunk(t, p);
 	*p++ = 0;
 	if (in_chunk)
@@ -138,14 +135,14 @@ static void damage(struct trial *t)
 		break;
 	default:
 		t->offer.whole = below(2);
-		t->offer.nr = 1 + below(t->offer.nr);
+		t->offer.nr = below(t->offer.nr + 1);
 	}
 }
 
 /* The bytes from the start of the offer on that @chunk, read afresh, says were written. */
 static u32 claimed(const __be32 *chunk, const struct rpcfb_offer *sink)
 {
-	u32 nr = chunk && sink ? min(be32_to_cpu(chunk[0]), sink->nr) : 0, bytes = 0, i;
+	u32 nr = chunk ? min(be32_to_cpu(chunk[0]), sink->nr) : 0, bytes = 0, i;
 
 	for (i = 0; i < nr; i++) {
 		u32 len = be32_to_cpu(chunk[2 + 4 * i]);
@@ -166,7 +163,7 @@ static bool is_safe(const struct trial *t, const struct rpcfb_header *hdr, const
 
 	if (hdr->xid != p[0] || p[1] != cpu_to_be32(1) || !hdr->credits)
 		return false;
-	if (hdr->written != claimed(t->offer.whole ? hdr->reply : hdr->write, t->sink))
+	if (hdr->written != claimed(t->offer.whole ? hdr->reply : hdr->write, &t->offer))
 		return false;
 
 	switch (hdr->proc) {
@@ -191,7 +188,7 @@ static int judge(const struct trial *t, bool good, void *page)
 
 	fault = rpcfb_header_parse(&hdr, p, t->len);
 	if (!fault && !hdr.callback)
-		fault = rpcfb_header_match(&hdr, t->sink);
+		fault = rpcfb_header_match(&hdr, &t->offer);
 
 	if (fault && !good)
 		return 0;

@@ -177,16 +177,18 @@ restart_during_reclaim()
 	end
 }
 
-# A WRITE that cannot be mapped holds up no other call, and goes once it can be.
+# bounce_buffer_full VERSION: a WRITE that cannot be mapped holds up no other call, and goes once
+# it can be.
 bounce_buffer_full()
 {
 	needs "SETUP=wire-bounce" bounces
-	start 3 noacl
+	start "$1" noacl
 	trap 'rmmod rpcfb_hog; clean_up' EXIT
 	head -c 1048576 "$DATA" >"$TMP/part"
 	modprobe rpcfb_hog spare_pages=64
 	dd if="$TMP/part" of="$M/file" bs=1M oflag=direct &
-	eventually exceeds waits 0
+	eventually exceeds set_aside 1
+	has_used waits
 	timeout 20 mkdir "$M/dir"
 	same "$(on_server "wc -c <$EXPORT/file")" 0
 	rmmod rpcfb_hog
@@ -196,11 +198,10 @@ bounce_buffer_full()
 	end
 }
 
-# fail_allocations PERCENT: fragbuf's buffers and MRs, and the cache that calls come from.
+# fail_allocations PERCENT: of fragbuf's buffers and MRs.
 fail_allocations()
 {
-	echo $(($1 > 0)) | tee /sys/kernel/slab/rpcfb_call/failslab >"$DEBUGFS/failslab/cache-filter"
-	for dir in "$DEBUGFS/fragbuf/fail_alloc" "$DEBUGFS/fragbuf/fail_mr" "$DEBUGFS/failslab"; do
+	for dir in "$DEBUGFS/fragbuf/fail_alloc" "$DEBUGFS/fragbuf/fail_mr"; do
 		echo 0 >"$dir/verbose"
 		echo -1 >"$dir/times"
 		echo "$1" >"$dir/probability"

@@ -192,6 +192,23 @@ reads_to_a_stopped_server()
 	end
 }
 
+# Two killed calls hold both of the relay's credits, so a third call needs a new connection.
+killed_with_every_credit()
+{
+	start_relayed
+	kill_while_stalled stall-lookup stat "$M/missing"
+	sends=$(counter sends)
+	stat -f "$M" &
+	eventually exceeds sends "$sends"
+	kill -KILL $!
+	fails wait $!
+	timeout 20 stat -f "$M"
+	logged 'ends: abandoned calls hold every credit'
+	on_server rm /tmp/fault
+	round_trip "$TMP/part"
+	end
+}
+
 # The late reply is no unknown XID, and it returns the credit.
 killed_without_keys()
 {

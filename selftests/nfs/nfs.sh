@@ -396,6 +396,7 @@ check short_chunk
 long check error_reply
 check killed_with_keys
 long check killed_with_unused_keys
+long check killed_with_every_credit
 long check reads_to_a_stopped_server
 check killed_without_keys
 for version in 3 4.0 4.2; do
@@ -409,7 +410,8 @@ long check without_local_inv
 long check key_that_will_not_end
 long check stale_connections 16
 long check restart_during_reclaim
-long check bounce_buffer_full
+long check bounce_buffer_full 3
+long check bounce_buffer_full 4.2
 check write_back_without_memory
 long check write_back_under_pressure
 long check swaps 3
