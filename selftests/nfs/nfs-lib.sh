@@ -106,6 +106,30 @@ mount_nfs()
 	is_ours "$2"
 }
 
+# mount_with MODULE VERSION DIR [OPTION,...]: fails unless that module serves the mount.
+mount_with()
+{
+	if [ "$1" = $TRANSPORT ]; then
+		mount_nfs "$2" "$3" "${4-}"
+	else
+		mount_any "$2" "$3" "${4-}"
+		# xprtrdma shows no local port.
+		same "$(counters_of "$3" | sed -n 's/^port //p')" 0
+	fi
+}
+
+rpcrdma_is_unused()
+{
+	! rdma resource show qp | grep -q 'type RC'
+}
+
+# Puts the sample in the place of rpcrdma's client, in a guest that is its own server.
+load_beside_nfsd()
+{
+	eventually rpcrdma_is_unused && modprobe rpcfb_make_way && modprobe $TRANSPORT &&
+		rmmod rpcfb_make_way
+}
+
 # digests DIR: one for all the files in there, with their names.
 digests()
 {

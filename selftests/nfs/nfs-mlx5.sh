@@ -29,17 +29,6 @@ kernels_own_client()
 	round_trips
 }
 
-rpcrdma_is_unused()
-{
-	! rdma resource show qp | grep -q 'type RC'
-}
-
-load_transport()
-{
-	eventually rpcrdma_is_unused && modprobe rpcfb_make_way && modprobe $TRANSPORT &&
-		rmmod rpcfb_make_way
-}
-
 files()
 {
 	mount_nfs "$1" $M
@@ -76,7 +65,7 @@ modprobe -a nfsv3 nfsv4
 head -c 5000001 /dev/urandom >"$TMP/data"
 begin
 check kernels_own_client
-load_transport || exit
+load_beside_nfsd || exit
 check files 3
 check files 4.2
 check outlasts removal

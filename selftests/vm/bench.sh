@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 # "make bench": the benchmarks in guests that count instructions.
 
-BENCH_SETUPS='mlx5-direct mlx5-lazy direct lazy iommu bounce unzeroed fs nfs'
+BENCH_SETUPS='mlx5-direct mlx5-lazy mlx5-9p mlx5-nfs direct lazy iommu bounce unzeroed nfs-memory'
 
 is_measured()
 {
@@ -29,6 +29,8 @@ bench_guest()
 	[[ $1 == unzeroed ]] || CMDLINE=${CMDLINE/ init_on_alloc=0/}
 	CMDLINE=${CMDLINE/ mitigations=off/}
 	CMDLINE=${CMDLINE/swiotlb=*,force/swiotlb=force}
+	# A mount's cost is counted by task, so its softirqs must not run in the model's engine.
+	[[ $1 != mlx5-9p && $1 != mlx5-nfs ]] || CMDLINE+=' threadirqs'
 
 	GUESTS+=("$1")
 	wait_for_a_core
@@ -60,7 +62,7 @@ bench()
 	use_kernel "$1"
 	# Whole requests are counted apart from the model's engine, and that takes -icount.
 	if [[ -z ${SETUP-} ]] && { [[ ${WALL-} == y ]] || ! can_give_mlx5; }; then
-		SETUP=${BENCH_SETUPS#*mlx5-lazy }
+		SETUP=${BENCH_SETUPS#*mlx5-nfs }
 	fi
 	GUESTS=()
 
@@ -75,10 +77,12 @@ bench()
 	rows_guest bounce bounce swiotlb \
 		'I/O, 4 KiB|I/O, 64 KiB|alloc + free|new PD|send 64 b|receive 64 b|_or_wrap'
 	rows_guest unzeroed direct 'Direct DMA, init_on_alloc=0' 'alloc + free|new PD'
-	if is_measured fs || is_measured nfs; then
+	if is_measured mlx5-9p || is_measured mlx5-nfs || is_measured nfs-memory; then
 		build_modules FRAGBUF_BENCH=y
-		prepare_guest fs
-		bench_guest fs direct '9P over Soft-RoCE' /bench/9p.sh
+		prepare_nfs_guest bench/mount_cost
+		with_nfsd
+		bench_guest mlx5-9p direct "9P on the mlx5 model, the client's instructions" /bench/9p.sh
+		bench_guest mlx5-nfs direct "NFS on the mlx5 model, the client's instructions" /bench/nfs.sh
 	fi
 	wait
 
@@ -86,5 +90,5 @@ bench()
 		cat "$OUT/logs/bench-$name.out"
 		! grep -qE '^FAILED$|a call failed' "$OUT/logs/bench-$name.out" || die "the $name guest failed"
 	done
-	bench_nfs
+	! is_measured nfs-memory || bench_nfs_memory
 }

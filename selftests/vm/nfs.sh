@@ -38,7 +38,7 @@ with_programs()
 	cat "$dir/programs.cpio" >>"$INITRD"
 }
 
-# prepare_nfs_guest [C-PROGRAM...]: sets INITRD, to one that also has the folder selftests/nfs.
+# prepare_nfs_guest [FOLDER/C-PROGRAM...]: sets INITRD, to one that also has the folder selftests/nfs.
 prepare_nfs_guest()
 {
 	local root=$BUILD/guest-nfs name
@@ -49,7 +49,7 @@ prepare_nfs_guest()
 	for name; do
 		step "Building $name" "$(triplet "$KERNEL_ARCH")-gcc" "--sysroot=$USERLAND/sysroot" \
 			"-Wl,-rpath-link,$USERLAND/sysroot/usr/lib/$(triplet "$KERNEL_ARCH")" \
-			-O2 -Wall -Werror -o "$root/selftests/nfs-$name" "$TOP/selftests/nfs/$name.c" \
+			-O2 -Wall -Werror -o "$root/selftests/${name/\//-}" "$TOP/selftests/$name.c" \
 			-Wl,--as-needed -lrdmacm -libverbs
 	done
 	{ cat "$INITRD"; pack "$root"; } >"$root.cpio"
@@ -74,7 +74,7 @@ with_nfsd()
 prepare_nfs_server()
 (
 	use_nfs_server
-	prepare_nfs_guest relay
+	prepare_nfs_guest nfs/relay
 	with_nfsd
 	[[ -z ${1-} ]] || with_programs 'krb5-kdc krb5-admin-server libverto-libev1 nfs-common' \
 		sbin/{krb5kdc,kdb5_util,kadmin.local,rpc.svcgssd} \
@@ -199,20 +199,12 @@ test_nfs()
 	print_results
 }
 
-# Prints the NFS part of "make bench", for the kernel and the build that are in use.
-bench_nfs()
+# Prints the part of "make bench" that needs a server guest, for the kernel and the build in use.
+bench_nfs_memory()
 {
-	local lines
-
-	[[ " ${SETUP:-nfs} " == *" nfs "* && ${WALL-} != y ]] || return 0
 	prepare_nfs_server
-	prepare_nfs_guest measure
-	# While it waits for the server, its clock has to run no faster than the server's.
-	machine direct 1 1024 sleep=on
-	CMDLINE=${CMDLINE/ init_on_alloc=0/}
-	CMDLINE=${CMDLINE/ mitigations=off/}
-
-	lines=$(cat "$TOP"/samples/nfs/{,compat/}*.h "$TOP"/samples/nfs/*.c | wc -l)
-	printf '\n== NFS over Soft-RoCE, in the client, Linux %s\n' "$KERNEL_RELEASE"
-	beside_nfs_server boot bench-nfs "/bench/nfs.sh $lines" || die "the nfs guest failed"
+	prepare_nfs_guest
+	machine direct 1 1024
+	printf '\n== Idle NFS mounts over Soft-RoCE, Linux %s\n' "$KERNEL_RELEASE"
+	beside_nfs_server boot bench-nfs-memory /bench/nfs-memory.sh || die "the nfs-memory guest failed"
 }
