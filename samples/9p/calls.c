@@ -150,8 +150,7 @@ static void pass_to_core(struct p9fb_conn *conn, struct p9_req_t *req, struct fr
 static void end_call(struct p9fb_conn *conn, struct p9fb_call *call)
 {
 	/* If the thread has been killed, the channel has cancelled its request. */
-	if (!call->waiter || fragbuf_chan_reply(conn->chan, &call->waiter->chan_req))
-		fragbuf_chan_reply(conn->chan, NULL);
+	fragbuf_chan_reply(conn->chan, call->waiter ? &call->waiter->chan_req : NULL);
 	unlink_call(conn, call);
 }
 

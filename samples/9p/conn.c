@@ -8,13 +8,11 @@
 #include "p9fb.h"
 
 #define RESOLVE_MS	30000
-/* A write, a request for a page fault on its payload, and a Tflush each need a place. */
-#define MIN_DEPTH	3U
 #define MAX_DEPTH	1024U
 
 static unsigned int depth = 32;
 module_param(depth, uint, 0644);
-MODULE_PARM_DESC(depth, "Requests that a new mount may have under way, 3 to 1024 (default 32)");
+MODULE_PARM_DESC(depth, "Requests that a new mount may have under way, 2 to 1024 (default 32)");
 
 static unsigned int max_sge = 16;
 module_param(max_sge, uint, 0644);
@@ -212,12 +210,12 @@ int p9fb_connect(struct p9_client *client, struct net *net, const char *address,
 	if (!conn)
 		return -ENOMEM;
 	conn->client = client;
-	conn->depth = clamp(READ_ONCE(depth), MIN_DEPTH, MAX_DEPTH);
+	conn->depth = clamp(READ_ONCE(depth), P9FB_MIN_DEPTH, MAX_DEPTH);
 	/* This thread is a user until it has finished connecting. */
 	refcount_set(&conn->users, 2);
 	INIT_WORK(&conn->release_work, release_work);
 	init_completion(&conn->released);
-	sema_init(&conn->writers, conn->depth - (MIN_DEPTH - 1));
+	sema_init(&conn->writers, conn->depth - P9FB_MIN_DEPTH);
 	spin_lock_init(&conn->lock);
 	INIT_LIST_HEAD(&conn->calls);
 	init_waitqueue_head(&conn->wait);

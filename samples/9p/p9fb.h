@@ -11,6 +11,8 @@
 #include <fragbuf/fragbuf.h>
 
 #define P9FB_MAX_MSIZE	SZ_1M
+/* A request and its Tflush each need a place. */
+#define P9FB_MIN_DEPTH	2U
 
 /* Every message starts with this. */
 struct p9fb_header {
@@ -30,7 +32,7 @@ struct p9fb_header {
  * @users: one for each thread that uses @chan, and one until the connection fails
  * @release_work: frees @chan and @pd after the last user, even if the mount stays
  * @released: @release_work has done that
- * @writers: limits the requests that carry a payload
+ * @writers: limits the requests whose payload is user memory
  * @lock: protects @calls and @nr_calls
  * @calls: the requests that the server has yet to answer
  * @nr_calls: the length of @calls

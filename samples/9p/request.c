@@ -83,9 +83,27 @@ int p9fb_request(struct p9_client *client, struct p9_req_t *req)
 	return 0;
 }
 
+/* Sends a copy of the payload, which has taken its page faults before it takes a place. */
+static int write_copy(struct p9fb_conn *conn, struct p9_req_t *req, struct p9fb_waiter *waiter,
+		      struct iov_iter *payload)
+{
+	size_t len = iov_iter_count(payload);
+	struct kvec copy = { .iov_base = kvmalloc(len, GFP_KERNEL), .iov_len = len };
+	int err = -EFAULT;
+
+	if (!copy.iov_base)
+		return -ENOMEM;
+	if (copy_from_iter_full(copy.iov_base, len, payload)) {
+		iov_iter_kvec(payload, WRITE, &copy, 1, len);
+		err = round_trip(conn, req, waiter, payload, true);
+	}
+	kvfree(copy.iov_base);
+	return err;
+}
+
 /*
- * The payload can be a mapping of a file on this very mount, so a fault on it may need another
- * request. Writers therefore never take all the places that those can use.
+ * User memory can be a mapping of a file on this very mount, so a fault on it may need another
+ * request. Its writers therefore leave a place free, or else fault before they take theirs.
  */
 static int write_payload(struct p9fb_conn *conn, struct p9_req_t *req, struct p9fb_waiter *waiter,
 			 struct iov_iter *from, size_t len)
@@ -93,11 +111,17 @@ static int write_payload(struct p9fb_conn *conn, struct p9_req_t *req, struct p9
 	struct iov_iter payload = *from;
 	int err;
 
-	if (down_killable(&conn->writers))
-		return -EINTR;
 	iov_iter_truncate(&payload, len);
-	err = round_trip(conn, req, waiter, &payload, true);
-	up(&conn->writers);
+	if (!user_backed_iter(from)) {
+		err = round_trip(conn, req, waiter, &payload, true);
+	} else if (conn->depth == P9FB_MIN_DEPTH) {
+		err = write_copy(conn, req, waiter, &payload);
+	} else if (down_killable(&conn->writers)) {
+		err = -EINTR;
+	} else {
+		err = round_trip(conn, req, waiter, &payload, true);
+		up(&conn->writers);
+	}
 
 	if (!err)
 		iov_iter_advance(from, len);

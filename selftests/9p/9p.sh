@@ -145,25 +145,26 @@ signal_in_io()
 	unmount_cleanly
 }
 
-# A server may have no more RECVs than depth, and a Tflush needs one of those.
+# depth_is_a_limit DEPTH: a server may have no more RECVs than depth, and a Tflush needs one of those.
 depth_is_a_limit()
 {
 	serve
-	echo 4 >"$PARAMETERS/depth"
+	echo "$1" >"$PARAMETERS/depth"
 	mount_9p fragbuf $M
 	stall 8
 	for pid in $pids; do
 		eventually is_waiting "$pid"
 	done
-	eventually grep -qx 'outstanding 3' "$RELAY.out"
+	# The relay does not print a count of one.
+	[ "$1" = 2 ] || eventually grep -qx "outstanding $(($1 - 1))" "$RELAY.out"
 	# shellcheck disable=SC2086 # a list
 	kill -KILL $pids
-	eventually grep -qx 'outstanding 4' "$RELAY.out"
+	eventually grep -qx "outstanding $1" "$RELAY.out"
 	kill -CONT "$(last_diod)"
 	for pid in $pids; do
 		fails wait "$pid"
 	done
-	same "$(field "$RELAY.out" outstanding | sort -n | tail -n 1)" 4
+	same "$(field "$RELAY.out" outstanding | sort -n | tail -n 1)" "$1"
 	unmount_cleanly
 }
 
@@ -199,11 +200,12 @@ idle_buffers_go_back()
 	unmount_cleanly
 }
 
-# Each write faults on its payload, which takes another request on the same mount.
+# writes_from_own_mappings DEPTH: each write faults on its payload, which takes another request
+# on the same mount.
 writes_from_own_mappings()
 {
 	serve
-	echo 1 >"$PARAMETERS/depth"
+	echo "$1" >"$PARAMETERS/depth"
 	mount_9p fragbuf $M
 	pids=
 	for name in a b c d; do
@@ -332,8 +334,20 @@ device_removed()
 	add_first_device
 }
 
-# Memory that is freed meanwhile may join into a few blocks of 64 KiB, but not into a whole MiB.
-# So each check is only that a MiB is not to be had in one piece.
+# no_large_blocks 1|0. KASAN frees memory late, and that joins into blocks after the fragmenter has
+# finished. So the debug kernel is also told to refuse every block of 64 KiB or more.
+no_large_blocks()
+{
+	fragment_memory "$1"
+	faults=$DEBUGFS/fail_page_alloc
+	[ -d "$faults" ] || return 0
+	echo 0 >"$faults/verbose"
+	echo -1 >"$faults/times"
+	echo $(($1 ? 4 : 1)) >"$faults/min-order"
+	echo $((!$1)) >"$faults/ignore-gfp-wait"
+	echo $((100 * $1)) >"$faults/probability"
+}
+
 fragmented_memory()
 {
 	needs "Linux 6.1" has_new_core
@@ -341,31 +355,32 @@ fragmented_memory()
 	serve
 	cp "$TMP/random" $EXPORT/in
 
-	trap 'dmesg -n 5; fragment_memory 0; clean_up' EXIT
-	fragment_memory 1
+	trap 'dmesg -n 5; no_large_blocks 0; clean_up' EXIT
+	no_large_blocks 1
+	# With memory to spare, their fragments would be of 256 KiB.
+	echo Y >"$PARAMETERS/reserve"
+	mount_9p fragbuf $M msize=1048576
+	has_line "$POOLS" 'name=9p-tx .* min=1 .*frag_sizes=(4096|8192|16384|32768):'
+	has_line "$POOLS" 'name=9p-rx .* min=2 .*frag_sizes=(4096|8192|16384|32768):'
+	echo N >"$PARAMETERS/reserve"
+
 	# The kernel's transport logs its failure with a stack trace, which is no fault of ours.
 	dmesg -n 1
-	contains "$(mount_9p rdma $M msize=1048576 2>&1)" "Cannot allocate memory"
+	contains "$(mount_9p rdma ${M}2 msize=1048576 2>&1)" "Cannot allocate memory"
 	dmesg -n 5
 
 	# Whoever insists on large fragments gets an error, and does not wait for ever.
 	echo 1048576 >"$PARAMETERS/frag_size"
-	fails mount_9p fragbuf $M msize=1048576
+	fails mount_9p fragbuf ${M}2 msize=1048576
 	contains "$(dmesg)" "no buffers for msize 1048576"
 	echo 0 >"$PARAMETERS/frag_size"
-
-	echo Y >"$PARAMETERS/reserve"
-	mount_9p fragbuf $M msize=1048576
-	has_line "$POOLS" 'name=9p-tx .* min=1 .*frag_sizes=[0-9]{4,6}:'
-	has_line "$POOLS" 'name=9p-rx .* min=2 .*frag_sizes=[0-9]{4,6}:'
-	echo N >"$PARAMETERS/reserve"
 
 	mount_9p fragbuf ${M}-cached $CACHED
 	copy_and_compare /tree/include $M
 	verify ${M}-cached --numjobs=3
 	"$HERE/user_io" --sendfile $M/in $M/out
 	cmp "$TMP/random" $EXPORT/out
-	fragment_memory 0
+	no_large_blocks 0
 	unmount_cleanly
 }
 
@@ -383,11 +398,13 @@ check sendfile
 check parallel_writers
 check through_registrations
 check signal_in_io
-check depth_is_a_limit
+check depth_is_a_limit 4
+check depth_is_a_limit 2
 check dropped_request 32
 check dropped_request 1
 check idle_buffers_go_back
-check writes_from_own_mappings
+check writes_from_own_mappings 2
+check writes_from_own_mappings 3
 check read_error_of_9p2000u
 check server_takes_nothing
 check bad_reply tag "a reply has an unknown tag"

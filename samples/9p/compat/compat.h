@@ -14,6 +14,10 @@
 #define p9_req_put(client, req) ((void)(client), p9_req_put(req))
 #endif
 
+#ifndef HAVE_USER_BACKED_ITER
+#define user_backed_iter(iter) iter_is_iovec(iter)
+#endif
+
 #ifndef HAVE_GET_PAGES_ALLOC2
 /* A kernel with neither function is a newer one, which the code for older ones would corrupt. */
 static_assert(sizeof(typeof(iov_iter_get_pages_alloc) *));
