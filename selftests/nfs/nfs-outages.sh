@@ -307,7 +307,9 @@ swaps()
 {
 	needs CONFIG_NFS_SWAP grep -qw rpc_clnt_swap_activate /proc/kallsyms
 	start "$1"
-	on_server "dd if=/dev/zero of=$EXPORT/swap bs=1M count=192 && mkswap $EXPORT/swap"
+	# Reclaim may push out the root filesystem too, and with a full swap file it stops altogether.
+	mib=$(awk '/^(Shmem|AnonPages):/ { kib += $2 } END { print int(kib / 1024) + 64 }' /proc/meminfo)
+	on_server "dd if=/dev/zero of=$EXPORT/swap bs=1M count=$mib && mkswap $EXPORT/swap"
 	digest=$(much_data | md5sum)
 	swapon "$M/swap"
 	mkdir -p ${CGROUP%/*}
