@@ -22,8 +22,8 @@
  * - -EBUSY if the driver would not let go, so that the adapter may still reach the memory.
  *
  * Callbacks run with no lock of the channel's held. They may map, send, reply, cancel and fail,
- * but not drain or destroy. A call that would have to wait there returns an error instead. Only
- * received() may sleep, and only if a workqueue polls the CQ.
+ * but not drain or destroy. A call that would have to wait there returns an error instead,
+ * whatever its gfp. Only received() may sleep, and only if a workqueue polls the CQ.
  *
  * With %__GFP_NORETRY a call may sleep, as some drivers do to map an MR, but it does not wait
  * for what the channel lacks. It returns -EAGAIN instead, which has_room() follows.
@@ -185,7 +185,10 @@ ssize_t __must_check fragbuf_chan_map(struct fragbuf_chan *chan, struct fragbuf_
  *
  * The client adds to the I/O and maps it, or has it adopt a list or use a region. Then
  * fragbuf_chan_map() registers it. A source that is not registered follows the header in
- * the request's SEND. The I/O stays the channel's; fragbuf_chan_cancel() gives it back.
+ * the request's SEND. If it has too many gaps for that, or the header is above 4 KiB, it is
+ * copied; but an adopted list, a region or an I/O with %FRAGBUF_IO_P2PDMA cannot be, and
+ * the send then returns -EMSGSIZE. The I/O stays the channel's; fragbuf_chan_cancel() gives
+ * it back.
  *
  * Context: Any context that @gfp allows.
  * Return: The I/O, or an error as from fragbuf_chan_map().

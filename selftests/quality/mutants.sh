@@ -144,7 +144,7 @@ queue_mutants()
 	mutant queue_succeeds_unsent iommu queue/end.flushed_send_is_no_success queue/end.c \
 		's/(nr_mrs || (!confirmed && !req->err))/nr_mrs/'
 	mutant queue_nests_done iommu queue/end.done_does_not_nest queue/end.c \
-		's/(outer && outer == fragbuf_this_context())/false/'
+		's/fragbuf_in_callback()/false/'
 	mutant queue_trusts_a_refusal iommu queue/flush.error_state_refused queue/queue.c \
 		's/attr.qp_state == IB_QPS_RESET/true/'
 }

@@ -365,6 +365,7 @@ static void quiesce(struct fragbuf_channel *chan)
 		fragbuf_rq_quiesce(chan->pub.rq);
 	while (chan->nr_listeners)
 		fragbuf_pool_core_unlisten(&chan->listeners[--chan->nr_listeners]);
+	cancel_delayed_work_sync(&chan->turn_work);
 	cancel_delayed_work_sync(&chan->event_work);
 }
 
@@ -445,6 +446,7 @@ static struct fragbuf_channel *alloc_chan(struct ib_pd *pd, const struct __fragb
 	INIT_LIST_HEAD(&chan->refused_place.link);
 	init_waitqueue_head(&chan->wait);
 	INIT_DELAYED_WORK(&chan->event_work, fragbuf_chan_event_work);
+	INIT_DELAYED_WORK(&chan->turn_work, fragbuf_chan_turn_work);
 	return chan;
 }
 

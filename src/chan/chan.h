@@ -100,6 +100,7 @@ struct fragbuf_turn_waiter {
  * @line: senders that wait for their turn, oldest first
  * @refused_place: the place in @line of all who got -EAGAIN for want of a turn
  * @nr_set_aside: turns that are kept for them until has_room() is called
+ * @nr_offered: turns that any of them may take for a short while after that
  * @slots: for short messages. A chain's place in the ring says which is its slot.
  * @slot_memory: the buffer that they lie in
  * @stages: see there
@@ -117,6 +118,7 @@ struct fragbuf_turn_waiter {
  * @nr_listeners: how many are in use
  * @wait: for a change of @events
  * @event_work: raises @events where the lock cannot be taken, or no callback may run
+ * @turn_work: takes back the turns that were offered
  * @cancelled_rkeys: a ring of the latest rkeys of cancelled requests
  * @nr_cancelled_rkeys: counts them
  * @oldest: when the oldest request was sent, as debugfs last saw it
@@ -138,6 +140,7 @@ struct fragbuf_channel {
 	struct list_head line;
 	struct fragbuf_turn_waiter refused_place;
 	u32 nr_set_aside;
+	u32 nr_offered;
 	struct fragbuf_chan_slot *slots;
 	struct fragbuf *slot_memory;
 	struct fragbuf_chan_stage stages[FRAGBUF_REQ_IOS];
@@ -156,6 +159,7 @@ struct fragbuf_channel {
 	u32 nr_listeners;
 	wait_queue_head_t wait;
 	struct delayed_work event_work;
+	struct delayed_work turn_work;
 	u32 cancelled_rkeys[FRAGBUF_CHAN_OLD_RKEYS];
 	u64 nr_cancelled_rkeys;
 	unsigned long oldest;
@@ -200,6 +204,7 @@ void fragbuf_chan_recv_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_chan_event(void *ctx);
 void fragbuf_chan_event_soon(void *ctx);
 void fragbuf_chan_event_work(struct work_struct *work);
+void fragbuf_chan_turn_work(struct work_struct *work);
 void fragbuf_chan_count_call(struct fragbuf_chan_call *call);
 int fragbuf_chan_wait_for_event(struct fragbuf_chan_call *call, int lack);
 void fragbuf_chan_end_call(struct fragbuf_chan_call *call);
@@ -211,10 +216,19 @@ static inline struct fragbuf_channel *to_fragbuf_channel(struct fragbuf_chan *ch
 	return container_of(chan, struct fragbuf_channel, pub);
 }
 
+/* Takes blocking out of @gfp in a callback that must not sleep, so that the call does not. */
+static __always_inline gfp_t fragbuf_chan_gfp(const struct fragbuf_channel *chan, gfp_t gfp)
+{
+	if (unlikely(fragbuf_in_callback() || !in_task() ||
+		     READ_ONCE(chan->pub.sq->queue.own_poller.owner) == current))
+		return gfp & ~__GFP_DIRECT_RECLAIM;
+	return gfp;
+}
+
 static inline struct fragbuf_chan_call fragbuf_chan_start_call(struct fragbuf_channel *chan,
 							       gfp_t gfp)
 {
-	struct fragbuf_chan_call call = { .chan = chan, .gfp = gfp };
+	struct fragbuf_chan_call call = { .chan = chan, .gfp = fragbuf_chan_gfp(chan, gfp) };
 
 	/* Pairs with the lock's release in fragbuf_chan_event(), which comes after the event. */
 	call.events = smp_load_acquire(&chan->events);

@@ -71,7 +71,7 @@ struct fragbuf_io *fragbuf_chan_get_io(struct fragbuf_chan *pub, struct fragbuf_
 	if (unlikely(err))
 		return ERR_PTR(fragbuf_chan_refuse(chan, err));
 	do {
-		io = fragbuf_chan_try_get_io(chan, req, gfp);
+		io = fragbuf_chan_try_get_io(chan, req, call.gfp);
 		err = IS_ERR(io) ? fragbuf_chan_wait_for_event(&call, PTR_ERR(io)) : 0;
 	} while (IS_ERR(io) && !err);
 
@@ -170,7 +170,7 @@ ssize_t fragbuf_chan_map(struct fragbuf_chan *pub, struct fragbuf_req *req, stru
 
 	if (unlikely(len))
 		return fragbuf_chan_refuse(chan, len);
-	len = try_map(chan, req, iter, segs, nr, gfp);
+	len = try_map(chan, req, iter, segs, nr, call.gfp);
 	return likely(len >= 0) ? len : map_slow(call, req, iter, segs, nr, len);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_map);

@@ -25,6 +25,7 @@
  * @buf: a buffer that holds the header, and any data that has been copied; or NULL
  * @buf_wr: has the SGEs of @buf once that is handed over
  * @payload: an I/O of @req whose bytes follow, or NULL
+ * @to_copy: a payload that fits no SEND where it lies, until it has been copied; or NULL
  * @has_turn: it has its turn, which it keeps while it waits for anything else
  * @offered: the driver has been given it, so an error is the driver's and names no lack
  */
@@ -37,6 +38,7 @@ struct message {
 	struct fragbuf *buf;
 	struct ib_send_wr buf_wr;
 	struct fragbuf_io *payload;
+	struct fragbuf_io *to_copy;
 	bool has_turn;
 	bool offered;
 };
@@ -190,11 +192,32 @@ static int register_buffer(struct fragbuf_channel *chan, struct message *msg)
 	return 0;
 }
 
+static ssize_t append_io(struct fragbuf *buf, const struct fragbuf_io *io)
+{
+	struct scatterlist *sg;
+	u32 i;
+
+	for_each_sg(io->map.sgl, sg, io->map.nents, i) {
+		struct bio_vec bvec = {
+			.bv_page = sg_page(sg), .bv_len = sg->length, .bv_offset = sg->offset,
+		};
+		struct iov_iter iter;
+		ssize_t err;
+
+		iov_iter_bvec(&iter, WRITE, &bvec, 1, sg->length);
+		err = fragbuf_append_max(buf, &iter, sg->length);
+		if (err < 0)
+			return err;
+	}
+	return 0;
+}
+
 /* Copies the message into a buffer. A lack of one is -ENOMEM, whether or not it has a cap. */
 static int copy_to_buffer(struct fragbuf_channel *chan, struct message *msg, gfp_t gfp)
 {
 	size_t data_len = msg->data ? iov_iter_count(msg->data) : 0;
-	bool is_small = msg->len + data_len <= FRAGBUF_CHAN_SMALL;
+	size_t io_len = msg->to_copy ? msg->to_copy->span.len : 0;
+	bool is_small = msg->len + data_len + io_len <= FRAGBUF_CHAN_SMALL;
 	struct fragbuf *buf;
 	ssize_t err;
 
@@ -206,12 +229,15 @@ static int copy_to_buffer(struct fragbuf_channel *chan, struct message *msg, gfp
 	err = fragbuf_write(buf, 0, msg->header, msg->len);
 	if (!err && data_len)
 		err = fragbuf_append_max(buf, msg->data, data_len);
+	else if (!err && io_len)
+		err = append_io(buf, msg->to_copy);
 	if (err < 0) {
 		fragbuf_free(buf);
 		return err;
 	}
 	msg->buf = buf;
 	msg->data = NULL;
+	msg->to_copy = NULL;
 	return 0;
 }
 
@@ -283,10 +309,15 @@ static int prepare(struct fragbuf_channel *chan, struct message *msg, bool needs
 		err = fit_payload(chan, msg);
 	else if (msg->data && msg->flags & FRAGBUF_SEND_ZERO_COPY)
 		err = map_data(chan, msg, gfp);
-	if (err)
+	/* The CPU can copy only pages that the I/O has mapped itself, and no peer device's. */
+	if (err == -EMSGSIZE && msg->payload->map.nents && !msg->payload->map.allow_p2pdma)
+		swap(msg->to_copy, msg->payload);
+	else if (err)
 		return err;
 
-	if (!msg->buf && (needs_buffer || msg->data || msg->len > chan->sizes.slot_size))
+	err = 0;
+	needs_buffer |= msg->data || msg->to_copy || msg->len > chan->sizes.slot_size;
+	if (!msg->buf && needs_buffer)
 		err = copy_to_buffer(chan, msg, gfp);
 	if (!err && msg->buf)
 		err = hand_over_buffer(chan, msg);
@@ -497,7 +528,7 @@ static noinline int send_in_full(struct fragbuf_channel *chan, struct fragbuf_re
 		rest = *data;
 		msg.data = &rest;
 	}
-	err = check_data(&msg, gfp);
+	err = check_data(&msg, call.gfp);
 	if (!err)
 		err = find_payload(chan, &msg);
 	if (!err && data)
@@ -528,7 +559,7 @@ static __always_inline int send(struct fragbuf_channel *chan, struct fragbuf_req
 	}
 	if ((fragbuf_rq_on_demand(rq) && !has_recvs(chan, expects_reply)) ||
 	    unlikely(!READ_ONCE(rq->connected)))
-		post_recvs(chan, expects_reply, gfp);
+		post_recvs(chan, expects_reply, fragbuf_chan_gfp(chan, gfp));
 
 	if (likely(!data && header && len - 1 < chan->sizes.max_short && !(flags & ~ALL_FLAGS)) &&
 	    likely(!try_send_short(chan, req, header, len, flags)))

@@ -16,18 +16,18 @@ static struct fragbuf_turn_waiter *first_sleeper(struct fragbuf_channel *chan)
 	return NULL;
 }
 
-/* Gives the line the turns that has_room() has left unused. */
-static void pass_free_turns(struct fragbuf_channel *chan)
+/* Gives the line the turns that were offered, and that nobody has come back for. */
+void fragbuf_chan_turn_work(struct work_struct *work)
 {
+	struct fragbuf_channel *chan = container_of(work, struct fragbuf_channel, turn_work.work);
 	struct fragbuf_sq *sq = chan->pub.sq;
-	unsigned long flags;
+	u32 count = 0;
 
-	spin_lock_irqsave(&sq->queue.lock, flags);
-	while (chan->nr_turns < chan->attr.depth && !list_empty(&chan->line)) {
-		chan->nr_turns++;
-		fragbuf_chan_pass_turn(chan);
-	}
-	spin_unlock_irqrestore(&sq->queue.lock, flags);
+	spin_lock_irq(&sq->queue.lock);
+	swap(count, chan->nr_offered);
+	while (count--)
+		fragbuf_chan_end_turn(chan);
+	spin_unlock_irq(&sq->queue.lock);
 }
 
 /* Tells all who wait, or have got -EAGAIN, to try again. */
@@ -37,7 +37,7 @@ void fragbuf_chan_event(void *ctx)
 	struct fragbuf_sq *sq = chan->pub.sq;
 	struct fragbuf_turn_waiter *waiter;
 	unsigned long flags;
-	bool refused, had_turn;
+	bool refused;
 
 	spin_lock_irqsave(&sq->queue.lock, flags);
 	WRITE_ONCE(chan->events, chan->events + 1);
@@ -49,15 +49,16 @@ void fragbuf_chan_event(void *ctx)
 	}
 	refused = chan->refused;
 	chan->refused = false;
-	had_turn = chan->nr_set_aside;
-	chan->nr_turns -= chan->nr_set_aside;
-	chan->nr_set_aside = 0;
+	/* has_room() may only wake a thread, so the turn waits a little for that. */
+	if (chan->nr_set_aside && !fragbuf_sq_has_failed(sq)) {
+		chan->nr_offered += chan->nr_set_aside;
+		chan->nr_set_aside = 0;
+		mod_delayed_work(fragbuf_free_wq, &chan->turn_work, FRAGBUF_SQ_IDLE_PERIOD);
+	}
 	spin_unlock_irqrestore(&sq->queue.lock, flags);
 
 	if (refused && chan->attr.has_room)
 		chan->attr.has_room(chan->attr.ctx);
-	if (had_turn)
-		pass_free_turns(chan);
 }
 
 /* The same, for a caller that holds a lock. */
@@ -177,6 +178,10 @@ int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 		return 0;
 	}
 	if (!fragbuf_chan_may_wait(call)) {
+		if (chan->nr_offered) {
+			chan->nr_offered--;
+			return 0;
+		}
 		chan->refused = true;
 		if (chan->attr.has_room && list_empty(&chan->refused_place.link))
 			list_add_tail(&chan->refused_place.link, &chan->line);
@@ -204,7 +209,7 @@ int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 	return 0;
 }
 
-/* Ends a turn that someone else may want. No new send takes it before has_room() can. */
+/* Ends a turn that someone else may want. A send that may wait cannot take it out of line. */
 void fragbuf_chan_pass_turn(struct fragbuf_channel *chan)
 {
 	struct fragbuf_turn_waiter *waiter;
@@ -241,7 +246,7 @@ __poll_t fragbuf_chan_poll(struct fragbuf_chan *pub)
 		mask |= EPOLLERR;
 	else if (READ_ONCE(sq->state) == FRAGBUF_SQ_OPEN &&
 		 READ_ONCE(sq->room) > chan->sizes.mrs_per_io * chan->attr.max_ios &&
-		 READ_ONCE(chan->nr_turns) < chan->attr.depth)
+		 READ_ONCE(chan->nr_turns) - READ_ONCE(chan->nr_offered) < chan->attr.depth)
 		mask |= EPOLLOUT;
 	return mask;
 }

@@ -119,7 +119,7 @@ void fragbuf_mr_mark_dereg_failed(struct fragbuf_mr *mr, int err)
 	}
 	/* Further stuck MRs are not replaced, so request_growth() may now fail a waiter. */
 	if (++pool->nr_dereg_failed > FRAGBUF_MAX_STUCK_MRS) {
-		pool->cannot_grow = true;
+		WRITE_ONCE(pool->cannot_grow, true);
 		fragbuf_pool_core_wake_all(&pool->core);
 	}
 	fragbuf_mr_pool_queue_growth(pool);

@@ -3,17 +3,6 @@
 #include "../io/end.h"
 #include "sq.h"
 
-/*
- * The context that is in a done() on this CPU, or 0.
- * PREEMPT_RT can preempt one done() by another, after which the first goes unrecognized.
- */
-static DEFINE_PER_CPU(unsigned long, in_done);
-
-bool fragbuf_sq_in_done(void)
-{
-	return this_cpu_read(in_done) == fragbuf_this_context();
-}
-
 static void post_invs(struct fragbuf_sq *sq, struct fragbuf_req *req, u32 nr_mrs)
 {
 	struct fragbuf_chain chain = { .req = req, .nr_wrs = nr_mrs, .invalidates = true };
@@ -424,24 +413,6 @@ static __always_inline bool finish_io(struct fragbuf_req *req, u32 index, enum f
 	return true;
 }
 
-/* @outer is what in_done held before: a done() that this one has interrupted, or 0. */
-static __always_inline void call_done(struct fragbuf_req *req, unsigned long outer)
-{
-	bool preemptible = IS_ENABLED(CONFIG_PREEMPT_RT);
-
-	if (preemptible)
-		migrate_disable();
-	else
-		preempt_disable();
-	this_cpu_write(in_done, fragbuf_this_context());
-	req->done(req, req->err);
-	this_cpu_write(in_done, preemptible ? 0 : outer);
-	if (preemptible)
-		migrate_enable();
-	else
-		preempt_enable();
-}
-
 static noinline void leave_result_for_waiter(struct fragbuf_sq *sq, struct fragbuf_req *req)
 {
 	unsigned long flags;
@@ -462,11 +433,9 @@ static noinline void leave_result_for_waiter(struct fragbuf_sq *sq, struct fragb
  */
 void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum fragbuf_context ctx)
 {
-	unsigned long outer = this_cpu_read(in_done);
-
 	/* A done() that ends a request must not run the next done() too, or the stack overflows. */
 	if (unlikely(req->flags & (FRAGBUF_REQ_DEREG | FRAGBUF_REQ_HELD) ||
-		     (outer && outer == fragbuf_this_context()))) {
+		     fragbuf_in_callback())) {
 		if (ctx == FRAGBUF_ATOMIC) {
 			finish_later(sq, req);
 			return;
@@ -484,9 +453,12 @@ void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum frag
 		give_back_mr_and_bufs(req);
 
 	if (req->done) {
+		unsigned long outer = fragbuf_enter_callback();
+
 		req->flags = 0;
 		WRITE_ONCE(req->state, FRAGBUF_REQ_IDLE);
-		call_done(req, outer);
+		req->done(req, req->err);
+		fragbuf_leave_callback(outer);
 	} else {
 		leave_result_for_waiter(sq, req);
 	}

@@ -85,8 +85,12 @@ static void add_idle(struct fragbuf_rq *rq, struct fragbuf_recv *slot)
 
 static void tell_of_posts(struct fragbuf_rq *rq, u32 count)
 {
-	if (count && rq->attr.posted)
+	if (count && rq->attr.posted) {
+		unsigned long outer = fragbuf_enter_callback();
+
 		rq->attr.posted(rq->attr.ctx, count);
+		fragbuf_leave_callback(outer);
+	}
 }
 
 /* Nothing orders a QP's two queues, so a RECV is posted only once its REG_MR has completed. */

@@ -5,6 +5,8 @@
 
 #include "sq.h"
 
+DEFINE_PER_CPU(unsigned long, fragbuf_callback_context);
+
 /* The queues that have not been drained, by their ID. */
 static DEFINE_XARRAY_ALLOC1(queues);
 static u32 next_id;
@@ -24,7 +26,7 @@ bool fragbuf_sq_in_callback(const struct fragbuf_sq *sq)
 {
 	const struct work_struct *work;
 
-	if (fragbuf_poller_in_handler(sq->queue.poller) || fragbuf_sq_in_done())
+	if (fragbuf_poller_in_handler(sq->queue.poller) || fragbuf_in_callback())
 		return true;
 	work = current_work();
 	return work == &sq->room_work || work == &sq->idle_work.work || work == &sq->finish_work ||

@@ -35,6 +35,7 @@
 
 #include "../buffer/buffer.h"
 #include "../io/io_pool.h"
+#include "callback.h"
 #include "queue.h"
 
 #define FRAGBUF_REQ_IOS		ARRAY_SIZE(((struct fragbuf_req *)NULL)->io)
@@ -294,7 +295,6 @@ void fragbuf_sq_signal_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_sq_quiet_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_sq_finish(struct fragbuf_sq *sq, struct fragbuf_req *req, enum fragbuf_context ctx);
 void fragbuf_sq_finish_work(struct work_struct *work);
-bool fragbuf_sq_in_done(void);
 
 /* flush.c; the first two are called with the lock. */
 void fragbuf_sq_fail(struct fragbuf_sq *sq, const char *why);
@@ -304,14 +304,6 @@ void fragbuf_sq_hold_memory(struct fragbuf_sq *sq, struct fragbuf_req *req);
 void fragbuf_sq_release_held(struct fragbuf_sq *sq);
 void fragbuf_sq_last_done(struct ib_cq *cq, struct ib_wc *wc);
 void fragbuf_sq_flush_work(struct work_struct *work);
-
-/* Tells a task from every other, and from each kind of interrupt that runs on top of it. */
-static inline unsigned long fragbuf_this_context(void)
-{
-	unsigned long level = preempt_count() & (HARDIRQ_MASK | SOFTIRQ_OFFSET);
-
-	return (unsigned long)current + (level >> SOFTIRQ_SHIFT);
-}
 
 static inline bool fragbuf_sq_has_failed(const struct fragbuf_sq *sq)
 {

@@ -68,7 +68,7 @@ static int wait_for_bytes(struct fragbuf_rq *rq, struct fragbuf_wait *wait)
 
 static bool in_callback(const struct fragbuf_rq *rq)
 {
-	if (rq->attr.sq && fragbuf_sq_in_callback(rq->attr.sq))
+	if (fragbuf_in_callback() || (rq->attr.sq && fragbuf_sq_in_callback(rq->attr.sq)))
 		return true;
 	return fragbuf_poller_in_handler(rq->queue.poller) || current_work() == &rq->work.work;
 }
