@@ -157,7 +157,9 @@ int rpcfb_offer_chunks(struct rpcfb_call *call, struct rpc_rqst *req)
 	int err;
 
 	call->sink.nr = 0;
+	call->sink.whole = false;
 	call->source.nr = 0;
+	call->source.whole = false;
 	err = offer_sink(call, req);
 	if (!err)
 		err = offer_source(call, req);

@@ -39,7 +39,7 @@ u32 rpcfb_header_encode(__be32 *start, __be32 xid, u32 credits, const struct rpc
 	*p++ = xid;
 	*p++ = cpu_to_be32(RPCFB_VERSION);
 	*p++ = cpu_to_be32(credits);
-	*p++ = cpu_to_be32(source->nr && source->whole ? RPCFB_NOMSG : RPCFB_MSG);
+	*p++ = cpu_to_be32(source->whole ? RPCFB_NOMSG : RPCFB_MSG);
 
 	/* The Read list, the Write list and the Reply chunk. */
 	for (i = 0; i < source->nr; i++) {

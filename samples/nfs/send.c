@@ -102,7 +102,7 @@ static int send_call(struct rpcfb_conn *conn, struct rpc_rqst *req, u32 flags)
 
 	count_chunk(stats, &stats->read, &call->source);
 	count_chunk(stats, call->sink.whole ? &stats->reply : &stats->write, &call->sink);
-	stats->long_calls += call->source.nr && call->source.whole;
+	stats->long_calls += call->source.whole;
 	return 0;
 }
 
