@@ -22,7 +22,9 @@ void pass_reply_on(struct test_chan *c, struct fragbuf *msg)
 	}
 	call = &c->calls[header.index];
 	/* A wait that has timed out has cancelled its request, so this may be refused. */
-	if (!atomic_xchg(&call->open, 0) || fragbuf_chan_reply(c->chan, &call->test.req))
+	if (atomic_xchg(&call->open, 0))
+		fragbuf_chan_reply(c->chan, &call->test.req);
+	else
 		fragbuf_chan_reply(c->chan, NULL);
 	atomic_inc_return(&call->replies);
 }

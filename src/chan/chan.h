@@ -97,6 +97,7 @@ struct fragbuf_turn_waiter {
  * @rkey_pending: that has not been noted in its MR yet
  * @refused: someone has got -EAGAIN, and has not been told has_room() since
  * @events: counts the times that a pool or a queue may have had more to give
+ * @nr_starving: calls that have slept for an I/O or MRs too often
  * @line: senders that wait for their turn, oldest first
  * @refused_place: the place in @line of all who got -EAGAIN for want of a turn
  * @nr_set_aside: turns that are kept for them until has_room() is called
@@ -137,6 +138,7 @@ struct fragbuf_channel {
 	bool rkey_pending;
 	bool refused;
 	u32 events;
+	u32 nr_starving;
 	struct list_head line;
 	struct fragbuf_turn_waiter refused_place;
 	u32 nr_set_aside;
@@ -174,12 +176,14 @@ struct fragbuf_channel {
  * @chan: the channel
  * @gfp: the caller's
  * @events: the channel's count, from before the last attempt
+ * @nr_sleeps: how often it has slept for an I/O or MRs
  * @counted: it is one of the send queue's waiters, so that a destroy waits for it
  */
 struct fragbuf_chan_call {
 	struct fragbuf_channel *chan;
 	gfp_t gfp;
 	u32 events;
+	u8 nr_sleeps;
 	bool counted;
 };
 
@@ -207,6 +211,7 @@ void fragbuf_chan_event_work(struct work_struct *work);
 void fragbuf_chan_turn_work(struct work_struct *work);
 void fragbuf_chan_count_call(struct fragbuf_chan_call *call);
 int fragbuf_chan_wait_for_event(struct fragbuf_chan_call *call, int lack);
+int fragbuf_chan_wait_for_io(struct fragbuf_chan_call *call, int lack);
 void fragbuf_chan_end_call(struct fragbuf_chan_call *call);
 int fragbuf_chan_take_turn(struct fragbuf_chan_call *call);
 void fragbuf_chan_pass_turn(struct fragbuf_channel *chan);

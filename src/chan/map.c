@@ -61,19 +61,34 @@ struct fragbuf_io *fragbuf_chan_try_get_io(struct fragbuf_channel *chan, struct 
 	return io;
 }
 
+/*
+ * A thread that has just given back the only I/O or MR would take it again before a sleeper has
+ * woken. So once a sleeper starves, a request that holds nothing first waits for one event.
+ */
+static __always_inline bool must_yield(const struct fragbuf_chan_call *call,
+				       const struct fragbuf_req *req)
+{
+	return unlikely(READ_ONCE(call->chan->nr_starving)) && !req->io[0] &&
+	       fragbuf_chan_may_wait(call);
+}
+
 struct fragbuf_io *fragbuf_chan_get_io(struct fragbuf_chan *pub, struct fragbuf_req *req, gfp_t gfp)
 {
 	struct fragbuf_channel *chan = to_fragbuf_channel(pub);
 	struct fragbuf_chan_call call = fragbuf_chan_start_call(chan, gfp);
 	int err = req ? fragbuf_chan_prepare(chan, req) : -EINVAL;
-	struct fragbuf_io *io;
+	struct fragbuf_io *io = NULL;
 
 	if (unlikely(err))
 		return ERR_PTR(fragbuf_chan_refuse(chan, err));
-	do {
+	if (must_yield(&call, req))
+		err = fragbuf_chan_wait_for_io(&call, -ENOMEM);
+	while (!err) {
 		io = fragbuf_chan_try_get_io(chan, req, call.gfp);
-		err = IS_ERR(io) ? fragbuf_chan_wait_for_event(&call, PTR_ERR(io)) : 0;
-	} while (IS_ERR(io) && !err);
+		if (!IS_ERR(io))
+			break;
+		err = fragbuf_chan_wait_for_io(&call, PTR_ERR(io));
+	}
 
 	if (err)
 		fragbuf_chan_unprepare(req);
@@ -143,20 +158,38 @@ static __always_inline ssize_t try_map(struct fragbuf_channel *chan, struct frag
 	return len;
 }
 
+/* Lowers @room to the MRs that exist, if no more can be made. Returns whether it has. */
+static bool settle_for_fewer_mrs(const struct fragbuf_mr_pool *mrs, u32 *room)
+{
+	u32 total = max(mrs->core.min, READ_ONCE(mrs->core.total));
+
+	if (!READ_ONCE(mrs->cannot_grow) || *room <= total)
+		return false;
+	*room = total;
+	return true;
+}
+
 static noinline ssize_t map_slow(struct fragbuf_chan_call call, struct fragbuf_req *req,
 				 struct iov_iter *iter, struct fragbuf_seg *segs, u32 *nr,
 				 ssize_t len)
 {
-	while (len < 0) {
-		int err = fragbuf_chan_wait_for_event(&call, len);
+	const struct fragbuf_chan_stage *stage = &call.chan->stages[!!req->io[iter ? 0 : 1]];
+	u32 room = *nr;
 
+	while (len < 0) {
+		int err = 0;
+
+		if (len != -EAGAIN || !stage->mrs || !settle_for_fewer_mrs(stage->mrs, &room))
+			err = fragbuf_chan_wait_for_io(&call, len);
 		if (err) {
 			fragbuf_chan_unprepare(req);
 			len = err == -ENOSPC ? -ENOMEM : err;
 			break;
 		}
-		len = try_map(call.chan, req, iter, segs, nr, call.gfp);
+		len = try_map(call.chan, req, iter, segs, &room, call.gfp);
 	}
+	if (len >= 0)
+		*nr = room;
 	fragbuf_chan_end_call(&call);
 	return len;
 }
@@ -170,7 +203,10 @@ ssize_t fragbuf_chan_map(struct fragbuf_chan *pub, struct fragbuf_req *req, stru
 
 	if (unlikely(len))
 		return fragbuf_chan_refuse(chan, len);
-	len = try_map(chan, req, iter, segs, nr, call.gfp);
+	if (unlikely(must_yield(&call, req)))
+		len = -ENOMEM;
+	else
+		len = try_map(chan, req, iter, segs, nr, call.gfp);
 	return likely(len >= 0) ? len : map_slow(call, req, iter, segs, nr, len);
 }
 EXPORT_SYMBOL_FRAGBUF(fragbuf_chan_map);

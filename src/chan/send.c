@@ -8,7 +8,7 @@
 
 #include "../buffer/dma.h"
 #include "../buffer/register.h"
-#include "../io/add.h"
+#include "../io/register.h"
 #include "chan.h"
 
 #define ALL_FLAGS	(FRAGBUF_SEND_MORE | FRAGBUF_SEND_NO_REPLY | FRAGBUF_SEND_ZERO_COPY)
@@ -269,10 +269,9 @@ static int fit_payload(struct fragbuf_channel *chan, struct message *msg)
 		return 0;
 	if (!chan->send_mrs)
 		return -EMSGSIZE;
-	len = fragbuf_io_register(io, chan->send_mrs, 0, &seg, &nr, GFP_NOWAIT);
-	if (len < 0)
-		return len;
-	return len == io->span.len ? 0 : -EMSGSIZE;
+	len = fragbuf_io_register_mapped(io, chan->send_mrs, 0, &seg, &nr, GFP_NOWAIT, true);
+	io->reach = 0;
+	return min_t(ssize_t, len, 0);
 }
 
 /* Makes the data the payload, or leaves it to be copied. Returns -EAGAIN, or else 0. */

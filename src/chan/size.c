@@ -80,6 +80,10 @@ static int size_mrs(struct fragbuf_chan_sizes *sizes, const struct fragbuf_chan_
 				      attr->io.max_len, sizes->io.max_segs, dev->name,
 				      limits.mr_len);
 	try_gaps(sizes, attr, dev, &limits);
+	if (!limits.max_len)
+		return fragbuf_refuse(attr->name, -EMSGSIZE,
+				      "io.max_parts is %u, but io.max_segs is %u and a key of %s has no gaps",
+				      sizes->io.max_parts, sizes->io.max_segs, dev->name);
 	sizes->max_io_len = limits.max_len;
 	sizes->mr_len = limits.mr_len;
 	sizes->mrs_per_io = limits.max_mrs;

@@ -4,6 +4,8 @@
 
 /* No event tells that memory or DMA addresses are free again, so a call retries this often. */
 #define MEMORY_RETRY_PERIOD	DIV_ROUND_UP(HZ, 20)
+/* A call starves once it has been woken this often, and has found no I/O or MRs. */
+#define MAX_SLEEPS		8
 
 /* Returns the first sender that sleeps in the line for a turn, or NULL. */
 static struct fragbuf_turn_waiter *first_sleeper(struct fragbuf_channel *chan)
@@ -96,6 +98,10 @@ void fragbuf_chan_end_call(struct fragbuf_chan_call *call)
 		return;
 	sq = call->chan->pub.sq;
 	spin_lock_irqsave(&sq->queue.lock, flags);
+	if (call->nr_sleeps > MAX_SLEEPS) {
+		WRITE_ONCE(call->chan->nr_starving, call->chan->nr_starving - 1);
+		fragbuf_chan_event_soon(call->chan);
+	}
 	fragbuf_sq_stop_waiting(sq);
 	spin_unlock_irqrestore(&sq->queue.lock, flags);
 }
@@ -155,6 +161,19 @@ int fragbuf_chan_wait_for_event(struct fragbuf_chan_call *call, int lack)
 	return err;
 }
 
+/* The same for a call that lacks an I/O or MRs, which others yield to once it starves. */
+int fragbuf_chan_wait_for_io(struct fragbuf_chan_call *call, int lack)
+{
+	struct fragbuf_channel *chan = call->chan;
+
+	if (call->counted && call->nr_sleeps <= MAX_SLEEPS && call->nr_sleeps++ == MAX_SLEEPS) {
+		spin_lock_irq(&chan->pub.sq->queue.lock);
+		WRITE_ONCE(chan->nr_starving, chan->nr_starving + 1);
+		spin_unlock_irq(&chan->pub.sq->queue.lock);
+	}
+	return fragbuf_chan_wait_for_event(call, lack);
+}
+
 /* Where a waiter has to poll the CQ, only the first that sleeps in line does. */
 static void wake_next_poller(struct fragbuf_channel *chan)
 {
@@ -177,11 +196,12 @@ int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 		chan->nr_turns++;
 		return 0;
 	}
+	/* A sender that was refused may come back as one that waits. */
+	if (chan->nr_offered && (!fragbuf_chan_may_wait(call) || !first_sleeper(chan))) {
+		chan->nr_offered--;
+		return 0;
+	}
 	if (!fragbuf_chan_may_wait(call)) {
-		if (chan->nr_offered) {
-			chan->nr_offered--;
-			return 0;
-		}
 		chan->refused = true;
 		if (chan->attr.has_room && list_empty(&chan->refused_place.link))
 			list_add_tail(&chan->refused_place.link, &chan->line);
@@ -209,7 +229,7 @@ int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 	return 0;
 }
 
-/* Ends a turn that someone else may want. A send that may wait cannot take it out of line. */
+/* Ends a turn that someone else may want. No new send takes it before has_room() is called. */
 void fragbuf_chan_pass_turn(struct fragbuf_channel *chan)
 {
 	struct fragbuf_turn_waiter *waiter;

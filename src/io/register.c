@@ -79,7 +79,7 @@ err_put:
 /*
  * Registers an I/O in as many MRs as its layout needs. @tried is the driver's error for all of
  * it in one MR, or 0. With @whole, the caller wants all or nothing even of a partial I/O. If the
- * segments or MRs then run out, the I/O's reach is the length that they would have held.
+ * segments then run out, the I/O's reach is the length that they would have held.
  */
 ssize_t fragbuf_io_register_split(struct fragbuf_io *io, struct fragbuf_mr_pool *pool, int access,
 				  struct fragbuf_seg *segs, u32 *nr, gfp_t gfp, bool whole,
@@ -102,14 +102,6 @@ ssize_t fragbuf_io_register_split(struct fragbuf_io *io, struct fragbuf_mr_pool 
 	}
 
 	err = take_and_map_mrs(io, pool, count, access, segs, gfp);
-	if (err == -EAGAIN && whole && READ_ONCE(pool->cannot_grow)) {
-		/* No wait would bring more MRs than exist. */
-		room = max(pool->core.min, READ_ONCE(pool->core.total));
-		if (room < count) {
-			plan_mrs(io, pool, room, &io->reach);
-			return -EMSGSIZE;
-		}
-	}
 	if (err)
 		return err;
 	return fragbuf_io_set_registered(io, count, covered, nr);

@@ -262,7 +262,7 @@ static int make_one(struct fragbuf_mr_pool *pool, gfp_t gfp, bool replacing)
 	mr = new_mr_safely(pool, gfp, urgent);
 
 	spin_lock_irq(&core->lock);
-	/* An iterator that was refused more MRs than exist can now settle for fewer. */
+	/* A channel that was refused more MRs than exist can now settle for fewer. */
 	if (IS_ERR(mr) && !pool->cannot_grow && core->refused > core->total)
 		fragbuf_pool_core_wake_all(core);
 	WRITE_ONCE(pool->cannot_grow, IS_ERR(mr));
