@@ -54,6 +54,8 @@ static void posted(void *ctx, u32 count)
 {
 	struct test_chan *c = ctx;
 
+	if (c->on_post)
+		c->on_post(c);
 	atomic_add(count, &c->posted);
 	end_callback(c);
 }

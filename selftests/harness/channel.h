@@ -50,6 +50,7 @@ struct test_chan {
 	bool aborted;
 	/* Each may be set. on_message runs in place of passing a reply on. */
 	enum fragbuf_rq_action (*on_message)(struct test_chan *c, struct fragbuf *msg);
+	void (*on_post)(struct test_chan *c);
 	void (*on_room)(struct test_chan *c);
 	void (*on_failure)(struct test_chan *c);
 	void *arg;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Requests through a channel: mapping, sending, the reply, and what each call refuses. */
+#include <linux/delay.h>
+
 #include "channel.h"
 
 #define PAGE_IO		.io = { .max_len = PAGE_SIZE }
@@ -253,6 +255,46 @@ static void zero_copy_falls_back(void)
 }
 
 /* As a block driver does, which has a list of its own and no iterator. */
+/* Sends a header of @header_len bytes from @set, and three parts of it in an unregistered I/O. */
+static void send_parts(struct test_chan *c, struct page_set *set, size_t header_len,
+		       const struct kvec *parts)
+{
+	size_t len = parts[0].iov_len + parts[1].iov_len + parts[2].iov_len, at = header_len;
+	struct fragbuf_req *req = &new_call(c, 0, true)->test.req;
+	struct fragbuf_io *io = MUST(fragbuf_chan_get_io(c->chan, req, GFP_KERNEL));
+	struct iov_iter iter;
+	u32 i;
+
+	iov_iter_kvec(&iter, WRITE, parts, 3, len);
+	CHECK_EQ(fragbuf_io_add_iter(io, &iter, len), len);
+	CHECK_OK(fragbuf_io_map(io, DMA_TO_DEVICE));
+	CHECK_OK(fragbuf_chan_send(c->chan, req, set->want, header_len, NULL,
+				   FRAGBUF_SEND_NO_REPLY, GFP_KERNEL));
+	CHECK_OK(fragbuf_chan_wait(c->chan, req, PATIENCE));
+
+	CHECK_EQ(far_take(c->far, c->taken, PATIENCE), header_len + len);
+	CHECK_BYTES(c->taken, set->want, header_len);
+	for (i = 0; i < 3; at += parts[i++].iov_len)
+		CHECK_BYTES(c->taken + at, parts[i].iov_base, parts[i].iov_len);
+}
+
+/* Neither the SGEs nor one MR hold these, or the header is too long for one SGE. */
+static void unregistered_io_of_any_shape(void)
+{
+	struct page_set *set = new_page_set(SZ_64K, 0);
+	struct test_chan *c = NEW_CHAN(.depth = 1, .send_size = set->size,
+				       .io = { .max_len = set->size, .max_parts = 3,
+					       .max_segs = CALL_SEGS });
+	struct kvec parts[] = {
+		{ set->addr + 100, 100 }, { set->addr + 4100, 40000 }, { set->addr + 60000, 50 },
+	};
+
+	send_parts(c, set, 16, parts);
+	parts[1].iov_len = 100;
+	send_parts(c, set, 5000, parts);
+	close_chan(c);
+}
+
 static void registers_a_filled_io(void)
 {
 	struct page_set *set = new_page_set(2 * PAGE_SIZE, 0);
@@ -457,6 +499,30 @@ static void refused_sender_is_not_passed(void)
 	CHECK_EQ(*err, -EAGAIN);
 	CHECK(take_call(c) == &c->calls[1]);
 	close_chan(c);
+}
+
+/* Returns whether a refused sender gets its turn after has_room(), ahead of a later sleeper. */
+static bool comes_back_in_time(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 1);
+	struct call *first = start_call(c, 0, NULL, false), *refused = new_call(c, 1, false);
+	int err;
+
+	CHECK_EQ(send_call(refused, NULL, 0, GFP_NOWAIT), -EAGAIN);
+	check_job_waits(start_job(send_and_wait, new_call(c, 2, false), -1));
+	CHECK_OK(fragbuf_chan_cancel(c->chan, &first->test.req));
+	AWAIT(c, atomic_read(&c->rooms));
+	usleep_range(1000, 2000);
+	err = send_call(refused, NULL, 0, GFP_NOWAIT);
+	CHECK(!err || err == -EAGAIN);
+	close_chan(c);
+	return !err;
+}
+
+/* has_room() may only wake a thread. The turn waits briefly, so a slow guest can miss it. */
+static void turn_outlasts_has_room(void)
+{
+	EVENTUALLY(comes_back_in_time());
 }
 
 static enum fragbuf_rq_action ignore_message(struct test_chan *c, struct fragbuf *msg)
@@ -669,6 +735,7 @@ const struct test_case chan_calls_cases[] = {
 	CASE(messages_alone, ON_WIRE | ON_VARIED, "no-fastreg"),
 	CASE(header_and_data_in_one_send, ON_ADAPTER),
 	CASE(zero_copy_falls_back, ON_ANY, "x722"),
+	CASE(unregistered_io_of_any_shape, ON_ANY),
 	CASE(registers_a_filled_io, ON_ANY),
 	CASE(one_doorbell_for_a_burst, ON_ADAPTER),
 	CASE(nothing_else_is_delayed, ON_ADAPTER),
@@ -677,6 +744,7 @@ const struct test_case chan_calls_cases[] = {
 	CASE(room_and_all_sent, ON_ADAPTER, "hns"),
 	CASE(more_than_the_depth, ON_ADAPTER),
 	CASE(refused_sender_is_not_passed, ON_ADAPTER),
+	CASE(turn_outlasts_has_room, ON_ADAPTER),
 	CASE(peer_invalidates, ON_ADAPTER, "hns"),
 	CASE(peer_invalidates_another_calls_key, ON_ADAPTER),
 	CASE(peer_invalidates_a_foreign_key, ON_ADAPTER),

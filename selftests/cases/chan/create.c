@@ -148,6 +148,38 @@ static void no_more_mrs(void)
 	close_chan(c);
 }
 
+static int map_islands(struct job *job)
+{
+	struct call *call = job->arg;
+	struct page_set *set = call->c->arg;
+	struct kvec vecs[CALL_SEGS];
+	struct iov_iter iter;
+	u32 i;
+
+	for (i = 0; i < CALL_SEGS; i++)
+		vecs[i] = (struct kvec){ set->addr + i * PAGE_SIZE + 100, 200 };
+	iov_iter_kvec(&iter, WRITE, vecs, CALL_SEGS, CALL_SEGS * 200);
+	return map_iter(call, SOURCE, &iter, set->want + 100, GFP_KERNEL);
+}
+
+/* The header has room for a key for each piece, but the reserve is for one part only. */
+static void more_gaps_than_mrs(void)
+{
+	struct page_set *set = new_page_set(CALL_SEGS * PAGE_SIZE, 0);
+	struct test_chan *c = NEW_CHAN(.depth = 2,
+				       .io = { .max_len = set->size, .max_segs = CALL_SEGS });
+	struct call *call = new_call(c, 0, true);
+	int len;
+
+	c->arg = set;
+	WRITE_ONCE(env.adapter->out_of_mrs, true);
+	len = join_job(start_job(map_islands, call, -1));
+	CHECK(len > 0 && len < CALL_SEGS * 200);
+	CHECK_EQ(len, call->io[SOURCE].nr * 200);
+	CHECK_OK(fragbuf_chan_cancel(c->chan, &call->test.req));
+	close_chan(c);
+}
+
 static int map_and_wait(struct job *job)
 {
 	struct call *call = job->arg;
@@ -315,6 +347,7 @@ const struct test_case chan_create_cases[] = {
 	CASE(no_fast_registration, 0, "no-fastreg"),
 	CASE(all_that_was_asked_for, ON_EVERY),
 	CASE(no_more_mrs, ON_ADAPTER, "x722"),
+	CASE(more_gaps_than_mrs, ON_ADAPTER),
 	CASE(waiting_for_an_mr, ON_ADAPTER),
 	CASE(each_mr_call_fails, ON_ADAPTER, "erdma"),
 	CASE(memory_does_not_follow_the_depth, ON_ADAPTER),

@@ -300,6 +300,72 @@ static void done_within_a_cancel_cannot_wait(void)
 	close_chan(c);
 }
 
+/* Each takes more than the channel has in reserve, so that it has to allocate. */
+static void allocate_in_done(struct call *call)
+{
+	struct test_chan *c = call->c;
+	struct area *area = c->arg;
+	struct iovec user = { .iov_base = area->user, .iov_len = area->size };
+	struct kvec vec = { .iov_base = area->kernel, .iov_len = area->size };
+	struct iov_iter iter;
+	int err;
+	u32 i;
+
+	for (i = 1; i < c->attr.depth; i++) {
+		iov_iter_kvec(&iter, WRITE, &vec, 1, area->size);
+		if (i & 1)
+			err = map_iter(&c->calls[i], SOURCE, &iter, NULL, GFP_KERNEL);
+		else
+			err = send_call(&c->calls[i], &iter, 0, GFP_KERNEL);
+		if (err < 0 && err != -EAGAIN)
+			c->fault = "done() cannot map or send";
+	}
+	iov_iter_init(&iter, WRITE, &user, 1, area->size);
+	if (send_call(&c->calls[i], &iter, 0, GFP_KERNEL) != -EINVAL ||
+	    map_iter(&c->calls[i], SOURCE, &iter, NULL, GFP_KERNEL) != -EINVAL)
+		c->fault = "done() has been allowed to fault in user memory";
+}
+
+/* The debug kernel warns if one of the allocations may sleep. */
+static void done_does_not_sleep(void)
+{
+	struct area *area = new_area(2 * PAGE_SIZE);
+	struct test_chan *c = NEW_CHAN(.depth = 7, .io.max_len = area->size,
+				       .send_size = HEADER_LEN + area->size, .recv_size = SZ_16K,
+				       .flags = FRAGBUF_CHAN_RECV_PER_REQUEST);
+	struct call *call = start_call(c, 0, NULL, false);
+	u32 i;
+
+	for (i = 1; i <= c->attr.depth; i++)
+		new_call(c, i, false);
+	c->arg = area;
+	call->on_done = allocate_in_done;
+	CHECK_OK(fragbuf_chan_cancel(c->chan, &call->test.req));
+	CHECK_EQ(await_call(call), -ECANCELED);
+	close_chan(c);
+}
+
+static void wait_in_posted(struct test_chan *c)
+{
+	*(int *)c->arg = fragbuf_chan_wait(c->chan, NULL, 1);
+}
+
+/* On demand, posted() runs in the sender's own thread. */
+static void posted_cannot_wait(void)
+{
+	int *result = (int *)scratch(sizeof(*result));
+	struct test_chan *c = NEW_CHAN(.depth = 4, .recv_size = SZ_16K,
+				       .flags = FRAGBUF_CHAN_RECV_PER_REQUEST);
+	u32 i;
+
+	c->arg = result;
+	c->on_post = wait_in_posted;
+	for (i = 0; i < c->attr.depth; i++)
+		start_call(c, i, NULL, false);
+	CHECK_EQ(*result, -EDEADLK);
+	close_chan(c);
+}
+
 static void cancel_the_next(struct call *call)
 {
 	struct call *next = call + 1;
@@ -372,6 +438,8 @@ const struct test_case chan_waits_cases[] = {
 	CASE(done_sends_the_next, ON_ANY),
 	CASE(callbacks_cannot_wait, ON_ADAPTER),
 	CASE(done_within_a_cancel_cannot_wait, ON_ADAPTER),
+	CASE(done_does_not_sleep, ON_ADAPTER),
+	CASE(posted_cannot_wait, ON_ADAPTER),
 	CASE(done_cancels_another, ON_ADAPTER),
 	CASE(received_fails_the_channel, ON_ADAPTER, "hns"),
 	{}
