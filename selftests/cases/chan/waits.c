@@ -162,6 +162,47 @@ static void user_pages(void)
 	close_chan(c);
 }
 
+static int reply_errand(void *arg)
+{
+	struct call *call = arg;
+
+	return fragbuf_chan_reply(call->c->chan, &call->test.req);
+}
+
+static int cancel_errand(void *arg)
+{
+	struct call *call = arg;
+
+	return fragbuf_chan_cancel(call->c->chan, &call->test.req);
+}
+
+/* Dirtying can sleep, so the request has to leave the interrupt, and once for each I/O. */
+static void two_user_sinks_end_in_an_interrupt(void)
+{
+	struct area *area = new_area(2 * PAGE_SIZE);
+	struct page *pages[] = { user_page(area->user), user_page(area->user + PAGE_SIZE) };
+	struct test_chan *c = NEW_CHAN(.depth = 4, PAGE_IO, .max_ios = 2);
+	struct iov_iter iter;
+	u32 i, j;
+
+	for (i = 0; i < 4; i++) {
+		struct call *call = new_call(c, i, i & 1);
+		struct iovec vec = { .iov_base = area->user, .iov_len = area->size };
+
+		iov_iter_init(&iter, READ, &vec, 1, area->size);
+		for (j = 0; j < 2; j++)
+			CHECK_EQ(map_iter(call, SINK, &iter, NULL, GFP_KERNEL), PAGE_SIZE);
+		for (j = 0; j < 2; j++)
+			ClearPageDirty(compound_head(pages[j]));
+		CHECK_OK(send_call(call, NULL, 0, GFP_KERNEL));
+		CHECK_OK(in_interrupt_do(true, i & 2 ? cancel_errand : reply_errand, call));
+		CHECK_EQ(await_call(call), i & 2 ? -ECANCELED : 0);
+		CHECK(PageDirty(pages[0]) && PageDirty(pages[1]));
+		CHECK_EQ(usage().pinned_pages, 0);
+	}
+	close_chan(c);
+}
+
 #define RELAYED		40
 
 struct relay {
@@ -435,6 +476,7 @@ const struct test_case chan_waits_cases[] = {
 	CASE(keys_that_cannot_end, ON_ADAPTER),
 	CASE(cancel_at_each_step, ON_ADAPTER, "hns"),
 	CASE(user_pages, ON_ANY),
+	CASE(two_user_sinks_end_in_an_interrupt, ON_ADAPTER),
 	CASE(done_sends_the_next, ON_ANY),
 	CASE(callbacks_cannot_wait, ON_ADAPTER),
 	CASE(done_within_a_cancel_cannot_wait, ON_ADAPTER),
