@@ -525,6 +525,22 @@ static void turn_outlasts_has_room(void)
 	EVENTUALLY(comes_back_in_time());
 }
 
+/* It must not sleep behind the turn that is being kept for it. */
+static void refused_sender_comes_back_to_wait(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 1);
+	struct call *first = start_call(c, 0, NULL, false), *refused = new_call(c, 1, false);
+	unsigned long sleeps;
+
+	CHECK_EQ(send_call(refused, NULL, 0, GFP_NOWAIT), -EAGAIN);
+	CHECK_OK(fragbuf_chan_cancel(c->chan, &first->test.req));
+	AWAIT(c, atomic_read(&c->rooms));
+	sleeps = current->nvcsw;
+	CHECK_OK(send_call(refused, NULL, 0, GFP_KERNEL));
+	CHECK_EQ(current->nvcsw, sleeps);
+	close_chan(c);
+}
+
 static enum fragbuf_rq_action ignore_message(struct test_chan *c, struct fragbuf *msg)
 {
 	return FRAGBUF_RQ_REPOST;
@@ -745,6 +761,7 @@ const struct test_case chan_calls_cases[] = {
 	CASE(more_than_the_depth, ON_ADAPTER),
 	CASE(refused_sender_is_not_passed, ON_ADAPTER),
 	CASE(turn_outlasts_has_room, ON_ADAPTER),
+	CASE(refused_sender_comes_back_to_wait, ON_ADAPTER),
 	CASE(peer_invalidates, ON_ADAPTER, "hns"),
 	CASE(peer_invalidates_another_calls_key, ON_ADAPTER),
 	CASE(peer_invalidates_a_foreign_key, ON_ADAPTER),

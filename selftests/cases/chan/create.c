@@ -180,6 +180,50 @@ static void more_gaps_than_mrs(void)
 	close_chan(c);
 }
 
+static int send_filled_io(struct job *job)
+{
+	return send_call(job->arg, NULL, 0, GFP_KERNEL);
+}
+
+static int register_filled_io(struct job *job)
+{
+	return map_iter(job->arg, SOURCE, NULL, NULL, GFP_KERNEL);
+}
+
+/* Gives a call an I/O with a gap after each of its pages. */
+static struct call *fill_with_gaps(struct test_chan *c, u32 index, struct page_set *set)
+{
+	struct call *call = new_call(c, index, false);
+	struct fragbuf_io *io = MUST(fragbuf_chan_get_io(c->chan, &call->test.req, GFP_KERNEL));
+	u32 i;
+
+	for (i = 0; i < PFN_DOWN(set->size); i++)
+		CHECK_EQ(fragbuf_io_add_pages(io, set->pages + i, 0, PAGE_SIZE - 64),
+			 PAGE_SIZE - 64);
+	CHECK_OK(fragbuf_io_map(io, DMA_TO_DEVICE));
+	return call;
+}
+
+/* The first I/O is copied, and that copy needs the only MR for SENDs. */
+static void filled_io_with_more_gaps_than_mrs(void)
+{
+	struct page_set *set = new_page_set(CALL_SEGS * PAGE_SIZE, 0);
+	struct test_chan *c = NEW_CHAN(.depth = 2, .send_size = set->size, .frag_size = PAGE_SIZE,
+				       .max_sge = 2,
+				       .io = { .max_len = set->size, .max_segs = CALL_SEGS,
+					       .flags = FRAGBUF_IO_PARTIAL });
+	int len;
+
+	WRITE_ONCE(env.adapter->out_of_mrs, true);
+	CHECK_OK(join_job(start_job(send_filled_io, fill_with_gaps(c, 0, set), -1)));
+	take_call(c);
+	CHECK_EQ(c->taken_len, HEADER_LEN + CALL_SEGS * (PAGE_SIZE - 64));
+
+	len = join_job(start_job(register_filled_io, fill_with_gaps(c, 1, set), -1));
+	CHECK(len > 0 && len < CALL_SEGS * (PAGE_SIZE - 64));
+	close_chan(c);
+}
+
 static int map_and_wait(struct job *job)
 {
 	struct call *call = job->arg;
@@ -348,6 +392,7 @@ const struct test_case chan_create_cases[] = {
 	CASE(all_that_was_asked_for, ON_EVERY),
 	CASE(no_more_mrs, ON_ADAPTER, "x722"),
 	CASE(more_gaps_than_mrs, ON_ADAPTER),
+	CASE(filled_io_with_more_gaps_than_mrs, ON_ADAPTER),
 	CASE(waiting_for_an_mr, ON_ADAPTER),
 	CASE(each_mr_call_fails, ON_ADAPTER, "erdma"),
 	CASE(memory_does_not_follow_the_depth, ON_ADAPTER),
