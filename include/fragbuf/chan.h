@@ -107,7 +107,7 @@ struct fragbuf_chan_attr {
  * @rq: for fragbuf_rq_read()
  * @max_io_len: fragbuf_chan_map() covers all of an I/O of up to this length, wherever its pages
  *	lie, if it has at most io.max_parts parts. It is io.max_len, unless io.max_segs is too low
- *	for this device.
+ *	for this device. Behind a bounce buffer a part can take three keys, so it can be 0 there.
  */
 struct fragbuf_chan {
 	struct ib_qp *qp;

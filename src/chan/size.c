@@ -80,7 +80,8 @@ static int size_mrs(struct fragbuf_chan_sizes *sizes, const struct fragbuf_chan_
 				      attr->io.max_len, sizes->io.max_segs, dev->name,
 				      limits.mr_len);
 	try_gaps(sizes, attr, dev, &limits);
-	if (!limits.max_len)
+	/* The gaps that a bounce buffer adds are no reason to refuse: a map then covers less. */
+	if (!limits.max_len && sizes->io.max_parts > sizes->io.max_segs)
 		return fragbuf_refuse(attr->name, -EMSGSIZE,
 				      "io.max_parts is %u, but io.max_segs is %u and a key of %s has no gaps",
 				      sizes->io.max_parts, sizes->io.max_segs, dev->name);

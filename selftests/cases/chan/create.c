@@ -63,6 +63,20 @@ static void no_fast_registration(void)
 	CHECK(was_logged(log, "max_len"));
 }
 
+/* Each part needs a key if MRs have no gaps. What a bounce buffer adds refuses no channel. */
+static void more_parts_than_keys(void)
+{
+	struct fragbuf_chan_attr attr = {
+		.depth = 1, SIZES, .io = { .max_len = SZ_64K, .max_parts = 2 },
+	};
+	struct file *log = watch_log();
+
+	CHECK_ERR(fragbuf_chan_create(env.pd, NULL, &attr), -EMSGSIZE);
+	CHECK(was_logged(log, "max_parts"));
+	attr.io.max_segs = 2;
+	fragbuf_chan_destroy(MUST(fragbuf_chan_create(env.pd, NULL, &attr)));
+}
+
 /* The calls share one such stretch of a page set as their source, and each has one as its sink. */
 #define WORST_SPAN	(SZ_64K + 4 * PAGE_SIZE)
 
@@ -389,6 +403,7 @@ static void memory_does_not_follow_the_cpus(void)
 const struct test_case chan_create_cases[] = {
 	CASE(bad_attributes, ON_ADAPTER),
 	CASE(no_fast_registration, 0, "no-fastreg"),
+	CASE(more_parts_than_keys, 0, "mlx4"),
 	CASE(all_that_was_asked_for, ON_EVERY),
 	CASE(no_more_mrs, ON_ADAPTER, "x722"),
 	CASE(more_gaps_than_mrs, ON_ADAPTER),
