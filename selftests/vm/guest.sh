@@ -107,6 +107,9 @@ tsc_khz()
 machine()
 {
 	local half=$(($3 / 2)) slots=16384 khz=1000000
+	# RDRAND seeds the kernel at boot, so that no reader of /dev/urandom has its code patched
+	# under it; see ran_stale_code.
+	local cpu=qemu64,+rdrand
 
 	# A test then fills an MR of 32 MiB. arm64 would take 32768 for the default, and shrink it.
 	[[ $KERNEL_NAME != arm64-64k ]] || slots=65536
@@ -128,9 +131,10 @@ machine()
 		if [[ -z ${4-} ]] && kvm_works; then
 			MACHINE+=(-accel kvm -cpu host)
 		else
-			# RDRAND seeds the kernel at boot, so that no reader of /dev/urandom has its
-			# code patched under it; see ran_stale_code.
-			MACHINE+=(-accel tcg -cpu 'qemu64,+rdrand')
+			# QEMU 7.2 can leave garbage in EFLAGS after a CMPXCHG16B, which an interrupt
+			# then makes fatal. A guest that counts keeps it, as real processors have it.
+			[[ -n ${4-} ]] || cpu+=,-cx16
+			MACHINE+=(-accel tcg -cpu "$cpu")
 			# The alternative, the HPET, is slow to emulate. A guest that measures the
 			# rate for itself can be wrong twentyfold on a busy host.
 			[[ -n ${4-} ]] || khz=$(tsc_khz)
