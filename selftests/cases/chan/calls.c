@@ -741,6 +741,19 @@ static void bad_sends(void)
 	close_chan(c);
 }
 
+/* ocrdma refuses a post to a broken QP, which can be before the channel has heard of that. */
+static void send_before_the_failure_is_known(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 1, .poll_ctx = IB_POLL_DIRECT);
+	struct call *call = new_call(c, 0, false);
+
+	break_chan(c);
+	CHECK_EQ(send_call(call, NULL, 0, GFP_NOWAIT), -EINVAL);
+	AWAIT(c, atomic_read(&c->failures));
+	CHECK_EQ(send_call(call, NULL, 0, GFP_NOWAIT), -ENOTCONN);
+	close_chan(c);
+}
+
 const struct test_case chan_calls_cases[] = {
 	CASE(every_poll_context, ON_ANY, "hns"),
 	CASE(one_key_covers_what_was_said, ON_ADAPTER, "mlx4"),
@@ -769,5 +782,6 @@ const struct test_case chan_calls_cases[] = {
 	CASE(bad_maps, ON_ADAPTER),
 	CASE(channel_without_keys, ON_ADAPTER),
 	CASE(bad_sends, ON_ADAPTER),
+	CASE(send_before_the_failure_is_known, 0, "ocrdma"),
 	{}
 };

@@ -70,6 +70,9 @@ static void note_refusal(int err, int rooms)
 		m->rooms_at_refusal = rooms;
 		return;
 	}
+	/* This driver refuses a post itself, before the channel knows that the QP is broken. */
+	if (err == -EINVAL && m->broken && env.adapter && env.adapter->profile->no_posts_in_error)
+		return;
 	CHECK_EQ(err, -ENOTCONN);
 	if (!m->broken) {
 		AWAIT(m->c, atomic_read(&m->c->failures));
