@@ -363,8 +363,14 @@ static void nothing_else_is_delayed(void)
 	CHECK_OK(await_call(call));
 	CHECK_EQ(far->arrived, 4);
 
+	CHECK_OK(send_call(new_call(c, 4, false), NULL, FRAGBUF_SEND_MORE, GFP_NOWAIT));
+	call = new_call(c, 5, false);
+	MUST(fragbuf_chan_get_io(c->chan, &call->test.req, GFP_KERNEL));
+	CHECK_ERR(fragbuf_chan_get_io(c->chan, &call->test.req, GFP_KERNEL), -E2BIG);
+	CHECK_EQ(far->arrived, 5);
+
 	/* A request that is still held back is ended like any other. */
-	call = new_call(c, 4, false);
+	call = new_call(c, 6, false);
 	CHECK_OK(send_call(call, NULL, FRAGBUF_SEND_MORE, GFP_NOWAIT));
 	destroy_chan(c);
 	CHECK_EQ(await_call(call), -ECONNABORTED);
@@ -399,6 +405,23 @@ static void endless_burst(void)
 	while (far_take(c->far, c->taken, 0) > 0)
 		CHECK_EQ(*(u32 *)c->taken, taken++);
 	CHECK_EQ(taken, sent);
+	close_chan(c);
+}
+
+/* The adapter reads a message late, so none may be copied over one that has not been sent. */
+static void backlog_keeps_its_bytes(void)
+{
+	struct test_chan *c = NEW_CHAN(.depth = 64);
+	u32 count = 80, i;
+
+	far_hold(c->far, true);
+	for (i = 0; i < count; i++)
+		CHECK_OK(fragbuf_chan_send(c->chan, NULL, &i, sizeof(i), NULL, 0, GFP_KERNEL));
+	far_hold(c->far, false);
+	for (i = 0; i < count; i++) {
+		CHECK_EQ(far_take(c->far, c->taken, PATIENCE), sizeof(i));
+		CHECK_EQ(*(u32 *)c->taken, i);
+	}
 	close_chan(c);
 }
 
@@ -770,6 +793,7 @@ const struct test_case chan_calls_cases[] = {
 	CASE(nothing_else_is_delayed, ON_ADAPTER),
 	CASE(read_rings_the_doorbell, ON_ADAPTER),
 	CASE(endless_burst, ON_ADAPTER),
+	CASE(backlog_keeps_its_bytes, ON_ADAPTER),
 	CASE(room_and_all_sent, ON_ADAPTER, "hns"),
 	CASE(more_than_the_depth, ON_ADAPTER),
 	CASE(refused_sender_is_not_passed, ON_ADAPTER),
