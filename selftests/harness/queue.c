@@ -190,25 +190,36 @@ struct job *start_drain(struct test_queue *q)
 	return start_job(drain, q, -1);
 }
 
-/* Returns the text of the objects file, and in @line the first object of that kind, or NULL. */
-static char *find_listed(const char *kind, char **line)
+#define OBJECTS_FILE	"/sys/kernel/debug/fragbuf/objects"
+
+static char *next_listed(char *text, const char *kind)
 {
-	char *text = read_text("/sys/kernel/debug/fragbuf/objects");
 	char start[64];
 
 	snprintf(start, sizeof(start), "kind=%s module=%s ", kind, KBUILD_MODNAME);
-	*line = strstr(text, start);
+	return strstr(text, start);
+}
+
+/* Returns the text of the objects file, and in @line the first object of that kind, or NULL. */
+static char *find_listed(const char *kind, char **line)
+{
+	char *text = read_text(OBJECTS_FILE);
+
+	*line = next_listed(text, kind);
 	if (*line)
 		*strchrnul(*line, '\n') = '\0';
 	return text;
 }
 
-bool is_listed(const char *kind)
+u32 nr_listed(const char *kind)
 {
-	char *line;
+	char *text = read_text(OBJECTS_FILE), *line;
+	u32 count = 0;
 
-	drop(find_listed(kind, &line));
-	return line;
+	for (line = next_listed(text, kind); line; line = next_listed(line + 1, kind))
+		count++;
+	drop(text);
+	return count;
 }
 
 void check_listed(const char *kind, const char *const *words)

@@ -54,8 +54,8 @@ u32 count_posted(struct test_queue *q);
 void fill_queue(struct test_queue *q);
 /* Starts fragbuf_sq_drain() beside the case. */
 struct job *start_drain(struct test_queue *q);
-/* Whether debugfs lists an object of that kind, of this module. */
-bool is_listed(const char *kind);
+/* How many objects of that kind debugfs lists for this module. */
+u32 nr_listed(const char *kind);
 /* Checks that the line of the first such object has all of the words that follow. */
 void check_listed(const char *kind, const char *const *words);
 #define CHECK_LISTED(kind, ...) check_listed(kind, (const char *[]){ __VA_ARGS__, NULL })

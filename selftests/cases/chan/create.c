@@ -386,7 +386,7 @@ static void listed_in_debugfs(void)
 	EVENTUALLY(!listed_number("chan", " requests="));
 	CHECK_LISTED("chan", " oldest_ms=0");
 	close_chan(c);
-	CHECK(!is_listed("chan"));
+	CHECK(!nr_listed("chan"));
 }
 
 /* Other pools have a cache for each possible CPU, which can be thousands. */

@@ -49,7 +49,7 @@ static void check_busy_chan_is_over(struct test_chan *c)
 	check_over(&c->calls[REPLIED], 0, 0);
 	check_over(&c->calls[CANCELLED], -ECANCELED, -ECONNABORTED);
 	check_over(&c->calls[UNSENT], -ECONNABORTED, -ECONNABORTED);
-	CHECK(!is_listed("chan") && !is_listed("sq") && !is_listed("rq"));
+	CHECK(!nr_listed("chan") && !nr_listed("sq") && !nr_listed("rq"));
 	CHECK_EQ(usage().ios, 0);
 }
 

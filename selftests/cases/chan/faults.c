@@ -34,7 +34,7 @@ static void sweep_creation(const struct fragbuf_chan_attr *attr)
 			FAIL("it leaks at failure point %u", nth);
 	}
 	CHECK(failures);
-	CHECK(!is_listed("chan"));
+	CHECK(!nr_listed("chan"));
 }
 
 static void each_allocation_of_the_creation(void)

@@ -46,7 +46,7 @@ static struct read *post_read(enum adapter_polling polling)
 static void close_flushed(struct test_queue *q)
 {
 	close_queue(q);
-	CHECK(!is_listed("sq"));
+	CHECK(!nr_listed("sq"));
 }
 
 static void check_done(struct test_req *req, int err)
@@ -241,13 +241,15 @@ static void driver_never_flushes(void)
 	fragbuf_sq_destroy(xchg(&stopped->q->sq, NULL));
 	drop(late->sink);
 	CHECK_EQ(adapter_qp_step(late->q->qp), IB_WR_RDMA_READ);
-	CHECK(is_listed("sq"));
+	CHECK(nr_listed("sq"));
 	adapter_qp_break(late->q->qp);
 	WRITE_ONCE(stopped->q->qp->mute, false);
 	CHECK(poll_queue(stopped->q, U32_MAX));
 	EVENTUALLY(READ_ONCE(late->q->qp->tail) == late->q->qp->head);
 	CHECK(!late->q->qp->fault && !stopped->q->qp->fault);
 	CHECK(!atomic_read(&late->req->dones) && !atomic_read(&stopped->req->dones));
+	/* A worker frees those two queues. */
+	EVENTUALLY(nr_listed("sq") == 1);
 
 	/* The third queue's completions never come. It goes with its device. */
 	fragbuf_sq_destroy(xchg(&q->sq, NULL));
@@ -259,7 +261,7 @@ static void driver_never_flushes(void)
 	start_removal(second);
 	drop(second);
 	CHECK_OK(join_job(second->removal));
-	CHECK(!is_listed("sq"));
+	CHECK(!nr_listed("sq"));
 }
 
 /* The client destroys its QP and CQ, and a straggler still calls the queue. */

@@ -453,7 +453,7 @@ static void listed_in_debugfs(void)
 	fragbuf_sq_drain(q->sq);
 	CHECK_LISTED("sq", " state=flushed ", " used=0 unsignaled=0 requests=0");
 	close_queue(q);
-	CHECK(!is_listed("sq"));
+	CHECK(!nr_listed("sq"));
 }
 
 /* As BeeGFS does: the key is known before the connection is, and lasts as long. */

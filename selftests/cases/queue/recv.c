@@ -194,7 +194,7 @@ static void close_receiver(struct receiver *r)
 		FAIL("%s", r->fault);
 	check_qp_kept_the_rules(r->far);
 	CHECK(atomic_read(&r->failures) <= 1);
-	CHECK(!is_listed("rq"));
+	CHECK(!nr_listed("rq"));
 	drop_after(r);
 	drop(r);
 }
@@ -536,10 +536,10 @@ static void driver_never_flushes(void)
 
 	r->qp->refuses_error = true;
 	destroy_queues(r);
-	CHECK(is_listed("rq"));
+	CHECK(nr_listed("rq"));
 	CHECK_OK(far_send(r->far, "late", 4, 0));
 	adapter_qp_break(r->qp);
-	EVENTUALLY(!is_listed("rq"));
+	EVENTUALLY(!nr_listed("rq"));
 	CHECK(!atomic_read(&r->messages) && !atomic_read(&r->failures));
 	close_receiver(r);
 }
