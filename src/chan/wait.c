@@ -229,7 +229,7 @@ int fragbuf_chan_take_turn(struct fragbuf_chan_call *call)
 	return 0;
 }
 
-/* Ends a turn that someone else may want. No new send takes it before has_room() is called. */
+/* Ends a turn that someone else may want. No new send takes it until has_room() is due. */
 void fragbuf_chan_pass_turn(struct fragbuf_channel *chan)
 {
 	struct fragbuf_turn_waiter *waiter;

@@ -492,35 +492,58 @@ static void more_than_the_depth(void)
 	close_chan(c);
 }
 
+struct turn_race {
+	struct completion in_has_room, go_on;
+	int err_in_done;
+};
+
 static void send_from_done(struct call *call)
 {
-	int *err = call->c->arg;
+	struct turn_race *race = call->c->arg;
 
-	*err = send_call(&call->c->calls[2], NULL, 0, GFP_NOWAIT);
+	race->err_in_done = send_call(&call->c->calls[0], NULL, 0, GFP_NOWAIT);
 }
 
 static void send_from_has_room(struct test_chan *c)
 {
 	c->on_room = NULL;
-	if (send_call(&c->calls[1], NULL, 0, GFP_NOWAIT))
+	if (send_call(&c->calls[2], NULL, 0, GFP_NOWAIT))
 		c->fault = "has_room() found no turn";
+}
+
+/* A work item does not run twice at once, so the channel offers no turn until this returns. */
+static void hold_the_worker(struct test_chan *c)
+{
+	struct turn_race *race = c->arg;
+
+	c->on_room = send_from_has_room;
+	complete(&race->in_has_room);
+	wait_for_completion_timeout(&race->go_on, PATIENCE);
 }
 
 /* Otherwise a done() that always sends the next request would keep the turn for ever. */
 static void refused_sender_is_not_passed(void)
 {
+	struct turn_race *race = (struct turn_race *)scratch(sizeof(*race));
 	struct test_chan *c = NEW_CHAN(.depth = 1, .poll_ctx = IB_POLL_DIRECT);
-	int *err = (int *)scratch(sizeof(*err));
 
-	c->arg = err;
-	c->on_room = send_from_has_room;
-	new_call(c, 2, false);
-	start_call(c, 0, NULL, false)->on_done = send_from_done;
+	init_completion(&race->in_has_room);
+	init_completion(&race->go_on);
+	c->arg = race;
+	c->on_room = hold_the_worker;
+	start_call(c, 0, NULL, false);
 	CHECK_EQ(send_call(new_call(c, 1, false), NULL, 0, GFP_NOWAIT), -EAGAIN);
-
 	CHECK_OK(await_call(serve_call(c, false)));
-	CHECK_EQ(*err, -EAGAIN);
-	CHECK(take_call(c) == &c->calls[1]);
+	CHECK(wait_for_completion_timeout(&race->in_has_room, PATIENCE));
+
+	new_call(c, 0, false);
+	c->calls[1].on_done = send_from_done;
+	CHECK_OK(send_call(&c->calls[1], NULL, 0, GFP_NOWAIT));
+	CHECK_EQ(send_call(new_call(c, 2, false), NULL, 0, GFP_NOWAIT), -EAGAIN);
+	CHECK_OK(await_call(serve_call(c, false)));
+	complete(&race->go_on);
+	CHECK_EQ(race->err_in_done, -EAGAIN);
+	CHECK(take_call(c) == &c->calls[2]);
 	close_chan(c);
 }
 
