@@ -151,11 +151,13 @@ queue_mutants()
 
 chan_mutants()
 {
-	mutant chan_sends_without_a_recv direct chan/recv chan/chan.h 's/ + min(replies, chan->attr.depth)/ + !!replies/'
-	mutant chan_forgets_a_cancelled_recv direct chan/recv chan/reply.c 's/chan->nr_cancelled + 1/0/'
-	mutant chan_keeps_a_late_replys_recv direct chan/recv chan/reply.c 's/if (chan->nr_cancelled)$/if (!req \&\& chan->nr_cancelled)/'
+	mutant chan_sends_without_a_recv direct chan/recv queue/rq.h 's/more, rq->nr_on_demand)/more, 1)/'
+	mutant chan_forgets_a_cancelled_recv direct chan/recv chan/reply.c 's/chan->nr_cancelled < chan->attr.depth/0/'
+	mutant chan_keeps_a_late_replys_recv direct chan/recv chan/reply.c 's/if (chan->nr_cancelled) {/if (!req \&\& chan->nr_cancelled) {/'
+	mutant chan_counts_a_reply_twice direct chan/recv queue/rq.h 's/more -= delivering/more -= 0/'
+	mutant chan_counts_on_a_used_recv direct chan/recv queue/rq.h 's/unmatched, false/unmatched, true/'
 	mutant chan_reposts_too_late direct chan/recv queue/rq.h 's/nr_used < rq->low/nr_used < 1/'
-	mutant chan_replaces_recvs_singly direct chan/recv queue/recv.c 's/count + ahead/count/'
+	mutant chan_replaces_recvs_singly direct chan/recv queue/recv.c 's/more, ahead))/more, 0))/'
 	mutant chan_warns_of_kept_messages direct chan/recv buffer/pool.c 's/ && !core->only_cache//'
 	mutant chan_has_a_cache_for_each_cpu direct chan/create pool/pool_core.c 's/if (qp_depth) {/if (0) {/'
 	mutant chan_aborts_the_newest_first direct chan/destroy.oldest_is_aborted_first queue/flush.c \

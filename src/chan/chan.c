@@ -23,7 +23,7 @@ static void show(struct fragbuf_object *object, struct seq_file *seq)
 {
 	struct fragbuf_channel *chan = container_of(object, struct fragbuf_channel, object);
 	struct fragbuf_sq *sq = chan->pub.sq;
-	u32 requests = READ_ONCE(chan->nr_awaiting);
+	u32 requests = fragbuf_chan_nr_awaiting(chan);
 
 	try_to_find_oldest(chan, sq);
 	if (READ_ONCE(sq->state) == FRAGBUF_SQ_FLUSHED)
@@ -188,6 +188,7 @@ static int create_queues(struct fragbuf_channel *chan, const char *module)
 		.name		= chan->name,
 		.module		= module,
 		.nr_on_demand	= attr->flags & FRAGBUF_CHAN_RECV_PER_REQUEST ? attr->depth : 0,
+		.nr_replies	= &chan->nr_replies,
 		.no_reserve	= attr->flags & FRAGBUF_CHAN_NO_RESERVE &&
 				  attr->recv_size > FRAGBUF_CHAN_SMALL,
 		.refilled	= fragbuf_chan_event,
@@ -474,7 +475,7 @@ struct fragbuf_chan *__fragbuf_chan_create(struct ib_pd *pd, const struct __frag
 	}
 
 	fragbuf_object_add(&chan->object, chan->pub.sq->queue.object.dev, &chan_ops, module);
-	fragbuf_rq_fill(chan->pub.rq, chan->sizes.nr_recvs, GFP_KERNEL);
+	fragbuf_rq_fill(chan->pub.rq, 0, GFP_KERNEL);
 	return &chan->pub;
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_chan_create);

@@ -90,8 +90,8 @@ struct fragbuf_turn_waiter {
  * struct fragbuf_channel - a channel
  * @pub: what the client sees
  * @nr_turns: requests that await a reply, or have been given their turn to be sent
- * @nr_awaiting: those of them that have been sent
- * @nr_cancelled: cancelled requests whose reply may still use up a RECV
+ * @nr_replies: the replies that may still come, each of which will use up a RECV
+ * @nr_cancelled: those of them whose request has been cancelled
  * @nr_sges: entries of @sges that held-back SENDs use
  * @rkey: what the message that is being delivered has invalidated
  * @rkey_pending: that has not been noted in its MR yet
@@ -131,7 +131,7 @@ struct fragbuf_turn_waiter {
 struct fragbuf_channel {
 	struct fragbuf_chan pub;
 	u32 nr_turns;
-	u32 nr_awaiting;
+	u32 nr_replies;
 	u32 nr_cancelled;
 	u32 nr_sges;
 	u32 rkey;
@@ -294,12 +294,10 @@ static __always_inline int fragbuf_chan_prepare(struct fragbuf_channel *chan,
 	return 0;
 }
 
-/* The RECVs that must be there for the peer, once @more requests have been sent. */
-static inline u32 fragbuf_chan_recvs_wanted(const struct fragbuf_channel *chan, u32 more)
+/* The requests that have been sent, and await their reply. It is exact under the lock. */
+static inline int fragbuf_chan_nr_awaiting(const struct fragbuf_channel *chan)
 {
-	u32 replies = READ_ONCE(chan->nr_awaiting) + READ_ONCE(chan->nr_cancelled) + more;
-
-	return chan->sizes.nr_recvs + min(replies, chan->attr.depth);
+	return max_t(int, READ_ONCE(chan->nr_replies) - READ_ONCE(chan->nr_cancelled), 0);
 }
 
 static inline void fragbuf_chan_end_turn(struct fragbuf_channel *chan)

@@ -61,13 +61,8 @@ void fragbuf_chan_recv_done(struct ib_cq *cq, struct ib_wc *wc)
 	/* Pairs with fragbuf_chan_reply(), whose last look at the key precedes the next one. */
 	if (unlikely(smp_load_acquire(&chan->rkey_pending)))
 		note_invalidation(chan);
-	if (action == FRAGBUF_RQ_REPOST && fragbuf_rq_try_keep_used(slot->rq, slot))
-		return;
-
-	/* A message that was no reply must not leave one of the replies without its RECV. */
-	if (fragbuf_rq_on_demand(slot->rq))
-		WRITE_ONCE(slot->rq->low, fragbuf_chan_recvs_wanted(chan, 0));
-	fragbuf_rq_end_delivery(slot, action);
+	if (action != FRAGBUF_RQ_REPOST || !fragbuf_rq_try_keep_used(slot->rq, slot))
+		fragbuf_rq_end_delivery(slot, action);
 }
 
 static inline bool awaits_reply(const struct fragbuf_sq *sq, const struct fragbuf_req *req)
@@ -75,10 +70,15 @@ static inline bool awaits_reply(const struct fragbuf_sq *sq, const struct fragbu
 	return fragbuf_req_is_open(sq, req) && req->flags & FRAGBUF_REQ_CHAN;
 }
 
+static inline void count_off_reply(struct fragbuf_channel *chan)
+{
+	WRITE_ONCE(chan->nr_replies, chan->nr_replies - 1);
+	fragbuf_rq_matched(chan->pub.rq);
+}
+
 /* Returns true if the caller is to finish the request. */
 static __always_inline bool end_request(struct fragbuf_channel *chan, struct fragbuf_req *req)
 {
-	WRITE_ONCE(chan->nr_awaiting, chan->nr_awaiting - 1);
 	fragbuf_chan_end_turn(chan);
 	return fragbuf_sq_end_locked(chan->pub.sq, req);
 }
@@ -98,11 +98,14 @@ int fragbuf_chan_reply(struct fragbuf_chan *pub, struct fragbuf_req *req)
 		    fragbuf_req_invalidated(req, chan->rkey))
 			smp_store_release(&chan->rkey_pending, false); /* see above */
 		req->flags |= FRAGBUF_REQ_REPLIED;
+		count_off_reply(chan);
 		finish = end_request(chan, req);
 	} else {
 		/* This is the late reply of a cancelled request, and has used up its RECV. */
-		if (chan->nr_cancelled)
+		if (chan->nr_cancelled) {
 			WRITE_ONCE(chan->nr_cancelled, chan->nr_cancelled - 1);
+			count_off_reply(chan);
+		}
 		if (req)
 			err = fragbuf_sq_why_not_open(sq, req);
 	}
@@ -124,6 +127,8 @@ static bool cancel_request(struct fragbuf_channel *chan, struct fragbuf_req *req
 	/* Its reply may still come. At the depth, every RECV that can be wanted is posted. */
 	if (chan->nr_cancelled < chan->attr.depth)
 		WRITE_ONCE(chan->nr_cancelled, chan->nr_cancelled + 1);
+	else
+		count_off_reply(chan);
 	if (!req->err)
 		req->err = -ECANCELED;
 	return end_request(chan, req);

@@ -54,12 +54,11 @@ static __always_inline bool has_recvs(const struct fragbuf_channel *chan, bool e
 	const struct fragbuf_rq *rq = chan->pub.rq;
 
 	if (fragbuf_rq_on_demand(rq))
-		return fragbuf_rq_nr_unused(rq) >=
-		       (int)fragbuf_chan_recvs_wanted(chan, expects_reply);
+		return fragbuf_rq_nr_lacking(rq, expects_reply) <= 0;
 	if (likely(!READ_ONCE(rq->is_short)))
 		return true;
 	return READ_ONCE(rq->primed) &&
-	       (!expects_reply || fragbuf_rq_nr_unused(rq) > (int)chan->nr_awaiting);
+	       (!expects_reply || fragbuf_rq_nr_unused(rq) > fragbuf_chan_nr_awaiting(chan));
 }
 
 /* The client calls this or sends only on a connected QP, which can register the RECVs' MRs. */
@@ -69,7 +68,7 @@ static bool post_recvs(struct fragbuf_channel *chan, bool expects_reply, gfp_t g
 
 	if (unlikely(!READ_ONCE(rq->connected)))
 		WRITE_ONCE(rq->connected, true);
-	return fragbuf_rq_fill(rq, fragbuf_chan_recvs_wanted(chan, expects_reply), gfp);
+	return fragbuf_rq_fill(rq, expects_reply, gfp);
 }
 
 /* Copies a message into the slot of the next chain, and returns the SGE for it. */
@@ -130,7 +129,7 @@ static __always_inline int post(struct fragbuf_channel *chan, struct fragbuf_sq 
 	if (unlikely(flags & FRAGBUF_SEND_NO_REPLY))
 		fragbuf_sq_end_locked(sq, req);
 	else
-		WRITE_ONCE(chan->nr_awaiting, chan->nr_awaiting + 1);
+		WRITE_ONCE(chan->nr_replies, chan->nr_replies + 1);
 	return 0;
 }
 

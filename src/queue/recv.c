@@ -182,25 +182,37 @@ static int supply(struct fragbuf_rq *rq, struct fragbuf_recv *slot, gfp_t gfp)
 	return err;
 }
 
-/* Whether another slot should get a buffer, so that @count RECVs are there for the peer. */
-static bool needs_buffer(const struct fragbuf_rq *rq, u32 count)
+/* Whether another slot should get a buffer, for @more requests and @ahead RECVs to spare. */
+static bool needs_buffer(const struct fragbuf_rq *rq, u32 more, u32 ahead)
 {
 	u32 unposted = rq->nr_idle + rq->nr_coming;
 
 	if (!fragbuf_rq_on_demand(rq))
 		return rq->nr_posted + unposted + rq->nr_in_stream < rq->nr_slots;
-	return fragbuf_rq_nr_unused(rq) + (int)unposted < (int)count;
+	return fragbuf_rq_nr_lacking(rq, more) + (int)ahead > (int)unposted;
+}
+
+static bool is_low(const struct fragbuf_rq *rq)
+{
+	return rq->nr_posted + rq->nr_in_stream < fragbuf_rq_nr_wanted(rq, 0);
+}
+
+static bool needs_post(const struct fragbuf_rq *rq, u32 more)
+{
+	if (fragbuf_rq_on_demand(rq))
+		return fragbuf_rq_nr_lacking(rq, more) > 0;
+	return is_low(rq) || fragbuf_rq_nr_unused(rq) < (int)rq->attr.nr_recvs;
 }
 
 /**
  * fragbuf_rq_fill() - replace the buffers that are missing, and post what is due
  * @rq: the queue
- * @count: for a queue that posts on demand, how many RECVs should be there for the peer
+ * @more: for a queue that posts on demand, the requests that the caller is about to send
  * @gfp: for buffers. Nothing waits for one to come back; the worker tries again instead.
  *
  * Return: False if the queue has stopped; or if RECVs are missing, and refilled() will follow.
  */
-bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
+bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 more, gfp_t gfp)
 {
 	u32 nr_posted = 0, ahead = 0;
 	unsigned long flags;
@@ -209,9 +221,9 @@ bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
 
 	spin_lock_irqsave(&rq->queue.lock, flags);
 	/* A client that keeps its messages leaves no idle slots, so this makes it a batch. */
-	if (fragbuf_rq_on_demand(rq) && READ_ONCE(rq->has_kept) && needs_buffer(rq, count))
+	if (fragbuf_rq_on_demand(rq) && READ_ONCE(rq->has_kept) && needs_buffer(rq, more, 0))
 		ahead = max(rq->max_idle, 1U) - 1;
-	while (!rq->stopped && rq->empty && needs_buffer(rq, count + ahead)) {
+	while (!rq->stopped && rq->empty && needs_buffer(rq, more, ahead)) {
 		struct fragbuf_recv *slot = rq->empty;
 
 		rq->empty = fragbuf_recv_next(slot);
@@ -237,22 +249,16 @@ bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp)
 
 	if (err && err != -EAGAIN && err != -ENOMEM)
 		stop_locked(rq, "a RECV could not be prepared");
-	if ((err && !ahead) || needs_buffer(rq, count))
+	if ((err && !ahead) || needs_buffer(rq, more, 0))
 		retry_later(rq);
 	else if (!fragbuf_rq_on_demand(rq) || rq->nr_coming)
 		WRITE_ONCE(rq->is_short, rq->nr_coming);
-	if (fragbuf_rq_nr_unused(rq) < (int)count || rq->nr_posted + rq->nr_in_stream < rq->low ||
-	    rq->nr_refusals)
+	if (needs_post(rq, more) || rq->nr_refusals)
 		nr_posted = post_idle(rq);
 	filled = !rq->is_short && !rq->stopped;
 	spin_unlock_irqrestore(&rq->queue.lock, flags);
 	tell_of_posts(rq, nr_posted);
 	return filled;
-}
-
-static void refill(struct fragbuf_rq *rq, gfp_t gfp)
-{
-	fragbuf_rq_fill(rq, fragbuf_rq_on_demand(rq) ? READ_ONCE(rq->low) : rq->attr.nr_recvs, gfp);
 }
 
 void fragbuf_rq_work(struct work_struct *work)
@@ -271,7 +277,7 @@ void fragbuf_rq_work(struct work_struct *work)
 
 	if (why && rq->attr.failed)
 		rq->attr.failed(rq->attr.ctx, why);
-	refill(rq, GFP_NOIO);
+	fragbuf_rq_fill(rq, 0, GFP_NOIO);
 	if (rq->refilled)
 		rq->refilled(rq->attr.ctx);
 }
@@ -279,7 +285,12 @@ void fragbuf_rq_work(struct work_struct *work)
 /* On demand, the buffers that no request is likely to want go back to the pool. */
 static bool has_enough_buffers(const struct fragbuf_rq *rq)
 {
-	return READ_ONCE(rq->nr_idle) >= rq->max_idle && READ_ONCE(rq->nr_posted) > rq->low;
+	int wanted;
+
+	if (READ_ONCE(rq->nr_idle) < rq->max_idle)
+		return false;
+	wanted = fragbuf_rq_nr_wanted(rq, 0);
+	return READ_ONCE(rq->nr_posted) > wanted;
 }
 
 /* Makes the slots idle that the handler has kept to itself. Only the handler calls this. */
@@ -313,6 +324,8 @@ static __always_inline void leave_place(struct fragbuf_rq *rq, bool in_stream)
 	WRITE_ONCE(rq->nr_posted, rq->nr_posted - 1);
 	/* Pairs with fragbuf_rq_nr_unused(). */
 	smp_store_release(&rq->delivering, false);
+	/* Pairs with fragbuf_rq_nr_lacking(). */
+	smp_store_release(&rq->unmatched, !rq->attr.nr_recvs);
 	if (unlikely(rq->stopped) && !rq->nr_posted) {
 		wake_up_all(&rq->wait);
 		fragbuf_queue_end_lingering(&rq->queue);
@@ -339,7 +352,7 @@ static noinline void replace_buffer(struct fragbuf_rq *rq, struct fragbuf_recv *
 	if (rq->is_short && !rq->stopped)
 		mod_delayed_work(fragbuf_free_wq, &rq->work, 0);
 	/* On demand, a reply has used up the RECV that its request had brought along. */
-	enough = !reg && fragbuf_rq_on_demand(rq) && rq->nr_posted >= rq->low;
+	enough = !reg && fragbuf_rq_on_demand(rq) && rq->nr_posted >= fragbuf_rq_nr_wanted(rq, 0);
 	rq->nr_users += !enough;
 	spin_unlock_irqrestore(&rq->queue.lock, flags);
 	if (enough)
@@ -347,7 +360,7 @@ static noinline void replace_buffer(struct fragbuf_rq *rq, struct fragbuf_recv *
 
 	if (reg)
 		fragbuf_sq_end(rq->attr.sq, &reg->req, NULL);
-	refill(rq, GFP_NOWAIT);
+	fragbuf_rq_fill(rq, 0, GFP_NOWAIT);
 
 	spin_lock_irqsave(&rq->queue.lock, flags);
 	fragbuf_rq_drop_user(rq);
@@ -369,7 +382,7 @@ static __always_inline void recycle(struct fragbuf_rq *rq, struct fragbuf_recv *
 	spin_lock_irqsave(&rq->queue.lock, flags);
 	leave_place(rq, in_stream);
 	add_idle(rq, slot);
-	if (rq->nr_posted + rq->nr_in_stream < rq->low)
+	if (is_low(rq))
 		count = post_idle(rq);
 	if (unlikely(rq->is_short) && !rq->stopped && !rq->nr_refusals)
 		mod_delayed_work(fragbuf_free_wq, &rq->work, 0);

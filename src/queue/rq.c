@@ -141,6 +141,9 @@ static void init(struct fragbuf_rq *rq, struct ib_qp *qp, const struct fragbuf_r
 
 	/* With a fixed number, the message that is being delivered must not count. */
 	rq->low = attr->nr_recvs + !config->nr_on_demand;
+	rq->nr_on_demand = config->nr_on_demand;
+	rq->nr_replies = config->nr_replies;
+	rq->unmatched = !attr->nr_recvs;
 	rq->max_idle = U32_MAX;
 	if (config->nr_on_demand)
 		rq->max_idle = min_t(size_t, FRAGBUF_RQ_BATCH_BYTES / attr->size, FRAGBUF_RQ_BATCH);
@@ -225,7 +228,7 @@ struct fragbuf_rq *__fragbuf_rq_create(struct ib_qp *qp, const struct fragbuf_rq
 	rq = err ? ERR_PTR(err) : fragbuf_rq_alloc(qp, attr, &config);
 	if (IS_ERR(rq))
 		return fragbuf_failed_ptr(PTR_ERR(rq));
-	fragbuf_rq_fill(rq, attr->nr_recvs, GFP_KERNEL);
+	fragbuf_rq_fill(rq, 0, GFP_KERNEL);
 	return rq;
 }
 EXPORT_SYMBOL_FRAGBUF(__fragbuf_rq_create);

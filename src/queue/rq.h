@@ -16,6 +16,9 @@
  *
  * A channel's handlers never overlap. So while enough RECVs are posted, they keep the slots that
  * have delivered on a list of their own, and take the lock only once for a whole batch.
+ *
+ * A channel may want its RECVs on demand: one for each reply that it expects. A RECV cannot be
+ * taken back, and replies arrive at any time, so the queue reads that count anew for each slot.
  */
 #ifndef FRAGBUF_RQ_H
 #define FRAGBUF_RQ_H
@@ -63,7 +66,8 @@ struct fragbuf_recv_reg {
  * struct fragbuf_rq_config - what a channel asks of its receive queue, beyond the attributes
  * @name: for the pools and the kernel log
  * @module: the client
- * @nr_on_demand: up to this many more RECVs are posted through fragbuf_rq_fill()
+ * @nr_on_demand: up to this many more RECVs are posted, one for each reply
+ * @nr_replies: the channel's count of the replies that it expects
  * @no_reserve: it keeps no spare buffer
  * @refilled: if set, the queue is a channel's. This tells that a fill may now get further.
  * @recv_done: the handler of each RECV's completion
@@ -72,6 +76,7 @@ struct fragbuf_rq_config {
 	const char *name;
 	const char *module;
 	u32 nr_on_demand;
+	const u32 *nr_replies;
 	bool no_reserve;
 	void (*refilled)(void *ctx);
 	void (*recv_done)(struct ib_cq *cq, struct ib_wc *wc);
@@ -89,6 +94,8 @@ struct fragbuf_rq_config {
  * @nr_in_stream: how many are in the stream
  * @delivering: one is in received(); the handler sets this without the lock
  * @has_kept: the client has kept the latest message; likewise
+ * @unmatched: every message is a reply, and the channel has not matched the latest one to its
+ *	request yet. So @nr_replies still counts a message that is in received().
  * @nr_refusals: posts in a row that the driver has refused
  * @nr_users: readers, and handlers that are replacing a buffer
  * @stream: the first slot of the stream
@@ -99,8 +106,10 @@ struct fragbuf_rq_config {
  * @is_short: a slot that should be posted lacks a buffer, an MR or the driver's consent
  * @primed: all of nr_recvs have been posted once
  * @connected: the send queue can register MRs
- * @low: idle slots are posted when fewer than this are posted or in the stream. On
- *	demand, the channel sets it after each message.
+ * @low: idle slots are posted when fewer than this are posted or in the stream, besides
+ *	those on demand
+ * @nr_on_demand: see &struct fragbuf_rq_config
+ * @nr_replies: likewise
  * @max_idle: on demand, buffers beyond this many go back to the pool; U32_MAX otherwise
  * @attr: the client's
  * @refilled: see &struct fragbuf_rq_config
@@ -127,6 +136,7 @@ struct fragbuf_rq {
 	u32 nr_in_stream;
 	bool delivering;
 	bool has_kept;
+	bool unmatched;
 	u32 nr_refusals;
 	u32 nr_users;
 	struct fragbuf_recv *stream;
@@ -140,6 +150,8 @@ struct fragbuf_rq {
 	bool primed;
 	bool connected;
 	u32 low;
+	u32 nr_on_demand;
+	const u32 *nr_replies;
 	u32 max_idle;
 	struct fragbuf_rq_attr attr;
 	void (*refilled)(void *ctx);
@@ -164,7 +176,7 @@ void fragbuf_rq_free(struct fragbuf_rq *rq, bool qp_has_stopped);
 
 /* recv.c */
 void fragbuf_rq_stop(struct fragbuf_rq *rq, const char *why);
-bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 count, gfp_t gfp);
+bool fragbuf_rq_fill(struct fragbuf_rq *rq, u32 more, gfp_t gfp);
 void fragbuf_rq_recycle(struct fragbuf_rq *rq, struct fragbuf_recv *slot);
 void fragbuf_rq_drop_message(struct fragbuf_rq *rq, const struct ib_wc *wc);
 void fragbuf_rq_end_delivery(struct fragbuf_recv *slot, enum fragbuf_rq_action action);
@@ -178,7 +190,7 @@ static inline u32 fragbuf_rq_batch(size_t size)
 
 static inline bool fragbuf_rq_on_demand(const struct fragbuf_rq *rq)
 {
-	return rq->max_idle != U32_MAX;
+	return rq->nr_on_demand;
 }
 
 static inline void fragbuf_recv_push(struct fragbuf_recv **list, struct fragbuf_recv *slot)
@@ -216,6 +228,39 @@ static inline int fragbuf_rq_nr_unused(const struct fragbuf_rq *rq)
 	u32 nr_used = smp_load_acquire(&rq->nr_used);	/* likewise */
 
 	return READ_ONCE(rq->nr_posted) - nr_used - delivering;
+}
+
+/* The RECVs that should be posted, with @more replies than the channel expects now. */
+static inline int fragbuf_rq_nr_wanted(const struct fragbuf_rq *rq, int more)
+{
+	if (!fragbuf_rq_on_demand(rq))
+		return rq->low;
+	/* A sender posts its RECV before it counts its reply, so nr_posted is read after this. */
+	return rq->low + min_t(int, smp_load_acquire(rq->nr_replies) + more, rq->nr_on_demand);
+}
+
+/*
+ * On demand, the RECVs that @more requests would lack. Under the send queue's lock that is never
+ * too few. Under this queue's it is never too many, provided that every message is a reply.
+ */
+static inline int fragbuf_rq_nr_lacking(const struct fragbuf_rq *rq, int more)
+{
+	/* See fragbuf_rq_nr_unused(). */
+	bool delivering = smp_load_acquire(&rq->delivering);
+	int wanted;
+
+	/* Pairs with fragbuf_rq_matched(), and with the end of the delivery. */
+	if (smp_load_acquire(&rq->unmatched))
+		more -= delivering;
+	wanted = fragbuf_rq_nr_wanted(rq, more);
+	return wanted - (READ_ONCE(rq->nr_posted) - delivering);
+}
+
+/* The channel has taken a reply off its count, perhaps the one that is in received(). */
+static inline void fragbuf_rq_matched(struct fragbuf_rq *rq)
+{
+	/* Pairs with fragbuf_rq_nr_lacking(). */
+	smp_store_release(&rq->unmatched, false);
 }
 
 /* Returns the slot whose message is to be delivered, or NULL if @wc has ended in another way. */

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A channel's RECVs: enough of them for the peer, and what received() may do with a message. */
+#include "buffer/pool.h"
+#include "callbacks.h"
 #include "channel.h"
 #include "kmsg.h"
+#include "queue/rq.h"
 
 /* The peer answers every call at once, while the client polls only when it has to. */
 static void answer_at_the_edge(u32 depth, u32 nr_recvs, u32 flags)
@@ -124,6 +127,110 @@ static void late_replies_free_their_recvs(void)
 		AWAIT(c, atomic_read(&c->messages) > i);
 	}
 	CHECK(recvs_out(c) <= 17);
+	close_chan(c);
+}
+
+/* Its RECVs are too long to go in batches, so it should have one for each request and no more. */
+static struct test_chan *new_exact_chan(u32 depth)
+{
+	return NEW_CHAN(.depth = depth, .recv_size = SZ_32K, .poll_ctx = IB_POLL_DIRECT,
+			.flags = FRAGBUF_CHAN_RECV_PER_REQUEST);
+}
+
+static void send_from_received(struct test_chan *c)
+{
+	c->on_message = NULL;
+	if (send_call(c->arg, NULL, 0, GFP_NOWAIT))
+		c->fault = "received() could not send";
+	else if (!recvs_out(c))
+		c->fault = "a request has been sent without a RECV";
+}
+
+static enum fragbuf_rq_action send_then_reply(struct test_chan *c, struct fragbuf *msg)
+{
+	send_from_received(c);
+	pass_reply_on(c, msg);
+	return FRAGBUF_RQ_REPOST;
+}
+
+static enum fragbuf_rq_action reply_then_send(struct test_chan *c, struct fragbuf *msg)
+{
+	pass_reply_on(c, msg);
+	send_from_received(c);
+	return FRAGBUF_RQ_REPOST;
+}
+
+static void send_during_a_reply(u32 depth, bool is_late, bool sends_first)
+{
+	struct test_chan *c = new_exact_chan(depth);
+	u32 round;
+
+	for (round = 0; round < 2; round++) {
+		struct call *call = start_call(c, 0, NULL, false);
+
+		take_call(c);
+		if (is_late) {
+			atomic_set(&call->open, 0);
+			CHECK_OK(fragbuf_chan_cancel(c->chan, &call->test.req));
+		}
+		c->arg = new_call(c, 1, false);
+		c->on_message = sends_first ? send_then_reply : reply_then_send;
+		send_reply(call, 0);
+		CHECK_EQ(await_call(call), is_late ? -ECANCELED : 0);
+		CHECK_EQ(recvs_out(c), 1);
+		CHECK_OK(await_call(serve_call(c, false)));
+		CHECK_EQ(recvs_out(c), 0);
+	}
+	close_chan(c);
+}
+
+static void send_in_received_brings_one_recv(void)
+{
+	u32 i;
+
+	for (i = 0; i < 4; i++)
+		send_during_a_reply(4, i / 2, i % 2);
+	send_during_a_reply(1, false, false);
+	send_during_a_reply(1, true, false);
+	send_during_a_reply(1, true, true);
+}
+
+/* Memory for RECVs that handles the waiting replies first, as another CPU could meanwhile. */
+struct polling_backing {
+	struct fragbuf_backing backing;
+	struct test_chan *c;
+};
+
+static void *poll_and_alloc(struct fragbuf_backing *backing, size_t size, gfp_t gfp, int node)
+{
+	poll_chan(container_of(backing, struct polling_backing, backing)->c);
+	return fragbuf_backing_alloc(backing->lower, size, gfp, node);
+}
+
+/* A RECV cannot be taken back, so one too many would stay for as long as the channel is idle. */
+static void replies_overtake_a_send(void)
+{
+	static const struct fragbuf_backing_ops ops = {
+		.alloc = poll_and_alloc, .free = free_to_lower,
+	};
+	struct polling_backing *memory = (struct polling_backing *)scratch(sizeof(*memory));
+	struct test_chan *c = new_exact_chan(16);
+	u32 i;
+
+	for (i = 0; i < 15; i++)
+		start_call(c, i, NULL, false);
+	for (i = 0; i < 15; i++)
+		serve_call(c, false);
+	*memory = (struct polling_backing){ { .ops = &ops, .lower = &fragbuf_backing_kmalloc }, c };
+	c->chan->rq->pool->layout.backing = &memory->backing;
+
+	start_call(c, 15, NULL, false);
+	CHECK_EQ(atomic_read(&c->messages), 15);
+	CHECK_EQ(recvs_out(c), 1);
+	serve_call(c, false);
+	for (i = 0; i < 16; i++)
+		CHECK_OK(await_call(&c->calls[i]));
+	CHECK_EQ(recvs_out(c), 0);
 	close_chan(c);
 }
 
@@ -325,6 +432,8 @@ const struct test_case chan_recv_cases[] = {
 	CASE(recvs_follow_the_requests, ON_ADAPTER),
 	CASE(cancelled_requests_keep_their_recvs, ON_ADAPTER),
 	CASE(late_replies_free_their_recvs, ON_ADAPTER),
+	CASE(send_in_received_brings_one_recv, ON_ADAPTER),
+	CASE(replies_overtake_a_send, ON_ADAPTER),
 	CASE(recvs_go_back_in_batches, ON_ADAPTER),
 	CASE(kept_replies_are_replaced_in_batches, ON_ADAPTER),
 	CASE(credits_are_always_there, ON_ADAPTER),
