@@ -71,8 +71,8 @@ age_starts_with_the_state()
 	start_client
 	sleep 1
 	client post
-	same $(($(age_of empty) - $(age_of posted) >= 900)) 1
 	before=$(age_of posted)
+	same $(($(age_of empty) - before >= 900)) 1
 	sleep 0.3
 	same $(($(age_of posted) - before >= 280)) 1
 }
