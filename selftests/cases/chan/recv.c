@@ -234,6 +234,44 @@ static void replies_overtake_a_send(void)
 	close_chan(c);
 }
 
+#define CALLERS		6
+#define CALLS_EACH	8
+
+static int call_in_turn(struct job *job)
+{
+	struct call *call = job->arg;
+	int err = 0, i;
+
+	for (i = 0; !err && i < CALLS_EACH; i++) {
+		err = send_call(call, NULL, 0, GFP_KERNEL);
+		if (!err)
+			err = fragbuf_chan_wait(call->c->chan, &call->test.req, PATIENCE);
+	}
+	return err;
+}
+
+/* The peer answers at once, so no RECV may come late. Nor may one be left over. */
+static void threads_get_a_recv_each(void)
+{
+	struct job *jobs[CALLERS];
+	u32 round, i;
+
+	for (round = 0; round < 8 + env.calls / 5000; round++) {
+		struct test_chan *c = NEW_CHAN(.depth = round % 2 ? CALLERS - 2 : CALLERS,
+					       .recv_size = SZ_32K, .poll_ctx = IB_POLL_WORKQUEUE,
+					       .flags = FRAGBUF_CHAN_RECV_PER_REQUEST);
+
+		for (i = 0; i < CALLERS; i++)
+			jobs[i] = start_job(call_in_turn, new_call(c, i, true), -1);
+		for (i = 0; i < CALLERS * CALLS_EACH; i++)
+			serve_call(c, false);
+		for (i = 0; i < CALLERS; i++)
+			CHECK_OK(join_job(jobs[i]));
+		CHECK_EQ(recvs_out(c), 0);
+		close_chan(c);
+	}
+}
+
 static void recvs_go_back_in_batches(void)
 {
 	struct test_chan *c = NEW_CHAN(.depth = 64, .poll_ctx = IB_POLL_DIRECT);
@@ -434,6 +472,7 @@ const struct test_case chan_recv_cases[] = {
 	CASE(late_replies_free_their_recvs, ON_ADAPTER),
 	CASE(send_in_received_brings_one_recv, ON_ADAPTER),
 	CASE(replies_overtake_a_send, ON_ADAPTER),
+	CASE(threads_get_a_recv_each, ON_ADAPTER),
 	CASE(recvs_go_back_in_batches, ON_ADAPTER),
 	CASE(kept_replies_are_replaced_in_batches, ON_ADAPTER),
 	CASE(credits_are_always_there, ON_ADAPTER),
