@@ -92,7 +92,8 @@ static void long_post_is_not_passed(void)
 
 static void posts_are_served_in_turn(void)
 {
-	static const u32 lengths[] = { 4, 1, 3, 4, 1, 2 };
+	/* No completion makes room for two of these at once. */
+	static const u32 lengths[] = { 4, 1, 3, 4, 1, 3 };
 	struct poster *p = new_posters(ARRAY_SIZE(lengths), lengths);
 	struct test_queue *q = NEW_QUEUE(.max_send_wr = 8);
 	u32 i, number;
