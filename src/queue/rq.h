@@ -245,7 +245,7 @@ static inline int fragbuf_rq_nr_wanted(const struct fragbuf_rq *rq, int more)
  */
 static inline int fragbuf_rq_nr_lacking(const struct fragbuf_rq *rq, int more)
 {
-	/* See fragbuf_rq_nr_unused(). */
+	/* Ordered as in fragbuf_rq_nr_unused(), but both uses below must see the same value. */
 	bool delivering = smp_load_acquire(&rq->delivering);
 	int wanted;
 
