@@ -150,10 +150,12 @@ struct adapter *adapter_plug(const struct adapter_profile *profile)
 
 void adapter_unplug(struct adapter *adapter)
 {
+	unsigned long index = 0;
+
 	ib_unregister_device(&adapter->ib);
 	adapter_forget_refused_mrs(adapter);
-	/* A PD or an MR has outlived the device. */
-	WARN_ON(!xa_empty(&adapter->mrs));
+	/* A PD or an MR has outlived the device. xa_empty() would count a failed xa_alloc() too. */
+	WARN_ON(xa_find(&adapter->mrs, &index, ULONG_MAX, XA_PRESENT));
 	if (adapter->profile->noncoherent)
 		set_dma_coherent(edu_dev, true);
 	xa_destroy(&adapter->mrs);

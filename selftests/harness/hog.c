@@ -101,3 +101,11 @@ void take_every_page(struct hog *hog)
 	take_ordinary_memory(hog);
 	take_free_memory(hog, GFP_RESERVES);
 }
+
+void take_all_but_some_reserves(struct hog *hog)
+{
+	struct page *spare = MUST(alloc_pages(GFP_KERNEL, get_order(SZ_1M)));
+
+	take_every_page(hog);
+	__free_pages(spare, get_order(SZ_1M));
+}

@@ -27,6 +27,8 @@ struct hog *new_hog(struct task_struct *suspect);
 /* Leaves the reserves that the kernel keeps for emergencies, and nothing to reclaim. */
 void take_ordinary_memory(struct hog *hog);
 void take_every_page(struct hog *hog);
+/* Leaves a part of those reserves, too small for any ordinary allocation to succeed. */
+void take_all_but_some_reserves(struct hog *hog);
 /* Frees at least @bytes, the largest blocks first. */
 void give_back(struct hog *hog, size_t bytes);
 

@@ -91,12 +91,20 @@ static int add_child(void)
 	return err;
 }
 
+/* xa_empty() will not do, since a failed xa_alloc() can leave nodes without entries. */
+static bool has_entries(struct xarray *xa)
+{
+	unsigned long index = 0;
+
+	return xa_find(xa, &index, ULONG_MAX, XA_PRESENT);
+}
+
 static void remove_child(void)
 {
 	auxiliary_device_delete(&child->adev);
 	auxiliary_device_uninit(&child->adev);
 	child = NULL;
-	if (!xa_empty(&model.keys) || !xa_empty(&model.qps) || !xa_empty(&model.cqs))
+	if (has_entries(&model.keys) || has_entries(&model.qps) || has_entries(&model.cqs))
 		model_fault("keys, QPs or CQs have outlived the device");
 }
 

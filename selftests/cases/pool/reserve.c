@@ -255,7 +255,8 @@ static void mr_is_replaced_behind_a_locked_page(void)
 	/* Only a clean page is locked to be dirtied. */
 	ClearPageDirty(page);
 
-	take_every_page(new_hog(NULL));
+	/* No worker can be started, but the driver can make the new MR. */
+	take_all_but_some_reserves(new_hog(NULL));
 	for (i = 0; i < NR_BLOCKERS; i++)
 		queue_work(blockade->wq, &blockade->blockers[i].work);
 	drop(wrap);
