@@ -102,6 +102,8 @@ mr_mutants()
 	mutant iova_repeats iommu mr/rotation mr/mr.h 's/(u64)(mr->nr_uses % FRAGBUF_IOVA_PERIOD)/0ULL/'
 	mutant pages_span_a_gap direct mr/page_size mr/shape.c '/sizes &= (jump/d'
 	mutant every_driver_has_large_pages direct mr/page_size mr/shape.c 's/bool honoured = /&1 || /'
+	mutant locked_page_holds_up_mrs machine pool/reserve.mr_is_replaced_behind_a_locked_page \
+		core/work.c 's/queue_work(page_lock_wq/queue_work(fragbuf_pool_wq/'
 }
 
 driver_mutants()

@@ -243,8 +243,6 @@ static void mr_is_replaced_behind_a_locked_page(void)
 	struct page *page;
 	int i;
 
-	/* A CPU may have workers of its own. */
-	stay_on_one_cpu();
 	area_iter(area, &iter, KIND_IOVEC, READ, 0, PAGE_SIZE);
 	wrap = new_wrap(env.pd, &iter);
 	area_iter(area, &iter, KIND_IOVEC, READ, PAGE_SIZE, PAGE_SIZE);
@@ -257,8 +255,10 @@ static void mr_is_replaced_behind_a_locked_page(void)
 
 	/* No worker can be started, but the driver can make the new MR. */
 	take_all_but_some_reserves(new_hog(NULL));
+	/* Each CPU may have workers of its own. */
 	for (i = 0; i < NR_BLOCKERS; i++)
-		queue_work(blockade->wq, &blockade->blockers[i].work);
+		queue_work_on(cpumask_local_spread(i, NUMA_NO_NODE), blockade->wq,
+			      &blockade->blockers[i].work);
 	drop(wrap);
 	drop(other);
 	EVENTUALLY(page_ref_count(other_page) < GUP_PIN_COUNTING_BIAS);
