@@ -6,6 +6,7 @@
 #include "core/object.h"
 #include "core/stats.h"
 #include "core/work.h"
+#include "queue/sq.h"
 
 int __fragbuf_init(void)
 {
@@ -38,4 +39,5 @@ void __fragbuf_exit(void)
 	fragbuf_client_exit();
 	fragbuf_shrinker_exit();
 	fragbuf_work_exit();
+	fragbuf_sq_exit();
 }

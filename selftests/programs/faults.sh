@@ -34,6 +34,19 @@ gets_can_fail()
 	[ -z "${status-}" ]
 }
 
+# The case leaves empty xarray nodes, which the unloading must free. leaks.sh looks for them.
+unload_after_a_failed_queue()
+{
+	echo 1 >/sys/kernel/slab/radix_tree_node/failslab
+	tune failslab probability=100
+	run_case "chan/faults.queue_id_lacks_a_node edu:mlx5" || status=1
+	tune failslab probability=0
+	echo 0 >/sys/kernel/slab/radix_tree_node/failslab
+	rmmod fragbuf_cases fragbuf_test fragbuf
+	modprobe -a fragbuf_test fragbuf_cases
+	[ -z "${status-}" ]
+}
+
 need_guest
 need_modules
 [ -d $DEBUGFS/failslab ] || skip_all "needs CONFIG_FAILSLAB; see make test-debug"
@@ -56,4 +69,5 @@ check users_can_inject fail_alloc "cannot allocate"
 check users_can_inject fail_mr "error -12"
 check users_can_inject fail_map "cannot allocate"
 check gets_can_fail
+! runs_in chan/faults "${GUEST_SETUP:-direct}" || check unload_after_a_failed_queue
 finish

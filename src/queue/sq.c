@@ -21,6 +21,12 @@ void fragbuf_sq_forget_id(struct fragbuf_sq *sq)
 	xa_cmpxchg(&queues, sq->id, sq, NULL, 0);
 }
 
+/* An insertion that has run out of memory can leave nodes without entries. */
+void fragbuf_sq_exit(void)
+{
+	xa_destroy(&queues);
+}
+
 /* Whether the caller may be one of the queue's callbacks, which the queue's progress waits for. */
 bool fragbuf_sq_in_callback(const struct fragbuf_sq *sq)
 {

@@ -268,6 +268,7 @@ struct fragbuf_sq {
 /* sq.c */
 bool fragbuf_sq_exists(u32 id);
 void fragbuf_sq_forget_id(struct fragbuf_sq *sq);
+void fragbuf_sq_exit(void);
 bool fragbuf_sq_in_callback(const struct fragbuf_sq *sq);
 
 /* post.c; all but the first two are called with the lock. */
