@@ -2,7 +2,7 @@
 /* The far end of a QP that someone else has made, on the test adapter or on a real device. */
 #include "far_end.h"
 
-#define STAGE_SIZE	SZ_64K
+#define STAGE_SIZE	(16 * PAGE_SIZE)
 
 static void close_link(void *link)
 {
@@ -198,7 +198,7 @@ int far_access(struct far_end *far, const struct fragbuf_seg *segs, u32 nr, void
 
 	for (; nr--; segs++) {
 		for (at = 0; len && at < segs->len; at += part) {
-			part = min3(len, segs->len - at, (size_t)STAGE_SIZE);
+			part = min3(len, segs->len - at, STAGE_SIZE);
 			err = access_piece(far, segs->rkey, segs->addr + at, data, part, write);
 			if (err)
 				return err;

@@ -78,10 +78,12 @@ static void memory_lock_limit(void)
 /* Returns the first of NR_HUGE transparent huge pages. */
 static u8 __user *new_huge_pages(void)
 {
-	u8 __user *addr = new_user_mapping(NULL, (NR_HUGE + 1) * PMD_SIZE,
-					   MAP_PRIVATE | MAP_ANONYMOUS);
+	u8 __user *addr;
 	int i;
 
+	if ((NR_HUGE + 1) * HUGE_PAGES > totalram_pages() / 2)
+		test_leave_out("needs smaller huge pages, or more memory");
+	addr = new_user_mapping(NULL, (NR_HUGE + 1) * PMD_SIZE, MAP_PRIVATE | MAP_ANONYMOUS);
 	addr += -(unsigned long)addr & (PMD_SIZE - 1);
 	for (i = 0; i < NR_HUGE; i++)
 		if (compound_nr(user_page(addr + i * PMD_SIZE)) != HUGE_PAGES)

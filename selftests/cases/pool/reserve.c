@@ -143,7 +143,9 @@ static void unfragment(void *unused)
 /* mlx5 allocates an MR's list in one piece: here eight pages, which run out long before memory. */
 static void mr_pool_in_fragmented_memory(void)
 {
-	struct fragbuf_mr_pool_attr attr = { .count = 2048, .max_len = PAGE_SIZE * PAGE_SIZE / 2 };
+	struct fragbuf_mr_pool_attr attr = {
+		.count = 2048, .max_len = SZ_4K * PAGE_SIZE / 2, .max_page_size = SZ_4K,
+	};
 	struct hog *hog = new_hog(current);
 	struct fragbuf_mr_pool *pool;
 
