@@ -139,6 +139,9 @@ machine()
 			# rate for itself can be wrong twentyfold on a busy host.
 			[[ -n ${4-} ]] || khz=$(tsc_khz)
 			CMDLINE+=" tsc=reliable tsc_early_khz=$khz"
+			# A second CPU would run the scheduler's clock while the boot patches it, and
+			# could loop there for ever; see ran_stale_code. So init starts the others.
+			(($2 == 1)) || CMDLINE+=' maxcpus=1 noreplace-smp'
 		fi
 		MACHINE+=(-machine q35)
 		CMDLINE+=' console=ttyS0 no_timer_check'

@@ -118,7 +118,8 @@ setups()
 }
 
 # While one CPU patches a static branch, QEMU's emulation can leave another with a translation
-# of the temporary breakpoint. That CPU then dies of an int3 which its memory does not hold.
+# of the temporary breakpoint. That CPU then dies of an int3 which its memory does not hold, or,
+# on a kernel whose kprobes retry such an int3, runs it for ever.
 ran_stale_code()
 {
 	local first
